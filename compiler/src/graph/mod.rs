@@ -1,0 +1,196 @@
+//! The traced program: typed, shaped values, with bounded loops and state.
+//!
+//! Nodes stand in an order in which each follows its operands. A value's elements are numbered row-major.
+
+use std::sync::Arc;
+
+use roneo_types::{DType, OpTable, Overload, Scalar};
+use smallvec::SmallVec;
+
+/// The length of each axis; none for a scalar.
+pub type Shape = SmallVec<[usize; 4]>;
+
+/// A position in [`Graph::nodes`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub u32);
+
+/// A position in [`Graph::shapes`]. Equal shapes have equal ids, and 0 is the scalar's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ShapeId(pub u32);
+
+/// A position in [`Graph::regions`]; 0 is the step itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RegionId(pub u32);
+
+/// One value.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    /// How it is computed.
+    pub operation: Operation,
+    /// The type of its elements.
+    pub dtype: DType,
+    /// Its shape.
+    pub shape: ShapeId,
+    /// Where it is computed. Its operands are in this region or in one around it.
+    pub region: RegionId,
+}
+
+/// How a value is computed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Operation {
+    /// The input, parameter or state at this position in [`Graph::sources`].
+    Source(u32),
+    /// A constant scalar.
+    Scalar(Scalar),
+    /// The constant array at this position in [`Graph::constants`].
+    Constant(u32),
+    /// The `int32` vector `0, 1, 2, ...`.
+    Iota,
+    /// An elementwise op. Each operand is a scalar or has the node's shape. Unused positions repeat the first.
+    Apply(Overload, [NodeId; 3]),
+    /// A slice, transpose, reshape or broadcast.
+    View(NodeId, Box<View>),
+    /// The parts, joined along an axis.
+    Concatenate(Box<[NodeId]>, u8),
+    /// A vector of these scalars.
+    Pack(Box<[NodeId]>),
+    /// The operand's last `axes` axes, which hold an element or more, combined by a binary op.
+    Reduce {
+        /// The op, which takes and gives the node's type.
+        with: Overload,
+        /// What is reduced.
+        operand: NodeId,
+        /// How many trailing axes go.
+        axes: u8,
+    },
+    /// `[..., m, k] @ [..., k, n]`, with equal leading axes and the node's type.
+    MatMul(NodeId, NodeId),
+    /// `array[index]` along axis 0, for an `int32` index of any shape, wrapped if negative, then clamped.
+    Take {
+        /// What is indexed.
+        array: NodeId,
+        /// The row or rows.
+        index: NodeId,
+    },
+    /// `array` with the row at a scalar `int32` index, wrapped and clamped, replaced.
+    Put {
+        /// The old array.
+        array: NodeId,
+        /// The row.
+        index: NodeId,
+        /// The new row, with the shape of one.
+        row: NodeId,
+    },
+    /// The `int32` counter of the node's region, a loop.
+    Counter,
+    /// The carry at this position of the node's region, a loop, as an iteration starts.
+    Carry(u32),
+    /// Runs a loop. Only [`Operation::Result`] uses it: the final carries, then the stacks.
+    Loop(Box<Loop>),
+    /// Runs one of two regions. Only [`Operation::Result`] uses it.
+    Cond(Box<Cond>),
+    /// One result of a loop or a cond.
+    Result(NodeId, u32),
+}
+
+/// Element `[i, j, ...]` of a view is element `offset + i * strides[0] + j * strides[1] + ...` of its operand.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct View {
+    /// The number of the first element.
+    pub offset: usize,
+    /// One for each axis of the view; zero repeats.
+    pub strides: SmallVec<[isize; 4]>,
+}
+
+/// A bounded loop.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Loop {
+    /// Its body.
+    pub body: RegionId,
+    /// The most iterations: one or more.
+    pub count: u32,
+    /// Whether the counter runs from `count - 1` down.
+    pub reverse: bool,
+    /// Each carry's first value, and its value after an iteration.
+    pub carries: Vec<(NodeId, NodeId)>,
+    /// Values of the body, each kept as row `counter` of a result. Rows that are not reached are zero.
+    pub stacks: Vec<NodeId>,
+    /// A scalar bool of the body. The loop stops after the iteration in which it is true.
+    pub until: Option<NodeId>,
+}
+
+/// A choice between two regions.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Cond {
+    /// A scalar bool.
+    pub test: NodeId,
+    /// The region for true, then the one for false, each with its results.
+    pub branches: [(RegionId, Vec<NodeId>); 2],
+}
+
+/// The step, a loop's body or a cond's branch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Region {
+    /// The region around it; the step names itself.
+    pub parent: RegionId,
+    /// How many regions are around it.
+    pub depth: u32,
+    /// Whether it is a cond's branch.
+    pub conditional: bool,
+}
+
+/// A named value that the caller provides.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    /// Its name, scopes included.
+    pub name: String,
+    /// The node that reads it.
+    pub node: NodeId,
+    /// What it is.
+    pub role: SourceRole,
+}
+
+/// What a [`Source`] is. Initial contents are little-endian bytes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum SourceRole {
+    /// Given for each step.
+    Input,
+    /// Tunable between steps, with its initial contents.
+    Param(Arc<[u8]>),
+    /// Kept between steps, with its initial contents and its value after the step.
+    State(Arc<[u8]>, Option<NodeId>),
+}
+
+/// A whole program.
+#[derive(Clone, Debug)]
+pub struct Graph {
+    /// The ops that its overloads name.
+    pub ops: Arc<OpTable>,
+    /// Its values.
+    pub nodes: Vec<Node>,
+    /// The distinct shapes.
+    pub shapes: Vec<Shape>,
+    /// The step, loop bodies and branches.
+    pub regions: Vec<Region>,
+    /// The little-endian bytes of its constant arrays.
+    pub constants: Vec<Arc<[u8]>>,
+    /// Inputs, parameters and states, in order of declaration.
+    pub sources: Vec<Source>,
+    /// Named results, in order.
+    pub outputs: Vec<(String, NodeId)>,
+}
+
+impl Graph {
+    /// The shape of a value.
+    pub fn shape(&self, id: NodeId) -> &[usize] {
+        &self.shapes[self[id].shape.0 as usize]
+    }
+}
+
+impl std::ops::Index<NodeId> for Graph {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0 as usize]
+    }
+}

@@ -1,0 +1,1 @@
+//! The pinned musl math sources that Roneo vendors, with shims and corrections.

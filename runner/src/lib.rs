@@ -1,0 +1,1 @@
+//! Roneo's image format and loaders.

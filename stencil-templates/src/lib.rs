@@ -1,0 +1,1 @@
+//! Roneo's op catalogue and the templates that render it as C.

@@ -1,0 +1,1 @@
+//! Roneo's CPU descriptions, toolchain pins and relocation encodings.
