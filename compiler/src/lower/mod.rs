@@ -1,0 +1,5 @@
+//! Turns a graph into a kernel.
+
+mod order;
+
+pub use order::Order;
