@@ -1,0 +1,52 @@
+//! What can go wrong in reading, loading and running an image.
+
+use std::io;
+
+use roneo_types::DType;
+
+use crate::Role;
+
+/// Why an image was refused, or a value could not be reached.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Error {
+    #[error("this is not a Roneo image")]
+    NotAnImage,
+    #[error(
+        "the image has format version {found}, and this Roneo reads {supported}: compile the program again"
+    )]
+    Version { found: u32, supported: u32 },
+    #[error("the image should have {expected} bytes but has {found}: it was cut short or added to")]
+    Length { expected: usize, found: usize },
+    #[error("the image's checksum is wrong: it changed after it was written")]
+    Checksum,
+    #[error("the image is malformed: {0}")]
+    Malformed(String),
+    #[error(
+        "the image is for {target} and this CPU is {cpu}: compile for this CPU, or run the image under QEMU or on its device"
+    )]
+    Foreign { target: String, cpu: String },
+    #[error(
+        "the image is for {target}, which needs the CPU feature {feature} that this CPU lacks: compile for an older target"
+    )]
+    MissingFeature { target: String, feature: String },
+    #[error("cannot map the image's code: {0}")]
+    Map(#[source] io::Error),
+    #[error("there is not enough memory for a frame of {0} bytes")]
+    OutOfMemory(usize),
+    #[error("the program has no {role} named {name:?}; it has {known:?}")]
+    NoSuchPort { role: Role, name: String, known: Vec<String> },
+    #[error("{name:?} holds {expected}, not {found}")]
+    WrongType { name: String, expected: DType, found: DType },
+    #[error("{name:?} takes {expected} bytes, not {found}")]
+    WrongSize { name: String, expected: usize, found: usize },
+    #[error("{name:?} holds a bool that is neither 0 nor 1")]
+    InvalidBool { name: String },
+    #[error("cannot lend this memory to {name:?}: {reason}")]
+    BadBorrow { name: String, reason: &'static str },
+    #[error("{role} {name:?} was {old} and is now {new}: ask the swap to reset it")]
+    Changed { role: Role, name: String, old: String, new: String },
+    #[error("the snapshot comes from a program with other parameters or state")]
+    ForeignSnapshot,
+}

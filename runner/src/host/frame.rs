@@ -1,0 +1,186 @@
+//! One instance of a loaded image.
+
+use std::fmt;
+
+use roneo_types::Element;
+
+use super::executable::{Borrow, Bound, Executable};
+use crate::{Error, Image, Port, PortId, Role, swap};
+
+/// The inputs, outputs, parameters, state and scratch of one instance.
+///
+/// Methods that take a [`PortId`] panic if the image has no such port; [`Image::port`] finds one by name.
+/// A borrowed port that is lent nothing uses memory that the frame owns, so every method serves every port.
+pub struct Frame(Bound);
+
+/// The parameters and state of a frame at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Snapshot {
+    image: Image,
+    bytes: Vec<u8>,
+}
+
+impl Frame {
+    /// A new instance, with the image's initial parameters and state.
+    pub fn new(executable: &Executable) -> Result<Frame, Error> {
+        let mut bound = Bound::zeroed(executable)?;
+        let (image, frame) = bound.frame_mut();
+        frame[image.initial_offset as usize..][..image.initial.len()].copy_from_slice(&image.initial);
+        Ok(Frame(bound))
+    }
+
+    /// The code that this frame runs.
+    #[inline]
+    pub fn executable(&self) -> &Executable {
+        self.0.executable()
+    }
+
+    /// The image that this frame runs.
+    #[inline]
+    pub fn image(&self) -> &Image {
+        self.executable().image()
+    }
+
+    /// Runs one step.
+    #[inline]
+    pub fn step(&mut self) {
+        self.0.step();
+    }
+
+    /// Runs one step in which borrowed ports read and write the caller's memory.
+    pub fn step_with(&mut self, loans: &mut [Borrow<'_>]) -> Result<(), Error> {
+        self.0.step_with(loans)
+    }
+
+    /// The whole frame.
+    #[inline]
+    pub fn memory(&self) -> &[u8] {
+        self.0.frame()
+    }
+
+    /// The whole frame, for callers that keep their own table of offsets.
+    #[inline]
+    pub fn memory_mut(&mut self) -> &mut [u8] {
+        self.0.frame_mut().1
+    }
+
+    /// A port's elements as bytes.
+    #[inline]
+    pub fn bytes(&self, id: PortId) -> &[u8] {
+        let port = &self.image().ports[id];
+        if port.borrowed { self.0.spare(id) } else { &self.memory()[port.range()] }
+    }
+
+    /// A port's elements as bytes. A bool must be left 0 or 1.
+    #[inline]
+    pub fn bytes_mut(&mut self, id: PortId) -> &mut [u8] {
+        let port = &self.image().ports[id];
+        let range = port.range();
+        if port.borrowed { self.0.spare_mut(id) } else { &mut self.memory_mut()[range] }
+    }
+
+    /// Replaces a port's elements, given as bytes.
+    #[inline]
+    pub fn write(&mut self, id: PortId, bytes: &[u8]) -> Result<(), Error> {
+        self.image().ports[id].expect_value(bytes)?;
+        self.bytes_mut(id).copy_from_slice(bytes);
+        Ok(())
+    }
+
+    /// A port's elements.
+    #[inline]
+    pub fn get<T: Element>(&self, id: PortId) -> Result<&[T], Error> {
+        let port = &self.image().ports[id];
+        port.expect_type::<T>()?;
+        bytemuck::checked::try_cast_slice(self.bytes(id)).map_err(|_| port.invalid_bool())
+    }
+
+    /// A port's elements, to change in place.
+    #[inline]
+    pub fn get_mut<T: Element>(&mut self, id: PortId) -> Result<&mut [T], Error> {
+        self.get::<T>(id)?;
+        Ok(bytemuck::checked::cast_slice_mut(self.bytes_mut(id)))
+    }
+
+    /// Replaces a port's elements.
+    #[inline]
+    pub fn set<T: Element>(&mut self, id: PortId, elements: &[T]) -> Result<(), Error> {
+        self.image().ports[id].expect_type::<T>()?;
+        self.write(id, bytemuck::cast_slice(elements))
+    }
+
+    /// The elements of the port with this role and name.
+    pub fn get_named<T: Element>(&self, role: Role, name: &str) -> Result<&[T], Error> {
+        self.get(self.image().port(role, name)?)
+    }
+
+    /// Replaces the elements of the port with this role and name.
+    pub fn set_named<T: Element>(&mut self, role: Role, name: &str, elements: &[T]) -> Result<(), Error> {
+        self.set(self.image().port(role, name)?, elements)
+    }
+
+    /// Gives the state its initial values. Parameters stay as they were tuned.
+    pub fn reset(&mut self) {
+        self.reset_role(Role::State);
+    }
+
+    /// Gives the parameters their defaults.
+    pub fn reset_params(&mut self) {
+        self.reset_role(Role::Param);
+    }
+
+    fn reset_role(&mut self, role: Role) {
+        let (image, frame) = self.0.frame_mut();
+        let span = image.span(role, role);
+        image.write_initial(span.start, &mut frame[span]);
+    }
+
+    /// Copies the parameters and state.
+    pub fn snapshot(&self) -> Snapshot {
+        let image = self.image().clone();
+        Snapshot { bytes: self.memory()[image.span(Role::Param, Role::State)].to_vec(), image }
+    }
+
+    /// Goes back to a snapshot of any frame with the same parameters and state. It does not allocate.
+    pub fn restore(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
+        fn kept(image: &Image) -> &[Port] {
+            &image.ports[image.ids(Role::Param).start..]
+        }
+        let (image, frame) = self.0.frame_mut();
+        let (saved, ports) = (kept(&snapshot.image), kept(image));
+        let alike = |(a, b): (&Port, &Port)| a.role == b.role && a.name == b.name && a.same_type(b);
+        if saved.len() != ports.len() || !saved.iter().zip(ports).all(alike) {
+            return Err(Error::ForeignSnapshot);
+        }
+        for (from, to) in saved.iter().zip(ports) {
+            let start = (from.offset - saved[0].offset) as usize;
+            frame[to.range()].copy_from_slice(&snapshot.bytes[start..][..to.bytes()]);
+        }
+        Ok(())
+    }
+
+    /// Changes to other code between two steps. After an error the frame is as it was.
+    ///
+    /// State carries over by name, and so does each tuned parameter: one that differs from its old default.
+    /// A name in `reset` takes its new initial value; any other whose type or shape changed is an error.
+    pub fn swap(&mut self, executable: &Executable, reset: &[&str]) -> Result<(), Error> {
+        let pairs = swap::carried(self.image(), executable.image(), reset)?;
+        let mut next = Frame::new(executable)?;
+        for (from, to) in pairs {
+            let port = &self.image().ports[from];
+            let value = if port.borrowed { self.0.used_spare(from) } else { Some(self.bytes(from)) };
+            let is_default = |value| port.role == Role::Param && value == self.image().initial_value(port);
+            if let Some(value) = value.filter(|&value| !is_default(value)) {
+                next.bytes_mut(to).copy_from_slice(value);
+            }
+        }
+        *self = next;
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Frame({} bytes, {:?})", self.memory().len(), self.executable())
+    }
+}

@@ -1,0 +1,11 @@
+//! Runs images in this process.
+
+mod cpu;
+#[allow(unsafe_code)]
+mod executable;
+mod frame;
+mod memory;
+
+pub use cpu::host_runs;
+pub use executable::{Borrow, Executable};
+pub use frame::{Frame, Snapshot};

@@ -1,0 +1,29 @@
+//! Which values outlive a change of program.
+
+use crate::{Error, Image, PortId, Role};
+
+/// Pairs each port of `old` with the port of `new` that takes over its value.
+///
+/// Inputs and outputs are paired where their type is unchanged, so that a running loop sees no glitch.
+/// A parameter or state whose type changed is an error, unless it is in `reset`.
+pub(crate) fn carried(old: &Image, new: &Image, reset: &[&str]) -> Result<Vec<(PortId, PortId)>, Error> {
+    let mut is_reset = vec![false; new.ports.len()];
+    for name in reset {
+        let param = new.find(Role::Param, name);
+        let state =
+            if param.is_some() { new.find(Role::State, name) } else { Some(new.port(Role::State, name)?) };
+        param.into_iter().chain(state).for_each(|id| is_reset[id] = true);
+    }
+    let mut pairs = Vec::new();
+    for (to, port) in new.ports.iter().enumerate().filter(|&(id, _)| !is_reset[id]) {
+        let Some(from) = old.find(port.role, &port.name) else { continue };
+        let was = &old.ports[from];
+        if was.same_type(port) {
+            pairs.push((from, to));
+        } else if port.role >= Role::Param {
+            let (role, name) = (port.role, port.name.clone());
+            return Err(Error::Changed { role, name, old: was.type_name(), new: port.type_name() });
+        }
+    }
+    Ok(pairs)
+}
