@@ -1,5 +1,8 @@
 //! Traces numeric programs and compiles them to native code in microseconds.
 
+mod error;
 pub mod graph;
 pub mod kernel;
 pub mod lower;
+
+pub use error::{Error, Result};

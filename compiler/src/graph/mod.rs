@@ -1,7 +1,14 @@
 //! The traced program: typed, shaped values, with bounded loops and state.
 //!
 //! Nodes stand in an order in which each follows its operands. A value's elements are numbered row-major.
+//!
+//! A finished graph holds no dead node, no [`Operation::Routine`] and no op that is only a composition. Only
+//! its sources and constants can be empty arrays, and those feed nothing but outputs and states.
 
+pub mod limits;
+mod operands;
+
+use std::fmt;
 use std::sync::Arc;
 
 use roneo_types::{DType, OpTable, Overload, Scalar};
@@ -91,7 +98,48 @@ pub enum Operation {
     Cond(Box<Cond>),
     /// One result of a loop or a cond.
     Result(NodeId, u32),
+    /// A function that is differentiated as a whole, then written out in the operations above. With one
+    /// operand, the second position repeats the first. A finished graph holds none.
+    Routine(Routine, [NodeId; 2]),
 }
+
+/// What an [`Operation::Routine`] computes. Matrices are square and right-hand sides are matrices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Routine {
+    /// Its operand, as a value of its own for derivatives. The number tells one from another.
+    Variable(u32),
+    /// Its operand, with no derivative.
+    StopGradient,
+    /// The lower Cholesky factor.
+    Cholesky,
+    /// The solution of a system, from the matrix's lower triangle.
+    SolveLower,
+    /// The solution of a system, from the matrix's upper triangle.
+    SolveUpper,
+    /// The solution of a system, with partial pivoting.
+    Solve,
+    /// The determinant.
+    Determinant,
+}
+
+/// A line of the user's code.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Location {
+    /// The file's path.
+    pub file: Arc<str>,
+    /// The line's number, from 1.
+    pub line: u32,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// A position in [`Graph::locations`], plus one; 0 is an unknown line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct LocationId(pub u32);
 
 /// Element `[i, j, ...]` of a view is element `offset + i * strides[0] + j * strides[1] + ...` of its operand.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -178,9 +226,38 @@ pub struct Graph {
     pub sources: Vec<Source>,
     /// Named results, in order.
     pub outputs: Vec<(String, NodeId)>,
+    /// The distinct lines of the user's code.
+    pub locations: Arc<Vec<Location>>,
+    /// The line that first made each node; may be shorter than `nodes`.
+    pub origins: Vec<LocationId>,
 }
 
 impl Graph {
+    /// A program with no values.
+    pub fn new(ops: Arc<OpTable>) -> Graph {
+        Graph {
+            ops,
+            nodes: Vec::new(),
+            shapes: vec![Shape::new()],
+            regions: vec![Region { parent: RegionId(0), depth: 0, conditional: false }],
+            constants: Vec::new(),
+            sources: Vec::new(),
+            outputs: Vec::new(),
+            locations: Arc::default(),
+            origins: Vec::new(),
+        }
+    }
+
+    /// The line of the user's code that first made a value.
+    pub fn location(&self, id: NodeId) -> Option<&Location> {
+        self.locations.get(self.origins.get(id.0 as usize)?.0.checked_sub(1)? as usize)
+    }
+
+    /// How many elements a value has.
+    pub fn size(&self, id: NodeId) -> usize {
+        self.shape(id).iter().product()
+    }
+
     /// The shape of a value.
     pub fn shape(&self, id: NodeId) -> &[usize] {
         &self.shapes[self[id].shape.0 as usize]

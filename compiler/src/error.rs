@@ -1,0 +1,59 @@
+//! What can go wrong between a user's code and a running program.
+
+use roneo_types::TypeError;
+
+use crate::graph::Location;
+
+/// A result with Roneo's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a program could not be traced, compiled or run.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Operands that no signature of an op takes, or a literal that does not fit.
+    #[error(transparent)]
+    Promotion(Box<TypeError>),
+    /// A value of the wrong type, such as a store that would lose precision.
+    #[error("{0}")]
+    Type(String),
+    /// Shapes or axes that do not suit a function.
+    #[error("{0}")]
+    Shape(String),
+    /// A constant index that is out of range.
+    #[error("{0}")]
+    Index(String),
+    /// A name that is unknown or taken.
+    #[error("{0}")]
+    Name(String),
+    /// A call in the wrong place, such as setting a state inside a loop.
+    #[error("{0}")]
+    Misuse(String),
+    /// A program past one of the [`limits`](crate::graph::limits).
+    #[error("the program exceeds the limit of {limit} {what}")]
+    Limit {
+        /// What is counted.
+        what: &'static str,
+        /// How many are allowed.
+        limit: usize,
+    },
+    /// Another error, with the line of the user's code that caused it.
+    #[error("{0}: {1}")]
+    At(Location, Box<Error>),
+}
+
+impl Error {
+    /// The error without its source line.
+    pub fn cause(&self) -> &Error {
+        match self {
+            Error::At(_, cause) => cause.cause(),
+            other => other,
+        }
+    }
+}
+
+impl From<TypeError> for Error {
+    fn from(error: TypeError) -> Error {
+        Error::Promotion(Box::new(error))
+    }
+}
