@@ -127,3 +127,10 @@ impl std::ops::Index<OpId> for OpTable {
         &self.ops[usize::from(id.0)]
     }
 }
+
+impl std::fmt::Display for Signature {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let inputs: Vec<&str> = self.inputs.iter().map(|dtype| dtype.name()).collect();
+        write!(f, "{} -> {}", inputs.join(", "), self.output)
+    }
+}

@@ -1,0 +1,134 @@
+//! The op catalogue: one TOML file an op, read into the op table and rendered as C functions.
+
+mod c_text;
+mod c_types;
+mod entry;
+mod error;
+mod example;
+mod format;
+mod formula;
+mod signature;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use include_dir::{Dir, include_dir};
+use roneo_types::{OpId, OpTable, Overload};
+use tera::Tera;
+
+pub use c_types::{Function, c_type};
+pub use entry::{OpFile, Reference};
+pub use error::CatalogueError;
+pub use example::Example;
+pub use format::OP_FORMAT;
+
+/// The C types, helpers and libm declarations that every op's functions assume.
+pub const PRELUDE: &str = include_str!("../../ops/include/prelude.h");
+
+static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/ops");
+
+/// A set of op files that has been checked as a whole.
+#[derive(Debug)]
+pub struct Catalogue {
+    table: OpTable,
+    files: Vec<OpFile>,
+    snippets: BTreeMap<String, String>,
+    bodies: Tera,
+}
+
+/// A file's text without a byte order mark, and with Unix line ends.
+fn clean_text(path: &str, bytes: &[u8]) -> Result<String, CatalogueError> {
+    let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text = text.ok_or_else(|| unreadable(path, "this is not UTF-8; save the file in that encoding"))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn unreadable(path: &str, cause: impl ToString) -> CatalogueError {
+    CatalogueError { path: path.to_owned(), line: 1, message: cause.to_string() }
+}
+
+fn find_op(table: &OpTable, name: &str) -> Result<OpId, String> {
+    table.find(name).ok_or_else(|| error::unknown("op", name, table.ops.iter().map(|op| op.name.as_str())))
+}
+
+impl Catalogue {
+    /// Roneo's own ops.
+    ///
+    /// # Errors
+    /// If one of their files has a mistake.
+    pub fn builtin() -> Result<Catalogue, CatalogueError> {
+        Catalogue::load(Vec::new())
+    }
+
+    /// Roneo's own ops and those of `directory/ops/*.toml`, a folder that need not exist.
+    ///
+    /// # Errors
+    /// If a file cannot be read or has a mistake.
+    pub fn with_directory(directory: &Path) -> Result<Catalogue, CatalogueError> {
+        let folder = directory.join("ops");
+        let mut own = Vec::new();
+        if !directory.is_dir() || folder.exists() {
+            for entry in walkdir::WalkDir::new(&folder).min_depth(1).max_depth(1).sort_by_file_name() {
+                let entry = entry.map_err(|error| unreadable(&folder.display().to_string(), error))?;
+                let hidden = entry.file_name().to_string_lossy().starts_with('.');
+                if !hidden && entry.path().extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")) {
+                    let path = entry.path().display().to_string();
+                    let bytes = std::fs::read(entry.path()).map_err(|error| unreadable(&path, error))?;
+                    let text = clean_text(&path, &bytes)?;
+                    own.push((path, text));
+                }
+            }
+        }
+        Catalogue::load(own)
+    }
+
+    fn load(own: Vec<(String, String)>) -> Result<Catalogue, CatalogueError> {
+        let embedded = |file: &include_dir::File<'_>| {
+            let path = format!("ops/{}", file.path().display());
+            clean_text(&path, file.contents()).map(|text| (path, text))
+        };
+        let is_op = |file: &&include_dir::File<'_>| file.path().extension().is_some_and(|end| end == "toml");
+        let mut sources = BUILT_IN.files().filter(is_op).map(embedded).collect::<Result<Vec<_>, _>>()?;
+        sources.extend(own);
+        let snippets = BUILT_IN.dirs().flat_map(Dir::files).map(embedded).collect::<Result<_, _>>()?;
+        let (table, files) = entry::read_all(sources)?;
+        let mut catalogue = Catalogue { table, files, snippets, bodies: Tera::default() };
+        catalogue.parse_bodies()?;
+        Ok(catalogue)
+    }
+
+    /// What the compiler knows of the ops.
+    pub fn table(&self) -> &OpTable {
+        &self.table
+    }
+
+    /// Every op, in the table's order.
+    pub fn ops(&self) -> impl Iterator<Item = OpId> + use<> {
+        (0..self.files.len() as u16).map(OpId)
+    }
+
+    /// The file that defines an op.
+    pub fn file(&self, op: OpId) -> &OpFile {
+        &self.files[usize::from(op.0)]
+    }
+
+    /// The path and text of each C file that ops share, [`PRELUDE`] included.
+    pub fn snippets(&self) -> &BTreeMap<String, String> {
+        &self.snippets
+    }
+
+    /// An op's C functions: for each signature a scalar one, then its vector forms. None if it has two results.
+    pub fn functions(&self, op: OpId) -> &[Function] {
+        &self.file(op).functions
+    }
+
+    /// An overload's function for scalars, or for vectors with lanes of this size.
+    pub fn function(&self, overload: Overload, lane_bytes: Option<u32>) -> Option<&Function> {
+        self.functions(overload.op).iter().find(|f| f.overload == overload && f.lane_bytes == lane_bytes)
+    }
+
+    /// What an overload's results are tested against.
+    pub fn reference(&self, overload: Overload) -> Reference {
+        self.file(overload.op).reference(overload.signature)
+    }
+}
