@@ -1,9 +1,27 @@
 //! Reads, verifies and builds Roneo's stencil archives.
+//!
+//! [`Archive::find`] gives a target's hash-checked archive. Its [`Machine`] and [`Repertoire`] say what
+//! registers and stencils there are, and an [`Assembler`] copies and patches them into position-independent code.
 
+mod archive;
+mod assembler;
+mod error;
+mod index;
+mod link;
+mod lock;
 mod machine;
+mod manifest;
 mod repertoire;
+mod search;
 
+pub use archive::{Archive, Runner};
+pub use assembler::{Assembler, Label};
+pub use error::Error;
+pub use link::{Linked, Symbol};
+pub use lock::{Lock, Pinned};
 pub use machine::{Class, Kind, Machine, Reg, RegSet};
+pub use manifest::Manifest;
 pub use repertoire::{
     Call, Form, Implementation, Operands, Primitive, Reach, Repertoire, RoutineId, Shuffle, StencilId,
 };
+pub use search::{Search, ToolchainChoice, cache_directory, targets};

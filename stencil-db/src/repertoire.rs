@@ -31,7 +31,7 @@ pub struct Operands {
 }
 
 /// The numbers that a stencil's number field holds: the multiples of `step` from 0 to `max`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Reach {
     /// The largest number.
     pub max: u32,

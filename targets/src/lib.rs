@@ -1,1 +1,14 @@
 //! Roneo's CPU descriptions, toolchain pins and relocation encodings.
+
+mod check;
+mod error;
+mod load;
+mod pin;
+mod relocation;
+mod target;
+
+pub use error::{TargetError, suggestion};
+pub use load::{SourceFile, Targets};
+pub use pin::Pin;
+pub use relocation::{Encoding, Field, Isa, PAGE, PatchError, Value};
+pub use target::{Abi, Bank, Gcc, Idioms, Port, Registers, Target};

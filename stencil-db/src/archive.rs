@@ -1,0 +1,202 @@
+//! A hash-checked archive.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use object::read::archive::ArchiveFile;
+use roneo_runner::Platform;
+use roneo_types::OpTable;
+use sha2::{Digest, Sha256};
+
+use crate::error::IoContext;
+use crate::index::{Index, Register, VERSION};
+use crate::{Error, Machine, Manifest, Repertoire, RoutineId, Search, StencilId};
+
+/// The names of an archive's members.
+pub(crate) mod member {
+    pub const MANIFEST: &str = "manifest.json";
+    pub const INDEX: &str = "index.bin";
+    pub const CODE: &str = "code.bin";
+    pub const RUNNER: &str = "runner.elf";
+    pub const NOTICES: &str = "NOTICES.txt";
+}
+
+const MAX_BYTES: u64 = 256 << 20;
+
+/// The stencils, routines and runner of one target. It exists only if its SHA-256 was the one expected.
+pub struct Archive {
+    pub(crate) index: Index,
+    /// The index's registers, padded so that a lookup needs no bounds check.
+    pub(crate) registers: [Register; 64],
+    platform: Arc<Platform>,
+    path: PathBuf,
+    bytes: Vec<u8>,
+    code: Range<usize>,
+    manifest: Range<usize>,
+    runner: Range<usize>,
+    notices: Range<usize>,
+}
+
+/// The device runner that an archive holds, and how to run it on another CPU.
+#[derive(Clone, Copy, Debug)]
+pub struct Runner<'a> {
+    /// A Linux program, or firmware for a QEMU board.
+    pub bytes: &'a [u8],
+    /// The emulator and its arguments; the runner's path goes last.
+    pub emulator: &'a [String],
+    /// The Debian package that holds the emulator.
+    pub emulator_package: &'a str,
+}
+
+impl Archive {
+    /// The archive for a target's name, alias or `native`, found as [`Search`] describes.
+    pub fn find(target: &str) -> Result<Arc<Archive>, Error> {
+        Search::new().find(target)
+    }
+
+    /// Opens the archive at `path`, if its SHA-256 is one of `expected`, in hexadecimal.
+    pub fn open(path: &Path, expected: &[&str]) -> Result<Archive, Error> {
+        let bytes = read(path)?;
+        let hash: [u8; 32] = Sha256::digest(&bytes).into();
+        let actual = hex::encode(hash);
+        if !expected.iter().any(|expected| expected.eq_ignore_ascii_case(&actual)) {
+            return Err(Error::WrongHash { path: path.to_owned(), expected: expected.join(" or "), actual });
+        }
+        Archive::parse(path, bytes, hash)
+    }
+
+    pub(crate) fn parse(path: &Path, bytes: Vec<u8>, archive_hash: [u8; 32]) -> Result<Archive, Error> {
+        let file = ArchiveFile::parse(&*bytes).map_err(|error| malformed(path, error))?;
+        let find = |name: &str| {
+            let member = file.members().map_while(Result::ok).find(|member| member.name() == name.as_bytes());
+            let range =
+                member.map(|member| member.file_range()).map(|(at, n)| at as usize..(at + n) as usize);
+            let inside = range.filter(|range| range.end <= bytes.len());
+            inside.ok_or_else(|| malformed(path, format_args!("it lacks {name}")))
+        };
+        let (version, rest) = postcard::take_from_bytes::<u32>(&bytes[find(member::INDEX)?])
+            .map_err(|error| malformed(path, error))?;
+        if version != VERSION {
+            return Err(malformed(path, format_args!("its format is version {version}, not {VERSION}")));
+        }
+        let index: Index = postcard::from_bytes(rest).map_err(|error| malformed(path, error))?;
+        let code = find(member::CODE)?;
+        if !index.is_sound(&bytes[code.clone()]) {
+            return Err(malformed(path, "its index points outside it"));
+        }
+        let facts = index.facts.clone();
+        let platform = Platform {
+            target: index.machine.name.clone(),
+            isa: facts.arch,
+            features: facts.features,
+            word_bytes: index.machine.word_bytes,
+            thumb: facts.thumb,
+            archive_hash,
+            elf_machine: facts.elf_machine,
+            elf_flags: facts.elf_flags,
+            elf_attributes: facts.elf_attributes,
+        };
+        Ok(Archive {
+            registers: std::array::from_fn(|reg| index.registers.get(reg).copied().unwrap_or_default()),
+            index,
+            platform: Arc::new(platform),
+            path: path.to_owned(),
+            code,
+            manifest: find(member::MANIFEST)?,
+            runner: find(member::RUNNER)?,
+            notices: find(member::NOTICES)?,
+            bytes,
+        })
+    }
+
+    /// The register file.
+    pub fn machine(&self) -> &Machine {
+        &self.index.machine
+    }
+
+    /// The stencils, by what they do.
+    pub fn repertoire(&self) -> &Repertoire {
+        &self.index.repertoire
+    }
+
+    /// The ops.
+    pub fn ops(&self) -> &Arc<OpTable> {
+        &self.index.ops
+    }
+
+    /// What an image made from this archive runs on, and the ELF facts that an export of it needs.
+    pub fn platform(&self) -> &Arc<Platform> {
+        &self.platform
+    }
+
+    /// The hash of the whole file.
+    pub fn sha256(&self) -> [u8; 32] {
+        self.platform.archive_hash
+    }
+
+    /// Where the file was read from.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The whole file.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// How many stencils there are; their ids count from zero.
+    pub fn stencil_count(&self) -> u32 {
+        self.index.stencils.len() as u32
+    }
+
+    /// A stencil's name, such as `add_f32.memory`.
+    pub fn stencil_name(&self, stencil: StencilId) -> &str {
+        self.index.stencils.get(stencil.0 as usize).map_or("(unknown)", |stencil| &stencil.name)
+    }
+
+    /// A routine's name, such as `sin_f32`.
+    pub fn routine_name(&self, routine: RoutineId) -> &str {
+        self.index.routines.get(routine.0 as usize).map_or("(unknown)", |routine| &routine.name)
+    }
+
+    /// The target's device runner.
+    pub fn runner(&self) -> Runner<'_> {
+        let facts = &self.index.facts;
+        let bytes = &self.bytes[self.runner.clone()];
+        Runner { bytes, emulator: &facts.emulator, emulator_package: &facts.emulator_package }
+    }
+
+    /// The licence notices that must travel with code made from this archive.
+    pub fn notices(&self) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(&self.bytes[self.notices.clone()])
+    }
+
+    /// What the archive was made from.
+    pub fn manifest(&self) -> Result<Manifest, Error> {
+        serde_json::from_slice(&self.bytes[self.manifest.clone()])
+            .map_err(|error| malformed(&self.path, error))
+    }
+
+    pub(crate) fn code(&self) -> &[u8] {
+        &self.bytes[self.code.clone()]
+    }
+}
+
+impl fmt::Debug for Archive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Archive({}, {})", self.machine().name, hex::encode(self.sha256()))
+    }
+}
+
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    if path.metadata().doing("read", path)?.len() > MAX_BYTES {
+        return Err(malformed(path, "it is larger than 256 MiB"));
+    }
+    std::fs::read(path).doing("read", path)
+}
+
+fn malformed(path: &Path, reason: impl fmt::Display) -> Error {
+    Error::Malformed { path: path.to_owned(), format: "a stencil archive", reason: reason.to_string() }
+}

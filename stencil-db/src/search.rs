@@ -1,0 +1,196 @@
+//! Where archives are looked for.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use roneo_targets::{Target, TargetError, Targets};
+
+use crate::error::IoContext;
+use crate::{Archive, Error, Lock};
+
+/// Which compiler builds an archive.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ToolchainChoice {
+    /// The pinned one, which gives the archives of the committed lock.
+    #[default]
+    Pinned,
+    /// The system's clang and lld.
+    Clang,
+    /// The system's GCC for each target.
+    Gcc,
+}
+
+impl ToolchainChoice {
+    /// The name on the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            ToolchainChoice::Pinned => "pinned",
+            ToolchainChoice::Clang => "clang",
+            ToolchainChoice::Gcc => "gcc",
+        }
+    }
+}
+
+impl std::str::FromStr for ToolchainChoice {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<ToolchainChoice, &'static str> {
+        let choices = [ToolchainChoice::Pinned, ToolchainChoice::Clang, ToolchainChoice::Gcc];
+        choices
+            .into_iter()
+            .find(|choice| choice.name() == name)
+            .ok_or("the toolchains are pinned, clang and gcc")
+    }
+}
+
+/// The names of the targets that come with Roneo, sorted.
+pub fn targets() -> Vec<String> {
+    Targets::builtin().names().map(str::to_owned).collect()
+}
+
+fn path_from_environment(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// The folder for the toolchain, compiled objects and built archives: `RONEO_CACHE`, or `roneo` in the
+/// user's cache.
+pub fn cache_directory() -> Result<PathBuf, Error> {
+    path_from_environment("RONEO_CACHE")
+        .or_else(|| Some(dirs::cache_dir()?.join("roneo")))
+        .ok_or(Error::NoCache)
+}
+
+/// Where the cache keeps the archive with this hash.
+pub(crate) fn cached_archive(cache: &Path, sha256: &str) -> PathBuf {
+    cache.join("archives").join(format!("{sha256}.a"))
+}
+
+/// The target that a name, an alias or `native` stands for.
+pub(crate) fn resolve(targets: &Targets, name: &str) -> Result<Target, Error> {
+    if !name.eq_ignore_ascii_case("native") {
+        return Ok(targets.get(name)?);
+    }
+    targets
+        .best(|target| roneo_runner::host_runs(&target.arch, &target.features))?
+        .ok_or(Error::NoNativeTarget)
+}
+
+/// A way to find archives. It tries, in order:
+///
+/// 1. the [directory](Search::directory) given;
+/// 2. the directory that `RONEO_STENCILS` names;
+/// 3. the directory [shipped](Search::shipped) with a package;
+/// 4. the user's cache;
+/// 5. with the `build` feature, a build.
+///
+/// A directory holds `<target>.a` or `<target>/<target>.a`. The archive must match the lock that is compiled
+/// in or, in the first two, a `stencils.lock` in that directory. One that matches neither is an error.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Search {
+    directory: Option<PathBuf>,
+    shipped: Option<PathBuf>,
+    catalogue: Option<PathBuf>,
+    toolchain: ToolchainChoice,
+}
+
+impl Search {
+    /// The search that [`Archive::find`] makes.
+    pub fn new() -> Search {
+        Search::default()
+    }
+
+    /// Looks in `directory` first.
+    pub fn directory(self, directory: impl Into<PathBuf>) -> Search {
+        Search { directory: Some(directory.into()), ..self }
+    }
+
+    /// Names the directory of archives that came with a package.
+    pub fn shipped(self, directory: impl Into<PathBuf>) -> Search {
+        Search { shipped: Some(directory.into()), ..self }
+    }
+
+    /// Builds with a user's ops and targets too, against the lock in their directory. Only
+    /// [`Search::directory`] is looked in before that.
+    pub fn catalogue(self, directory: impl Into<PathBuf>) -> Search {
+        Search { catalogue: Some(directory.into()), ..self }
+    }
+
+    /// Builds with another compiler. Only [`Search::directory`] is looked in before that.
+    pub fn toolchain(self, toolchain: ToolchainChoice) -> Search {
+        Search { toolchain, ..self }
+    }
+
+    /// The archive for a target's name, alias or `native`. Without a directory or catalogue, whose files may
+    /// change, each is read once in a process.
+    pub fn find(&self, target: &str) -> Result<Arc<Archive>, Error> {
+        type Key = (Search, Option<PathBuf>, String);
+        static FOUND: Mutex<BTreeMap<Key, Arc<Archive>>> = Mutex::new(BTreeMap::new());
+        let found = || FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+
+        let variable = path_from_environment("RONEO_STENCILS");
+        if self.directory.is_some() || self.catalogue.is_some() {
+            return self.locate(&self.canonical_name(target)?, variable).map(Arc::new);
+        }
+        let key = (self.clone(), variable.clone(), target.to_owned());
+        if let Some(archive) = found().get(&key) {
+            return Ok(archive.clone());
+        }
+        let name = self.canonical_name(target)?;
+        let archive =
+            if name == target { Arc::new(self.locate(&name, variable)?) } else { self.find(&name)? };
+        Ok(found().entry(key).or_insert(archive).clone())
+    }
+
+    /// The target's own name. One that no file here defines may still have an archive in a directory.
+    fn canonical_name(&self, name: &str) -> Result<String, Error> {
+        let targets =
+            self.catalogue.as_deref().map_or_else(|| Ok(Targets::builtin()), Targets::with_directory)?;
+        if targets.names().any(|known| known == name) {
+            return Ok(name.to_owned());
+        }
+        match resolve(&targets, name) {
+            Err(Error::Target(TargetError::Unknown { .. })) if Targets::is_valid_name(name) => {
+                Ok(name.to_owned())
+            }
+            resolved => Ok(resolved?.name),
+        }
+    }
+
+    fn locate(&self, target: &str, variable: Option<PathBuf>) -> Result<Archive, Error> {
+        let is_stock = self.catalogue.is_none() && self.toolchain == ToolchainChoice::Pinned;
+        let pinned = Lock::builtin().sha256(target).ok().filter(|_| is_stock);
+        for directory in self.directory.iter().chain(variable.iter().filter(|_| is_stock)) {
+            directory.read_dir().doing("look for archives in", directory)?;
+            if let Some(path) = archive_in(directory, target) {
+                let local = Lock::read(&directory.join(Lock::FILE_NAME))?;
+                let expected: Vec<&str> = pinned.into_iter().chain(local.sha256(target).ok()).collect();
+                if expected.is_empty() {
+                    return Err(Error::NotPinned { target: target.to_owned() });
+                }
+                return Archive::open(&path, &expected);
+            }
+        }
+        if let Some(sha256) = pinned {
+            if let Some(path) = self.shipped.as_deref().and_then(|shipped| archive_in(shipped, target)) {
+                return Archive::open(&path, &[sha256]);
+            }
+            // A damaged copy in the cache is built again.
+            if let Ok(archive) = Archive::open(&cached_archive(&cache_directory()?, sha256), &[sha256]) {
+                return Ok(archive);
+            }
+        }
+        self.build(target)
+    }
+
+    fn build(&self, target: &str) -> Result<Archive, Error> {
+        Targets::builtin().get(target)?;
+        Err(Error::NotFound { target: target.to_owned() })
+    }
+}
+
+/// A target's archive in a directory that `build-stencils` or `dist` wrote.
+pub(crate) fn archive_in(directory: &Path, target: &str) -> Option<PathBuf> {
+    let name = format!("{target}.a");
+    [directory.join(&name), directory.join(target).join(&name)].into_iter().find(|path| path.exists())
+}

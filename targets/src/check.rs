@@ -1,0 +1,118 @@
+//! What a target must satisfy beyond its file's syntax.
+
+use std::collections::BTreeSet;
+
+use crate::{Bank, Registers, Target, suggestion};
+
+/// The key that is at fault, and what is wrong with it.
+pub(crate) type Fault = (String, String);
+
+fn require(holds: bool, key: &str, rule: impl std::fmt::Display) -> Result<(), Fault> {
+    if holds { Ok(()) } else { Err((key.to_owned(), format!("`{key}` {rule}"))) }
+}
+
+pub(crate) fn check(target: &Target) -> Result<(), Fault> {
+    let Target { registers, abi, idioms, .. } = target;
+    for (key, text) in [
+        ("arch", &target.arch),
+        ("triple", &target.triple),
+        ("frame", &registers.frame),
+        ("constants", &registers.constants),
+        ("int_result", &abi.int_result),
+        ("leave", &idioms.leave),
+    ] {
+        require(!text.is_empty(), key, "is missing: give it, or inherit it with `like`")?;
+    }
+    for (key, text, symbol) in [
+        ("enter", &idioms.enter, "roneo_constants"),
+        ("jump", &idioms.jump, "roneo_next"),
+        ("call", &idioms.call, "roneo_callee"),
+        ("repeat", &idioms.repeat, "roneo_label"),
+        ("skip_unless", &idioms.skip_unless, "roneo_label"),
+    ] {
+        require(text.contains(symbol), key, format_args!("must refer to `{symbol}`"))?;
+    }
+    require(!target.emulator.is_empty(), "emulator", "must name the command that runs the runner")?;
+    check_registers(registers)?;
+
+    let floats = registers.float.concat();
+    require(abi.int_arguments.len() == 4, "int_arguments", "must name four registers")?;
+    let reserved = |name: &String| [&registers.frame, &registers.constants].contains(&name);
+    require(
+        !abi.int_arguments.iter().any(reserved),
+        "int_arguments",
+        "must leave out `frame` and `constants`",
+    )?;
+    let allocated = abi.float_arguments.iter().filter(|name| floats.contains(name)).count();
+    require(floats.is_empty() || allocated == 3, "float_arguments", "must name three of `float`")?;
+    require(abi.enter_stack.max(abi.call_stack) <= 4096, "enter_stack", "and `call_stack` are at most 4096")?;
+
+    require(target.reach.contains_key("memory"), "reach", "needs the key `memory`")?;
+    for (key, limits) in &target.reach {
+        let known = Target::REACH_KEYS.contains(&key.as_str());
+        require(known, key, format_args!("is no kind of reach{}", suggestion(key, Target::REACH_KEYS)))?;
+        let all_ones = |limit: &u32| {
+            (31..1 << 24).contains(limit) && ((limit >> limit.trailing_zeros()) + 1).is_power_of_two()
+        };
+        let rising = matches!(limits[..], [_]) || matches!(limits[..], [short, long] if short < long);
+        let rule =
+            "must be one or two rising numbers from 31 to 2^24 - 1, each a run of one bits, such as 1020";
+        require(rising && limits.iter().all(all_ones), key, rule)?;
+    }
+    for key in ["immediate", "address"] {
+        let limits = target.reach_of(&[key]);
+        let every_byte = limits.iter().all(|limit| limit % 2 == 1) && limits.last() >= Some(&255);
+        require(every_byte, key, "must reach every number up to 255")?;
+    }
+    Ok(())
+}
+
+fn check_registers(registers: &Registers) -> Result<(), Fault> {
+    require([4, 8].contains(&registers.word_bytes), "word_bytes", "must be 4 or 8")?;
+    require([0, 4, 8].contains(&registers.float_bytes), "float_bytes", "must be 0, 4 or 8")?;
+    let vectors = [16, 32].contains(&registers.vector_bytes) && registers.float_bytes == 8;
+    require(
+        registers.vector_bytes == 0 || vectors,
+        "vector_bytes",
+        "must be 0, or 16 or 32 with 8-byte floats",
+    )?;
+    require(
+        registers.float.is_empty() == (registers.float_bytes == 0),
+        "float",
+        "is empty just if `float_bytes` is 0",
+    )?;
+    require(!registers.int.is_empty(), "int", "is missing: give it, or inherit it with `like`")?;
+    for (key, banks) in [("int", &registers.int), ("float", &registers.float)] {
+        let sized = banks.len() <= 2 && banks.iter().all(|bank| bank.len() >= 4);
+        require(sized, key, "takes one or two banks of at least four registers")?;
+    }
+
+    let ints = registers.int.concat();
+    let pointers = [ints.clone(), vec![registers.frame.clone(), registers.constants.clone()]].concat();
+    let all = [pointers.clone(), registers.float.concat()].concat();
+    require(all.len() <= 64, "int", "and `float` together take at most 62 registers")?;
+    let mut seen = BTreeSet::new();
+    for name in all.iter().chain(&registers.scratch) {
+        let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '$');
+        require(plain && !name.is_empty(), name, "is no register name")?;
+        require(seen.insert(name), name, "has two roles")?;
+    }
+    for name in &all {
+        require(registers.number(name).is_some(), name, "does not end in its number: add it to `numbers`")?;
+    }
+    for name in &registers.preserved {
+        require(all.contains(name), name, format_args!("is not allocated{}", suggestion(name, &all)))?;
+    }
+    let covers = |banks: &[Bank], names: &[String]| {
+        let members = banks.concat();
+        let whole = members.len() == names.len() && names.iter().all(|name| members.contains(name));
+        whole && banks.len() <= 4 && banks.iter().all(|bank| !bank.is_empty())
+    };
+    require(
+        covers(registers.result_banks(), &ints),
+        "int_result",
+        "must put each of `int` in one of 4 banks",
+    )?;
+    let rule = "must put each of `int`, `frame` and `constants` in one of 4 banks";
+    require(covers(&registers.base_banks(), &pointers), "base", rule)
+}

@@ -1,0 +1,217 @@
+//! The contents of a target file.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::{Isa, SourceFile};
+
+/// Registers that give an instruction the same length and shape, so that only a number in it differs.
+pub type Bank = Vec<String>;
+
+/// A CPU, as its file in `cpus/` and those that it is `like` describe it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Target {
+    /// The file's name without `.toml`.
+    #[serde(skip)]
+    pub name: String,
+    /// The file, those that it inherits from, and last its instruction set's.
+    #[serde(skip)]
+    pub files: Vec<SourceFile>,
+    /// The instruction set's relocations.
+    #[serde(skip)]
+    pub encodings: Isa,
+    /// The version of the file format.
+    pub version: u32,
+    /// The target that supplies every key that this one leaves out.
+    pub like: Option<String>,
+    /// One line for listings. Not inherited.
+    pub description: String,
+    /// Other names for the target. Not inherited.
+    pub aliases: Vec<String>,
+    /// `native` means the highest ranked target that the host runs; 0 is never picked. Not inherited.
+    pub native_rank: u32,
+    /// The file in `isa/` that holds the relocation encodings.
+    pub isa: String,
+    /// The architecture, named as in [`std::env::consts::ARCH`].
+    pub arch: String,
+    /// The CPU features that loaders check for.
+    pub features: Vec<String>,
+    /// Whether the code is Thumb.
+    pub thumb: bool,
+    /// Whether arithmetic can read an operand from memory.
+    pub memory_operands: bool,
+    /// clang's target triple.
+    pub triple: String,
+    /// The flags that choose the CPU and ABI for clang.
+    pub flags: Vec<String>,
+    /// More flags, for stencils only.
+    pub stencil_flags: Vec<String>,
+    /// How GCC builds the target, if it can.
+    pub gcc: Option<Gcc>,
+    /// Which build of the device runner goes into the archive.
+    pub port: Port,
+    /// The command that runs the runner, whose path is appended.
+    pub emulator: Vec<String>,
+    /// The Debian package that holds the emulator.
+    pub emulator_package: String,
+    /// C that precedes every op.
+    pub prelude: String,
+    /// The register file.
+    pub registers: Registers,
+    /// How routines are called.
+    pub abi: Abi,
+    /// For each kind of number field, the largest number of its short encoding, if any, and of its long one.
+    pub reach: BTreeMap<String, Vec<u32>>,
+    /// Short runs of assembly.
+    pub idioms: Idioms,
+}
+
+/// A build of the device runner.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Port {
+    /// A static Linux program.
+    #[default]
+    Linux,
+    /// Firmware for a QEMU board.
+    Board,
+}
+
+/// How to find and drive GCC.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Gcc {
+    /// The Rust triple by which the `cc` crate finds the compiler.
+    pub triple: String,
+    /// The Debian package that holds it.
+    pub package: String,
+    /// What replaces [`Target::flags`].
+    pub flags: Vec<String>,
+    /// What replaces [`Target::stencil_flags`].
+    pub stencil_flags: Vec<String>,
+}
+
+/// The register file. Stencils take their temporaries from the registers that are not named here.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Registers {
+    /// The size of a pointer.
+    pub word_bytes: u32,
+    /// The size of the widest float that the hardware computes with, or 0.
+    pub float_bytes: u32,
+    /// The size of a vector, or 0.
+    pub vector_bytes: u32,
+    /// The integer registers that the compiler allocates, cheapest first.
+    pub int: Vec<Bank>,
+    /// The same registers in the banks that they fall into as results, if those are finer.
+    pub int_result: Vec<Bank>,
+    /// The same registers with `frame` and `constants`, in the banks that they fall into as pointers.
+    pub base: Vec<Bank>,
+    /// The float registers that the compiler allocates, cheapest first.
+    pub float: Vec<Bank>,
+    /// The prefix of the names of half registers, where float register `n` is halves `2n` and `2n + 1`.
+    pub half_prefix: Option<String>,
+    /// The assembly constraint letter for a float register.
+    pub float_constraint: String,
+    /// Holds the frame's address.
+    pub frame: String,
+    /// Holds the constants' address.
+    pub constants: String,
+    /// Callee-saved registers that `enter` saves so that stencils may use them as temporaries.
+    pub scratch: Vec<String>,
+    /// The allocated registers that a routine leaves whole.
+    pub preserved: Vec<String>,
+    /// The number in instructions of each register whose name does not end in it.
+    pub numbers: BTreeMap<String, u8>,
+}
+
+impl Registers {
+    /// The number by which instructions name a register.
+    pub fn number(&self, name: &str) -> Option<u8> {
+        let digits = || name.trim_start_matches(|c: char| !c.is_ascii_digit()).parse().ok();
+        self.numbers.get(name).copied().or_else(digits).filter(|number| *number < 64)
+    }
+
+    /// The banks of integer results.
+    pub fn result_banks(&self) -> &[Bank] {
+        if self.int_result.is_empty() { &self.int } else { &self.int_result }
+    }
+
+    /// The banks of pointers: one, unless the file says otherwise.
+    pub fn base_banks(&self) -> Vec<Bank> {
+        if !self.base.is_empty() {
+            return self.base.clone();
+        }
+        vec![[self.int.concat(), vec![self.frame.clone(), self.constants.clone()]].concat()]
+    }
+}
+
+/// The C calling convention, as far as routines need it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Abi {
+    /// A C attribute that makes a function follow it.
+    pub attribute: String,
+    /// The first four integer arguments.
+    pub int_arguments: Vec<String>,
+    /// The integer result.
+    pub int_result: String,
+    /// The first three float arguments. The result is in the first.
+    pub float_arguments: Vec<String>,
+    /// The stack bytes that `enter` takes.
+    pub enter_stack: u32,
+    /// The stack bytes that a call instruction takes.
+    pub call_stack: u32,
+}
+
+/// Assembly in GNU C's extended syntax.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Idioms {
+    /// Starts `void step(void *frame)`, and points the constants register at `roneo_constants`.
+    pub enter: String,
+    /// Undoes `enter` and returns.
+    pub leave: String,
+    /// Jumps to `roneo_next`.
+    pub jump: String,
+    /// Calls `roneo_callee`.
+    pub call: String,
+    /// Takes one from the low 32 bits of `%[r]`, and branches to `roneo_label` unless they are then zero.
+    pub repeat: String,
+    /// Branches to `roneo_label` if the bool `%[a]` is false.
+    pub skip_unless: String,
+    /// Sets `%[r]` to `%[n]`. This and the next three are left to the C compiler if missing.
+    pub immediate: Option<String>,
+    /// Sets `%[r]` to `%[base]` plus `%[n]`.
+    pub address: Option<String>,
+    /// Adds `%[n]` to `%[r]`.
+    pub advance: Option<String>,
+    /// Takes `%[n]` from `%[r]`.
+    pub retreat: Option<String>,
+}
+
+impl Target {
+    /// The keys that `[reach]` may have.
+    pub(crate) const REACH_KEYS: [&str; 13] = [
+        "memory",
+        "int",
+        "int1",
+        "int2",
+        "int4",
+        "int8",
+        "float",
+        "float4",
+        "float8",
+        "vector",
+        "broadcast",
+        "immediate",
+        "address",
+    ];
+
+    /// The reach under the first of `keys` that the file has, else under `memory`.
+    pub fn reach_of(&self, keys: &[&str]) -> &[u32] {
+        keys.iter().chain(&["memory"]).find_map(|key| self.reach.get(*key)).map_or(&[], Vec::as_slice)
+    }
+}
