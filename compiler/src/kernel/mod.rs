@@ -4,6 +4,9 @@
 //! and in the blocks within that; one defined in a loop may also be used after the loop, where it has its
 //! last iteration's value. The back end schedules, places buffers, forms pointers and allocates registers.
 
+mod builder;
+
+pub use builder::Builder;
 use roneo_stencil_db::{Kind, Shuffle};
 use roneo_types::{Overload, Scalar};
 use smallvec::SmallVec;

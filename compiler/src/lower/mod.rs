@@ -1,5 +1,60 @@
 //! Turns a graph into a kernel.
+//!
+//! A plan puts elementwise ops and reductions in fused passes and gives each value a lifetime. The nodes are
+//! then walked in the plan's order. A scalar becomes one instruction and a tiny array a few. Any other array is
+//! a strided view of a buffer, so that slices, transposes and rows cost nothing, and a pass writes it straight
+//! to where it is wanted. The emitter turns each pass into loops that suit the target.
 
+mod accumulate;
+mod array;
+mod control;
+mod emitter;
+mod fuse;
+mod index;
+mod lanes;
+mod map;
+mod memory;
+mod nodes;
 mod order;
+mod pass;
+mod plan;
+mod ports;
+mod reduce;
+mod relayout;
 
+pub use emitter::{MAX_ARRAY_BYTES, Target};
 pub use order::Order;
+pub use ports::Layout;
+
+use crate::graph::Graph;
+use crate::kernel::Kernel;
+
+/// Why a graph could not be lowered.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// An array, or all ports together, pass [`MAX_ARRAY_BYTES`].
+    #[error(
+        "the program needs {bytes} bytes in one piece, and the limit is 2 GiB: work on part of the data at a time"
+    )]
+    TooLarge {
+        /// The size that was needed.
+        bytes: usize,
+    },
+    /// The graph holds a node that tracing writes out when it finishes.
+    #[error("the graph is not finished: it still holds a routine")]
+    Unfinished,
+}
+
+/// A kernel, and where its ports are.
+#[derive(Clone, Debug)]
+pub struct Lowered {
+    /// One step of the program.
+    pub kernel: Kernel,
+    /// The start of its frame.
+    pub layout: Layout,
+}
+
+/// Lowers a finished graph. Inputs and outputs of at least `borrow_from` bytes stay in the caller's memory.
+pub fn lower(graph: &Graph, target: Target, borrow_from: usize) -> Result<Lowered, Error> {
+    nodes::lower(graph, target, target.machine.vector_bytes, borrow_from)
+}

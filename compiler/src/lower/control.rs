@@ -1,0 +1,179 @@
+//! Loops and conds.
+
+use roneo_types::{DType, Scalar};
+
+use super::array::Array;
+use super::memory::{Claim, Held, Tenancy};
+use super::nodes::Lowering;
+use super::plan::TINY;
+use crate::graph::{Cond, Loop, NodeId, Operation, RegionId};
+use crate::kernel::Value;
+
+/// Where a loop keeps a carry.
+enum Carried {
+    /// Its elements are these of the kernel loop's carries.
+    Registers(std::ops::Range<usize>),
+    Memory(Array),
+}
+
+impl Carried {
+    fn held(&self, carries: &[Value]) -> Held {
+        match self {
+            Carried::Registers(range) => Held::Elements(carries[range.clone()].into()),
+            Carried::Memory(array) => Held::Memory(array.clone()),
+        }
+    }
+}
+
+impl<'a> Lowering<'a> {
+    fn readers(&self, owner: NodeId) -> impl Iterator<Item = (NodeId, &'a Operation)> + use<'a> {
+        let graph = self.graph;
+        self.plan.readers.get(&owner).into_iter().flatten().map(move |&id| (id, &graph[id].operation))
+    }
+
+    /// The node that reads one result of a loop or cond.
+    pub fn result(&self, owner: NodeId, position: usize) -> Option<NodeId> {
+        let wanted = Operation::Result(owner, position as u32);
+        self.readers(owner).find(|(_, operation)| **operation == wanted).map(|(id, _)| id)
+    }
+
+    /// Memory, in a buffer of its own, for a result of a loop or cond.
+    fn result_memory(&mut self, owner: NodeId, position: usize, dtype: DType, shape: &[usize]) -> Array {
+        let large = shape.iter().product::<usize>() > TINY;
+        let wished = large.then(|| self.wished(self.result(owner, position)?, Claim::Alone, 0)).flatten();
+        let array = wished.unwrap_or_else(|| self.out.scratch(dtype, shape));
+        self.withhold(&array);
+        array
+    }
+
+    /// Keeps the current region from writing an array's buffer until the inner regions are done with it.
+    fn withhold(&mut self, array: &Array) {
+        self.tenancies.remove(&array.buffer);
+    }
+
+    /// Lowers an inner region, which may write the results' targets, and ends by handing them over.
+    fn enter(&mut self, region: RegionId, results: &[(NodeId, Array)], start: impl FnOnce(&mut Self)) {
+        self.region = region;
+        for (id, target) in results {
+            self.offer(*id, target);
+        }
+        start(self);
+        self.run_region();
+    }
+
+    /// Goes back to the region of a loop or cond, and gives its results their values.
+    fn leave(&mut self, owner: NodeId, results: &[Held]) {
+        (self.region, self.now) = (self.graph[owner].region, self.plan[owner].time);
+        for held in results {
+            if let Held::Memory(array) = held {
+                self.tenancies.insert(array.buffer, Tenancy { region: self.region, tenants: Vec::new() });
+            }
+        }
+        for (id, operation) in self.readers(owner) {
+            if let Operation::Result(_, position) = *operation {
+                self.out.code.origin = id.0;
+                self.hold(id, results[position as usize].clone());
+            }
+        }
+    }
+
+    fn elements_of(&mut self, ids: impl Iterator<Item = NodeId>) -> Vec<Value> {
+        let graph = self.graph;
+        let elements =
+            ids.filter(|&id| graph.size(id) <= TINY).flat_map(|id| (0..graph.size(id)).map(move |i| (id, i)));
+        elements.map(|(id, number)| self.element(id, number)).collect()
+    }
+
+    /// Chooses where each carry lives, and fills those in memory. A first value that dies here is used in place.
+    fn start_carries(&mut self, id: NodeId, body: &Loop) -> Vec<Carried> {
+        let (graph, mut registers) = (self.graph, 0);
+        let mut start = |(position, &(first, _)): (usize, &(NodeId, NodeId))| {
+            if graph.size(first) <= TINY {
+                registers += graph.size(first);
+                return Carried::Registers(registers - graph.size(first)..registers);
+            }
+            let held = self.held(first);
+            let array = match &held {
+                Held::Memory(array) if array.is_row_major() && self.is_vacated(array.buffer) => array.clone(),
+                _ => self.result_memory(id, position, graph[first].dtype, graph.shape(first)),
+            };
+            self.withhold(&array);
+            self.copy(&held, &array);
+            Carried::Memory(array)
+        };
+        body.carries.iter().enumerate().map(&mut start).collect()
+    }
+
+    pub fn run_loop(&mut self, id: NodeId, body: &Loop) {
+        let graph = self.graph;
+        let mut firsts = self.elements_of(body.carries.iter().map(|carry| carry.0));
+        let carried = self.start_carries(id, body);
+        let mut stacks = Vec::with_capacity(body.stacks.len());
+        for &row in &body.stacks {
+            let (dtype, shape) = (graph[row].dtype, [&[body.count as usize], graph.shape(row)].concat());
+            let stack = self.result_memory(id, carried.len() + stacks.len(), dtype, &shape);
+            if body.until.is_some() {
+                let zero = self.out.code.constant(Scalar::zero(dtype), 1);
+                self.copy(&Held::Same(zero), &stack);
+            }
+            stacks.push(stack);
+        }
+
+        // The counter is a carry too. Where it only indexes, the back end drops it.
+        let (first, step) = if body.reverse { (body.count as i32 - 1, -1) } else { (0, 1) };
+        let counted = self.readers(id).any(|(_, operation)| *operation == Operation::Counter);
+        firsts.extend(counted.then(|| self.out.code.constant(first.into(), 1)));
+        let (counter, carries) = self.out.code.begin_loop(body.count, &firsts);
+        self.counters.insert(body.body, (counter, first.into(), step.into(), body.count));
+
+        let mut results: Vec<(NodeId, Array)> = Vec::new();
+        for (&(_, next), carried) in body.carries.iter().zip(&carried) {
+            if let Carried::Memory(array) = carried {
+                results.push((next, array.clone()));
+            }
+        }
+        let rows = stacks.iter().map(|stack| stack.row(first as usize, &[(counter, step as isize)]));
+        results.extend(body.stacks.iter().copied().zip(rows));
+        self.enter(body.body, &results, |this| {
+            for (reader, operation) in this.readers(id) {
+                match *operation {
+                    Operation::Counter => this.hold(reader, Held::Same(carries[carries.len() - 1])),
+                    Operation::Carry(position) => {
+                        this.hold(reader, carried[position as usize].held(&carries))
+                    }
+                    _ => {}
+                }
+            }
+        });
+        let mut nexts = self.elements_of(body.carries.iter().map(|carry| carry.1));
+        self.hand_over(&results);
+        self.out.code.origin = id.0;
+        if counted {
+            let step = self.out.code.constant(step.into(), 1);
+            nexts.push(self.out.basic("add", &[carries[carries.len() - 1], step], DType::I32));
+        }
+        self.out.code.end_loop(&nexts, body.until.map(|until| self.scalars[until.0 as usize]));
+
+        let finals = carried.iter().map(|carried| carried.held(&nexts));
+        self.leave(id, &finals.chain(stacks.into_iter().map(Held::Memory)).collect::<Vec<_>>());
+    }
+
+    pub fn run_cond(&mut self, id: NodeId, cond: &Cond) {
+        let graph = self.graph;
+        let memory = |(position, &result): (usize, &NodeId)| {
+            self.result_memory(id, position, graph[result].dtype, graph.shape(result))
+        };
+        let targets: Vec<Array> = cond.branches[0].1.iter().enumerate().map(memory).collect();
+        let test = self.scalars[cond.test.0 as usize];
+        let tests = [test, self.out.basic("logical_not", &[test], DType::Bool)];
+        for ((region, results), test) in cond.branches.iter().zip(tests) {
+            let results: Vec<_> = results.iter().copied().zip(targets.iter().cloned()).collect();
+            self.out.code.origin = id.0;
+            self.out.code.begin_if(test);
+            self.enter(*region, &results, |_| {});
+            self.hand_over(&results);
+            self.out.code.end_if();
+        }
+        self.leave(id, &targets.into_iter().map(Held::Memory).collect::<Vec<_>>());
+    }
+}

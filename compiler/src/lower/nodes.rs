@@ -1,0 +1,272 @@
+//! Walks a graph and gives each node its instructions.
+
+use std::rc::Rc;
+
+use roneo_runner::Role;
+use roneo_stencil_db::Kind;
+use rustc_hash::FxHashMap;
+
+use super::array::{Array, At};
+use super::emitter::Emitter;
+use super::memory::{Claim, Held, Tenancy};
+use super::pass::Term;
+use super::plan::{Plan, TINY, Time};
+use super::ports::{self, Layout};
+use super::{Error, Lowered, Target};
+use crate::graph::{Graph, NodeId, Operation, RegionId, View};
+use crate::kernel::{BufferId, Instruction, Place, Storage, Value};
+
+pub(super) struct Lowering<'a> {
+    pub graph: &'a Graph,
+    pub plan: &'a Plan,
+    pub out: Emitter<'a>,
+    /// The value of each scalar node.
+    pub scalars: Vec<Value>,
+    pub arrays: FxHashMap<NodeId, Held>,
+    /// The buffers that may be written, and what lives in each.
+    pub tenancies: FxHashMap<BufferId, Tenancy>,
+    /// Where values are wanted in the end.
+    pub wishes: FxHashMap<NodeId, Array>,
+    /// The memory of concatenations that some part has already been written to.
+    pub reserved: FxHashMap<NodeId, Array>,
+    /// For each loop body: the kernel's loop, the first counter, its step, and the count.
+    pub counters: FxHashMap<RegionId, (Value, i64, i64, u32)>,
+    pub region: RegionId,
+    pub now: Time,
+}
+
+pub(super) fn lower(
+    graph: &Graph,
+    target: Target,
+    vector_bytes: u32,
+    borrow_from: usize,
+) -> Result<Lowered, Error> {
+    let layout = Layout::new(graph, target, vector_bytes, borrow_from)?;
+    let plan;
+    let mut out = Emitter::new(target, &graph.ops, vector_bytes, graph.nodes.len() + layout.ports.len());
+    for port in &layout.ports {
+        let storage =
+            if port.borrowed { Storage::Borrowed(port.offset) } else { Storage::Fixed(port.offset) };
+        out.code.buffer(storage, port.bytes() as u32 + ports::padding(port, vector_bytes));
+    }
+    let mut is_scalar = true;
+    for node in &graph.nodes {
+        match node.operation {
+            Operation::Source(_) | Operation::Scalar(_) | Operation::Apply(..) => {
+                is_scalar &= node.shape.0 == 0
+            }
+            Operation::Routine(..) => return Err(Error::Unfinished),
+            _ => is_scalar = false,
+        }
+    }
+    if is_scalar {
+        lower_scalars(graph, &layout, &mut out);
+    } else {
+        plan = Plan::new(graph);
+        let mut lowering = Lowering {
+            graph,
+            plan: &plan,
+            out,
+            scalars: vec![Value(u32::MAX); graph.nodes.len()],
+            arrays: FxHashMap::default(),
+            tenancies: FxHashMap::default(),
+            wishes: FxHashMap::default(),
+            reserved: FxHashMap::default(),
+            counters: FxHashMap::default(),
+            region: RegionId(0),
+            now: 0,
+        };
+        lowering.step(&layout);
+        out = lowering.out;
+    }
+    Ok(Lowered { kernel: out.finish(layout.bytes)?, layout })
+}
+
+/// The quick way, for a graph with neither arrays nor regions: one instruction a node, and the stores.
+fn lower_scalars(graph: &Graph, layout: &Layout, out: &mut Emitter) {
+    let mut values = vec![Value(0); graph.nodes.len()];
+    let mut outputs = Vec::with_capacity(graph.outputs.len());
+    for (port, (node, described)) in layout.nodes.iter().zip(&layout.ports).enumerate() {
+        match described.role {
+            Role::Output => outputs.push((node.0, port as u32)),
+            // Until it is loaded, a source's value is its port.
+            _ => values[node.0 as usize] = Value(port as u32),
+        }
+    }
+    let states: Vec<_> =
+        ports::updates(graph).map(|(state, next)| (values[state.0 as usize].0, next)).collect();
+    outputs.sort_unstable();
+    let mut outputs = outputs.into_iter().peekable();
+    let place = |port: u32| Place::at(BufferId(port), 0);
+    for (id, node) in graph.nodes.iter().enumerate() {
+        out.code.origin = id as u32;
+        let kind = Kind::scalar(node.dtype);
+        values[id] = match node.operation {
+            Operation::Apply(overload, operands) => out
+                .code
+                .push(Instruction::Apply(overload, operands.map(|operand| values[operand.0 as usize])), kind),
+            Operation::Scalar(scalar) => out.code.constant(scalar, 1),
+            _ => out.code.load(place(values[id].0), kind),
+        };
+        while let Some((_, port)) = outputs.next_if(|output| output.0 as usize == id) {
+            out.code.store(place(port), values[id]);
+        }
+    }
+    for (port, next) in states {
+        out.code.origin = next.0;
+        out.code.store(place(port), values[next.0 as usize]);
+    }
+}
+
+impl Lowering<'_> {
+    fn step(&mut self, layout: &Layout) {
+        let graph = self.graph;
+        let nexts: FxHashMap<NodeId, NodeId> = ports::updates(graph).collect();
+        let (mut sources, mut results) = (Vec::new(), Vec::new());
+        for (port, (&node, described)) in layout.nodes.iter().zip(&layout.ports).enumerate() {
+            let array = Array::whole(BufferId(port as u32), described.dtype, graph.shape(node));
+            let result = if described.role == Role::Output { Some(node) } else { nexts.get(&node).copied() };
+            if let Some(result) = result {
+                self.offer(result, &array);
+                results.push((result, array.clone()));
+            }
+            if described.role != Role::Output {
+                sources.push((node, array));
+            }
+        }
+        for (node, array) in sources {
+            self.out.code.origin = node.0;
+            self.hold(node, Held::Memory(array));
+        }
+        self.run_region();
+        self.hand_over(&results);
+    }
+
+    /// Lowers the nodes of the current region.
+    pub fn run_region(&mut self) {
+        let plan = self.plan;
+        for &id in &plan.order[self.region.0 as usize] {
+            (self.now, self.out.code.origin) = (plan[id].time, id.0);
+            match plan[id].seat {
+                Some(seat) => self.fuse(&plan.groups[seat.group as usize]),
+                None => self.node(id),
+            }
+        }
+    }
+
+    fn node(&mut self, id: NodeId) {
+        let graph = self.graph;
+        let (node, shape) = (&graph[id], graph.shape(id));
+        let kind = Kind::scalar(node.dtype);
+        let held = match &node.operation {
+            &Operation::Scalar(scalar) => Held::Same(self.out.code.constant(scalar, 1)),
+            &Operation::Apply(overload, operands) if shape.is_empty() => {
+                let operands = operands.map(|operand| self.scalars[operand.0 as usize]);
+                Held::Same(self.out.code.push(Instruction::Apply(overload, operands), kind))
+            }
+            &Operation::Apply(overload, operands) => self.each_element(id, |this, number| {
+                let operands = operands.map(|operand| this.element(operand, number));
+                this.out.code.push(Instruction::Apply(overload, operands), kind)
+            }),
+            &Operation::Constant(position) => Held::Memory(self.out.constant_array(
+                node.dtype,
+                shape,
+                graph.constants[position as usize].to_vec(),
+            )),
+            Operation::Iota => self.iota(id),
+            Operation::View(operand, view) => self.view(self.held(*operand), *operand, view, shape),
+            Operation::Concatenate(parts, axis) => self.concatenate(id, parts, (*axis).into()),
+            Operation::Pack(items) => {
+                Held::Elements(items.iter().map(|item| self.scalars[item.0 as usize]).collect())
+            }
+            &Operation::Reduce { with, operand, .. } => self.tiny_reduction(id, with, operand),
+            &Operation::MatMul(left, right) => self.product(id, left, right),
+            &Operation::Take { array, index } => self.take(id, array, index),
+            &Operation::Put { array, index, row } => self.put(id, array, index, row),
+            Operation::Loop(body) => return self.run_loop(id, body),
+            Operation::Cond(cond) => return self.run_cond(id, cond),
+            // The step, loop or cond that these read has given them their values.
+            Operation::Source(_) | Operation::Counter | Operation::Carry(_) | Operation::Result(..) => return,
+            Operation::Routine(..) => unreachable!("an unfinished graph was refused"),
+        };
+        self.hold(id, held);
+    }
+
+    /// Computes a small array's elements one by one.
+    pub fn each_element(&mut self, id: NodeId, mut element: impl FnMut(&mut Self, usize) -> Value) -> Held {
+        Held::Elements((0..self.graph.size(id)).map(|number| element(self, number)).collect())
+    }
+
+    fn iota(&mut self, id: NodeId) -> Held {
+        /// Longer ranges are counted out at run time, so that they take no room in the image.
+        const LONGEST_CONSTANT: usize = 256;
+        let (count, dtype) = (self.graph.size(id), self.graph[id].dtype);
+        if count <= LONGEST_CONSTANT {
+            let bytes = (0..count as i32).flat_map(i32::to_le_bytes).collect();
+            return Held::Memory(self.out.constant_array(dtype, &[count], bytes));
+        }
+        let array = self.destination(id, Claim::Fresh);
+        let [zero, one] = [0, 1].map(|number: i32| self.out.code.constant(number.into(), 1));
+        let (counter, carries) = self.out.code.begin_loop(count as u32, &[zero]);
+        let place = self.out.place(&array, &At::origin(1).walking(counter, 0, 1));
+        self.out.code.store(place, carries[0]);
+        let next = self.out.basic("add", &[carries[0], one], dtype);
+        self.out.code.end_loop(&[next], None);
+        Held::Memory(array)
+    }
+
+    /// A view of `held`, which has the shape of `operand`.
+    pub fn view(&mut self, held: Held, operand: NodeId, view: &View, shape: &[usize]) -> Held {
+        let size: usize = shape.iter().product();
+        let array = match held {
+            Held::Same(_) => return held,
+            Held::Elements(elements) if size <= elements.len().max(TINY) => {
+                let source =
+                    |number| view.offset as isize + At::element(shape, number).distance(&view.strides);
+                return Held::Elements(
+                    (0..size).map(|number| elements[source(number) as usize]).collect::<Rc<_>>(),
+                );
+            }
+            Held::Elements(_) => self.spill(&held, self.graph[operand].dtype, self.graph.shape(operand)),
+            Held::Memory(array) => array,
+        };
+        let viewed = array.viewed(view, shape).or_else(|| self.out.duplicate(&array).viewed(view, shape));
+        Held::Memory(viewed.expect("strides can say any view of a row-major array"))
+    }
+
+    fn concatenate(&mut self, id: NodeId, parts: &[NodeId], axis: usize) -> Held {
+        let graph = self.graph;
+        let in_registers = |part: &NodeId| graph.size(*part) <= TINY;
+        if graph.size(id) <= TINY || parts.iter().all(in_registers) && !self.reserved.contains_key(&id) {
+            let rows: usize = graph.shape(id)[..axis].iter().product();
+            let mut elements = Vec::with_capacity(graph.size(id));
+            for row in 0..rows {
+                for &part in parts {
+                    let width = graph.size(part) / rows;
+                    elements
+                        .extend((row * width..(row + 1) * width).map(|number| self.element(part, number)));
+                }
+            }
+            return Held::Elements(elements.into());
+        }
+        let whole = self.reserved.remove(&id).unwrap_or_else(|| self.destination(id, Claim::Fresh));
+        let mut start = 0;
+        for &part in parts {
+            let length = graph.shape(part)[axis];
+            self.copy(&self.held(part), &whole.slice(axis, start, length));
+            start += length;
+        }
+        Held::Memory(whole)
+    }
+
+    /// A value as a term of a pass over `shape`, which is its own unless it is the same everywhere.
+    pub fn term(&mut self, held: Held, shape: &[usize]) -> Term {
+        match held {
+            Held::Same(value) => Term::Scalar(value),
+            Held::Memory(array) => Term::Read(array),
+            Held::Elements(ref elements) => {
+                Term::Read(self.spill(&held, self.out.code.kind(elements[0]).dtype, shape))
+            }
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! Decides which nodes share a pass, when each is computed, and until when it is needed.
+
+use rustc_hash::FxHashMap;
+
+use crate::graph::{Graph, NodeId, Operation, RegionId, ShapeId};
+
+/// Arrays of up to this many elements are worked on as scalars.
+pub(super) const TINY: usize = 4;
+
+/// A moment in a region: twice the number of the node being computed, plus one while its own regions run.
+pub(super) type Time = u32;
+
+/// When a region hands over its results.
+pub(super) const END: Time = Time::MAX;
+
+/// Unrelated results stop joining a pass at this many, as each takes a pointer and a cache stream.
+const MOST_SIBLINGS: usize = 4;
+
+/// How many scalar ops after a reduction may wait, so that it can join a later pass.
+const MOST_WAITING: u8 = 3;
+
+/// Nodes that are computed by one nest of loops, when the last of them is due.
+#[derive(Debug)]
+pub(super) struct Group {
+    /// In reverse order.
+    pub members: Vec<NodeId>,
+    pub shape: ShapeId,
+    /// How many trailing axes its reductions take, if it has any.
+    pub reduced: Option<u8>,
+    results: usize,
+}
+
+/// A place within a pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Seat {
+    /// A position in [`Plan::groups`].
+    pub group: u32,
+    /// The view, itself in the pass, through which the pass sees the value.
+    pub through: Option<NodeId>,
+}
+
+/// What is known of one node.
+#[derive(Clone, Debug)]
+pub(super) struct Entry {
+    pub time: Time,
+    pub last_use: Time,
+    pub seat: Option<Seat>,
+    /// Whether something outside its pass needs it.
+    pub stored: bool,
+    /// A node that would need no copy if this one were made in its memory.
+    pub heir: Option<NodeId>,
+    /// The earliest use by a pass.
+    fusable: Option<(Time, Seat)>,
+    /// The earliest of all other uses.
+    other: Option<Time>,
+}
+
+impl Entry {
+    fn first_use(&self) -> Time {
+        self.other.unwrap_or(END).min(self.fusable.map_or(END, |fusable| fusable.0))
+    }
+
+    fn note_use(&mut self, time: Time, seat: Option<Seat>) {
+        self.last_use = self.last_use.max(time);
+        let displaced = match (seat, self.fusable) {
+            (Some(seat), Some((_, known))) if seat == known => None,
+            (Some(seat), known) if known.is_none_or(|known| time < known.0) => {
+                self.fusable.replace((time, seat)).map(|known| known.0)
+            }
+            _ => Some(time),
+        };
+        self.other = self.other.into_iter().chain(displaced).min();
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Plan {
+    entries: Vec<Entry>,
+    pub groups: Vec<Group>,
+    /// For each region, its nodes in the order in which they are computed. A group stands as its last member.
+    pub order: Vec<Vec<NodeId>>,
+    /// For a loop or cond, the nodes that read its counter, carries and results.
+    pub readers: FxHashMap<NodeId, Vec<NodeId>>,
+}
+
+impl std::ops::Index<NodeId> for Plan {
+    type Output = Entry;
+
+    fn index(&self, id: NodeId) -> &Entry {
+        &self.entries[id.0 as usize]
+    }
+}
+
+struct Planner<'a> {
+    graph: &'a Graph,
+    plan: Plan,
+    /// The loop or cond that runs each region.
+    owners: Vec<NodeId>,
+    /// The earliest group so far of each region and shape.
+    earliest: FxHashMap<(RegionId, ShapeId), u32>,
+}
+
+impl Plan {
+    pub fn new(graph: &Graph) -> Plan {
+        let entry = |id: usize| Entry {
+            time: 2 * id as Time,
+            last_use: 0,
+            seat: None,
+            stored: false,
+            heir: None,
+            fusable: None,
+            other: None,
+        };
+        let plan = Plan {
+            entries: (0..graph.nodes.len()).map(entry).collect(),
+            groups: Vec::new(),
+            order: vec![Vec::new(); graph.regions.len()],
+            readers: FxHashMap::default(),
+        };
+        let owners = vec![NodeId(0); graph.regions.len()];
+        let mut planner = Planner { graph, plan, owners, earliest: FxHashMap::default() };
+        for id in super::ports::results(graph) {
+            planner.note_use(id, RegionId(0), END, None);
+        }
+        let patience = patience(graph);
+        for id in (0..graph.nodes.len() as u32).rev().map(NodeId) {
+            planner.place(id, patience[id.0 as usize] > 0);
+            planner.note_operands(id);
+        }
+        let Plan { entries, order, .. } = &mut planner.plan;
+        for nodes in order {
+            nodes.reverse();
+            nodes.sort_by_key(|id| entries[id.0 as usize].time);
+        }
+        planner.plan
+    }
+}
+
+/// For each node, how many more scalar ops may wait along with it for a reduction.
+fn patience(graph: &Graph) -> Vec<u8> {
+    let mut patience = vec![0_u8; graph.nodes.len()];
+    for (id, node) in graph.nodes.iter().enumerate() {
+        patience[id] = match node.operation {
+            Operation::Reduce { .. } => MOST_WAITING + 1,
+            Operation::Apply(_, operands) if node.shape.0 == 0 => operands
+                .iter()
+                .map(|operand| patience[operand.0 as usize].saturating_sub(1))
+                .max()
+                .unwrap_or(0),
+            _ => 0,
+        };
+    }
+    patience
+}
+
+impl Planner<'_> {
+    fn entry(&mut self, id: NodeId) -> &mut Entry {
+        &mut self.plan.entries[id.0 as usize]
+    }
+
+    /// Chooses a node's time and seat. All its users have theirs.
+    fn place(&mut self, id: NodeId, patient: bool) {
+        let (graph, entry) = (self.graph, &self.plan[id]);
+        let node = &graph[id];
+        let is_large = |id| graph.size(id) > TINY;
+        let fusable = entry.fusable.filter(|&(time, _)| entry.other.is_none_or(|other| other > time));
+        // Nothing can be stored through a view, which may not reach every element.
+        let sole = fusable.filter(|_| entry.other.is_none());
+        let just_in_time = entry.first_use().min(END - 1) & !1;
+        match &node.operation {
+            Operation::Apply(..) if is_large(id) => {
+                match sole.or(fusable.filter(|(_, seat)| seat.through.is_none())) {
+                    Some((_, seat)) => self.seat(id, seat, sole.is_none()),
+                    None => self.join_or_start(id, node.shape, None),
+                }
+            }
+            &Operation::Reduce { operand, axes, .. } if is_large(operand) => {
+                self.join_or_start(id, graph[operand].shape, Some(axes));
+            }
+            Operation::View(operand, view) if is_large(id) => {
+                // Through a view that repeats elements, they would be computed again and again.
+                let repeats = graph.size(id) > graph.size(*operand)
+                    || view
+                        .strides
+                        .iter()
+                        .zip(graph.shape(id))
+                        .any(|(&stride, &length)| stride == 0 && length > 1);
+                let is_formula =
+                    matches!(graph[*operand].operation, Operation::Apply(..) | Operation::View(..));
+                match sole.filter(|_| is_formula && !repeats) {
+                    Some((_, seat)) => self.seat(id, seat, false),
+                    None => self.entry(id).time = just_in_time,
+                }
+            }
+            Operation::Apply(..) if patient => self.entry(id).time = just_in_time,
+            _ => {}
+        }
+        let plan = &mut self.plan;
+        if plan[id].seat.is_none_or(|seat| plan.groups[seat.group as usize].members[0] == id) {
+            plan.order[node.region.0 as usize].push(id);
+        }
+    }
+
+    fn seat(&mut self, id: NodeId, seat: Seat, stored: bool) {
+        let group = &mut self.plan.groups[seat.group as usize];
+        group.members.push(id);
+        group.results += usize::from(stored);
+        let time = 2 * group.members[0].0;
+        let entry = self.entry(id);
+        (entry.time, entry.seat, entry.stored) = (time, Some(seat), stored);
+    }
+
+    /// Puts a node that no pass takes as an operand in the next pass of its shape, if its users can wait.
+    fn join_or_start(&mut self, id: NodeId, shape: ShapeId, reduced: Option<u8>) {
+        let (graph, plan) = (self.graph, &mut self.plan);
+        let key = (graph[id].region, shape);
+        let suits = |&position: &u32| {
+            let group = &plan.groups[position as usize];
+            2 * group.members[0].0 < plan[id].first_use()
+                && group.results < MOST_SIBLINGS
+                && graph[group.members[0]].dtype == graph[id].dtype
+                && (reduced.is_none() || group.reduced.is_none_or(|axes| Some(axes) == reduced))
+        };
+        let position = self.earliest.get(&key).copied().filter(suits).unwrap_or_else(|| {
+            plan.groups.push(Group { members: Vec::new(), shape, reduced, results: 0 });
+            plan.groups.len() as u32 - 1
+        });
+        self.earliest.insert(key, position);
+        let group = &mut plan.groups[position as usize];
+        group.reduced = group.reduced.or(reduced);
+        self.seat(id, Seat { group: position, through: None }, true);
+    }
+
+    fn note_operands(&mut self, id: NodeId) {
+        let (graph, Entry { time, seat, .. }) = (self.graph, self.plan[id].clone());
+        let node = &graph[id];
+        let mut read_by = |owner| self.plan.readers.entry(owner).or_default().push(id);
+        match &node.operation {
+            Operation::Counter | Operation::Carry(_) => read_by(self.owners[node.region.0 as usize]),
+            Operation::Result(owner, _) => read_by(*owner),
+            Operation::Loop(body) => {
+                self.owners[body.body.0 as usize] = id;
+                for &(first, _) in &body.carries {
+                    self.note_use(first, node.region, time, None);
+                }
+                for &result in
+                    body.carries.iter().map(|carry| &carry.1).chain(&body.stacks).chain(&body.until)
+                {
+                    self.note_use(result, body.body, END, None);
+                }
+            }
+            Operation::Cond(cond) => {
+                self.note_use(cond.test, node.region, time, None);
+                for (region, results) in &cond.branches {
+                    self.owners[region.0 as usize] = id;
+                    results.iter().for_each(|&result| self.note_use(result, *region, END, None));
+                }
+            }
+            operation => {
+                let is_view = matches!(operation, Operation::View(..));
+                let seat = seat.map(|seat| if is_view { Seat { through: Some(id), ..seat } } else { seat });
+                operation.for_each_operand(|operand| self.note_use(operand, node.region, time, seat));
+            }
+        }
+        let mut bequeath = |operand: NodeId| {
+            if graph[operand].region == node.region {
+                self.entry(operand).heir.get_or_insert(id);
+            }
+        };
+        match &node.operation {
+            Operation::Concatenate(parts, _) => parts.iter().copied().for_each(bequeath),
+            Operation::Put { array, .. } => bequeath(*array),
+            Operation::View(operand, _) if seat.is_none() && graph.size(*operand) == graph.size(id) => {
+                bequeath(*operand)
+            }
+            Operation::Loop(body) => body.carries.iter().for_each(|carry| bequeath(carry.0)),
+            _ => {}
+        }
+    }
+
+    /// Notes that a value is used in `region` at `time`. From an inner region, its loop or cond uses it.
+    fn note_use(&mut self, id: NodeId, mut region: RegionId, mut time: Time, mut seat: Option<Seat>) {
+        while region != self.graph[id].region {
+            (time, seat) = (2 * self.owners[region.0 as usize].0 + 1, None);
+            region = self.graph.regions[region.0 as usize].parent;
+        }
+        self.entry(id).note_use(time, seat);
+    }
+}

@@ -1,0 +1,147 @@
+//! Moves the elements of an operand so that vectors can read them: constants now, others by shuffles.
+
+use super::array::{Array, At, Steps};
+use super::emitter::{Emitter, Walk};
+use super::lanes::{Lanes, Run};
+use super::pass::{Pass, Term, gather_cost};
+use crate::graph::Shape;
+
+/// The array without the axes along which it repeats, with `axis` moved last, and the old axis of each new one.
+fn essence(array: &Array, axis: usize) -> (Array, Vec<usize>) {
+    let others = (0..array.shape.len()).filter(|&other| other != axis && array.strides[other] != 0);
+    let axes: Vec<usize> = others.chain([axis]).collect();
+    let shape: Shape = axes.iter().map(|&axis| array.shape[axis]).collect();
+    let strides = axes.iter().map(|&axis| array.strides[axis]).collect();
+    (Array { shape, strides, ..array.clone() }, axes)
+}
+
+impl Emitter<'_> {
+    /// The axis along which the array is dense, if shuffles can exchange it with the run's.
+    pub fn transposition_axis(&self, array: &Array, run: Run) -> Option<usize> {
+        if !self.shuffles(run.lanes) || array.strides[run.axis] == 0 || array.is_dense_along(run.axis) {
+            return None;
+        }
+        (0..array.shape.len())
+            .find(|&axis| self.reads_at_once(array, Run::new(axis, run.lanes, array.shape[axis])))
+    }
+
+    /// What a copy that is dense along the run adds to the cost of each read, if it beats reading lane by lane.
+    pub fn relayout_cost(&self, array: &Array, run: Run) -> Option<f32> {
+        // A sliding window would grow, and a large copy would not stay in the cache.
+        let bytes = array.distinct_len().saturating_mul(array.dtype.bytes() as usize);
+        if !self.moves(array.dtype, run.lanes) || bytes > self.buffer_bytes(array) {
+            return None;
+        }
+        if self.contents(array).is_some() {
+            return Some(0.0);
+        }
+        let lanes = f32::from(run.lanes);
+        let copy = match self.transposition_axis(array, run) {
+            Some(axis) => {
+                let length = array.shape[axis];
+                (2.0 + lanes.log2()) * length.next_multiple_of(run.lanes.into()) as f32 / length as f32
+            }
+            None => 2.0 * f32::from(run.filled),
+        };
+        let cost = copy * array.distinct_len() as f32 / array.len() as f32;
+        (cost < lanes + gather_cost(run)).then_some(cost)
+    }
+
+    /// Replaces each read that is better made from a copy.
+    pub fn lay_out_reads(&mut self, pass: &mut Pass, run: Run) {
+        for term in &mut pass.terms {
+            if let Term::Read(array) = term
+                && array.strides[run.axis] != 0
+                && !self.reads_at_once(array, run)
+                && self.relayout_cost(array, run).is_some()
+            {
+                let (source, axes) = essence(array, run.axis);
+                let copy = self.dense_copy(source, run);
+                let mut strides = Steps::from_elem(0, array.shape.len());
+                for (&axis, &stride) in axes.iter().zip(&copy.strides) {
+                    strides[axis] = stride;
+                }
+                *array = Array { shape: array.shape.clone(), strides, ..copy };
+            }
+        }
+    }
+
+    fn dense_copy(&mut self, source: Array, run: Run) -> Array {
+        if self.contents(&source).is_some() {
+            if !self.relaid.contains_key(&source) {
+                let copy = self.duplicate(&source);
+                self.relaid.insert(source.clone(), copy);
+            }
+            return self.relaid[&source].clone();
+        }
+        // Rows are padded to whole vectors, so that each load finds its bytes in a single store.
+        let run = Run { axis: source.shape.len() - 1, ..run };
+        let mut shape = source.shape.clone();
+        shape[run.axis] = shape[run.axis].max(run.lanes.into());
+        let copy = self.scratch(source.dtype, &shape).slice(run.axis, 0, source.shape[run.axis]);
+        match self.transposition_axis(&source, run) {
+            Some(dense) => self.transpose_blocks(&source, &copy, dense, run, true),
+            None => self.copy_elements(&source, &copy),
+        }
+        copy
+    }
+
+    fn copy_elements(&mut self, source: &Array, target: &Array) {
+        let (axes, run): (Vec<usize>, _) = ((0..source.shape.len()).collect(), Run::new(0, 1, 1));
+        self.scoped(|this| {
+            this.nest(&At::origin(axes.len()), &source.shape, &axes, 2, &mut |this, at| {
+                let element = this.read(source, at, run);
+                this.write(target, at, run, false, &element);
+            });
+        });
+    }
+
+    /// Copies an array that has a [transposition axis](Emitter::transposition_axis), writing it in runs.
+    pub fn transpose(&mut self, source: &Array, target: &Array, run: Run) {
+        let dense = self.transposition_axis(source, run).expect("the caller has checked");
+        let overrun = self.is_open_ended(target) && dense + 2 == target.shape.len();
+        self.transpose_blocks(source, target, dense, run, overrun);
+    }
+
+    fn transpose_blocks(&mut self, source: &Array, target: &Array, dense: usize, run: Run, overrun: bool) {
+        let shape = &source.shape;
+        let across = Run::new(dense, run.lanes, shape[dense]);
+        let outer: Vec<usize> = (0..shape.len()).filter(|&axis| axis != dense && axis != run.axis).collect();
+        let cost = usize::from(run.lanes) * 5;
+        let mut square = |this: &mut Self, at: &At| {
+            let mut rows: Vec<_> = (0..run.lanes)
+                .map(|row| {
+                    let row = this.read(source, &at.moved(run.axis, row.min(run.filled - 1).into()), across);
+                    this.vector(&row, run.lanes)
+                })
+                .collect();
+            this.transpose_square(&mut rows);
+            for (column, &vector) in rows.iter().enumerate().take(across.filled.into()) {
+                this.write(target, &at.moved(dense, column), run, overrun, &Lanes::Vector(vector));
+            }
+        };
+        let row_cost = cost * shape[run.axis].div_ceil(run.lanes.into());
+        let plane_cost = row_cost * shape[dense].div_ceil(run.lanes.into());
+        self.nest(&At::origin(shape.len()), shape, &outer, plane_cost, &mut |this, at| {
+            this.cover(at, across, shape[dense], row_cost, &mut |this, at| {
+                this.cover(at, run, shape[run.axis], cost, &mut square);
+            });
+        });
+    }
+
+    /// Runs `body` at the start of each run of an axis. The last run overlaps the one before, if need be.
+    pub fn cover(
+        &mut self,
+        at: &At,
+        run: Run,
+        length: usize,
+        cost: usize,
+        body: &mut dyn FnMut(&mut Self, &At),
+    ) {
+        let step = usize::from(run.lanes);
+        self.repeat(at, Walk { axis: run.axis, count: length / step, step, cost }, body);
+        if length % step != 0 {
+            self.scoped(|this| body(this, &at.moved(run.axis, length.saturating_sub(step))));
+        }
+    }
+}
