@@ -1,0 +1,3 @@
+/* musl's double functions, real and complex. */
+#include "libm.h"
+#include "double_sources.h"

@@ -1,0 +1,3 @@
+/* musl's float functions, real and complex. */
+#include "libm.h"
+#include "float_sources.h"

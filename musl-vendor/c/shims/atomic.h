@@ -1,0 +1,1 @@
+#define a_clz_64 __builtin_clzll
