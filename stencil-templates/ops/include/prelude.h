@@ -46,6 +46,9 @@ typedef i64 vb64 __attribute__((vector_size(RONEO_VECTOR_BYTES)));
 VECTOR(i32, vb32) VECTOR(u32, vb32) VECTOR(f32, vb32) VECTOR(i64, vb64) VECTOR(u64, vb64) VECTOR(f64, vb64)
 #undef VECTOR
 
+/* Whether any lane of a mask is set. */
+#define ANY(mask) ({ vu64 words_ = (vu64)(mask); u64 any_ = 0; EACH_LANE(words_) any_ |= words_[lane]; any_ != 0; })
+
 /* Repeats a statement for each `lane` of vector v. The compiler joins the copies if the CPU has an instruction. */
 #define EACH_LANE(v) _Pragma("GCC unroll 16") for (unsigned lane = 0; lane < sizeof(v) / sizeof((v)[0]); lane++)
 #endif
