@@ -106,10 +106,14 @@ impl Builder {
         BufferId(self.kernel.buffers.len() as u32 - 1)
     }
 
-    /// Declares scratch memory that is used only within one iteration of each open loop.
+    /// The storage of scratch memory that is used only within one iteration of each open loop.
+    pub fn scratch_storage(&self) -> Storage {
+        self.open_loops.last().map_or(Storage::Scratch, |&innermost| Storage::Local(innermost))
+    }
+
+    /// Declares a buffer with that storage.
     pub fn scratch(&mut self, bytes: u32) -> BufferId {
-        let storage = self.open_loops.last().map_or(Storage::Scratch, |&innermost| Storage::Local(innermost));
-        self.buffer(storage, bytes)
+        self.buffer(self.scratch_storage(), bytes)
     }
 
     /// An address. Its terms may come in any order, repeat, or be zero.

@@ -7,6 +7,7 @@
 
 mod accumulate;
 mod array;
+mod batch;
 mod control;
 mod emitter;
 mod fuse;
@@ -22,6 +23,7 @@ mod ports;
 mod reduce;
 mod relayout;
 
+pub use batch::{Batched, lower_batch};
 pub use emitter::{MAX_ARRAY_BYTES, Target};
 pub use order::Order;
 pub use ports::Layout;

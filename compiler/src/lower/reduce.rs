@@ -262,7 +262,7 @@ impl Emitter<'_> {
     }
 
     /// One vector whose lane `i` combines all lanes of vector `i`, by halving.
-    fn fold_lanes(&mut self, with: Overload, mut vectors: Vec<Value>) -> Value {
+    pub fn fold_lanes(&mut self, with: Overload, mut vectors: Vec<Value>) -> Value {
         let kind = self.code.kind(vectors[0]);
         for block in (0..kind.lanes.ilog2()).rev().map(|power| 1 << power) {
             for low in 0..block.min(vectors.len()) {

@@ -1,0 +1,196 @@
+//! A kernel that runs many instances of a program, one to a SIMD lane.
+//!
+//! The program is lowered to scalars, and each scalar is then widened to one for every lane. Each lane so does
+//! what a single instance does, and gets the same bits.
+
+mod divergence;
+mod widen;
+
+use roneo_runner::{Port, Role};
+use roneo_stencil_db::Kind;
+use roneo_types::{DType, Scalar};
+
+use super::array::Array;
+use super::emitter::Emitter;
+use super::pass::Term;
+use super::{Error, Layout, Lowered, Target};
+use crate::graph::Graph;
+use crate::kernel::{Buffer, BufferId, Instruction, Kernel, Place, Storage, Value};
+use divergence::Divergence;
+use widen::{Home, Widening};
+
+/// Instances run side by side only while their memory together stays in the second-level cache.
+const MOST_BYTES: usize = 512 << 10;
+
+/// A step takes as many instances as have about this many bytes of inputs and outputs.
+const CHUNK_BYTES: usize = 16 << 10;
+
+/// A batch kernel. One step of it runs up to `capacity` instances from their initial state.
+///
+/// Its ports are the program's inputs, outputs and parameters, under the same numbers. Those that differ
+/// between instances have one more axis, of length `capacity`. Two `uint32` states follow: how many
+/// vectors of instances to run, and for how many steps. Neither may be zero.
+#[derive(Clone, Debug)]
+pub struct Batched {
+    /// The kernel and its ports.
+    pub lowered: Lowered,
+    /// How many instances a vector holds.
+    pub lanes: usize,
+    /// A multiple of `lanes`.
+    pub capacity: usize,
+}
+
+/// Lowers a graph for a batch, unless instances are better run one at a time.
+///
+/// `own` tells of each parameter's port whether each instance has a value of its own.
+pub fn lower_batch(
+    graph: &Graph,
+    target: Target,
+    own: &dyn Fn(usize) -> bool,
+) -> Result<Option<Batched>, Error> {
+    let Lowered { kernel, layout } = super::nodes::lower(graph, target, 0, usize::MAX)?;
+    let mut out =
+        Emitter::new(target, &graph.ops, target.machine.vector_bytes, 2 * kernel.instructions.len());
+    let Some(lanes) = best_lanes(&kernel, &out) else { return Ok(None) };
+    let ports = layout.ports.iter().enumerate();
+    let mut varies: Vec<bool> = ports.map(|(id, port)| port.role != Role::Param || own(id)).collect();
+    let is_written = |buffer: &&Buffer| !matches!(buffer.storage, Storage::Constant(_));
+    let bytes: usize = kernel.buffers.iter().filter(is_written).map(|buffer| buffer.bytes as usize).sum();
+    if bytes * usize::from(lanes) > MOST_BYTES {
+        return Ok(None);
+    }
+
+    let passed =
+        layout.ports.iter().zip(&varies).filter(|&(port, &varies)| varies && port.role != Role::State);
+    let vector_bytes = passed.map(|(port, _)| port.bytes()).sum::<usize>() * usize::from(lanes);
+    // Each port that moves with the loop takes a pointer, and with many those cost more than a step does.
+    let vectors = if layout.ports.len() > 64 { 1 } else { (CHUNK_BYTES / vector_bytes.max(1)).clamp(1, 128) };
+    let capacity = vectors * usize::from(lanes);
+    let wide = widen_layout(&layout, &varies, capacity, &mut out);
+    let [vectors_port, steps_port] = [2, 1].map(|back| wide.ports.len() - back);
+
+    varies.resize(kernel.buffers.len(), false);
+    let divergence = Divergence::of(&kernel, varies);
+    count_down(&mut out, vectors as u32, vectors_port, |out, vector| {
+        let mut homes = Vec::with_capacity(kernel.buffers.len());
+        let mut results = Vec::new();
+        for (id, port) in layout.ports.iter().enumerate() {
+            let rows = Rows { id, port, lanes, vector };
+            let home = if port.role == Role::State {
+                rows.state(out, &layout)
+            } else if !divergence.buffers[id] {
+                Home::shared(BufferId(id as u32))
+            } else if port.elements() <= 1 {
+                Home::interleaved(&rows.passed(), lanes)
+            } else {
+                let interleaved = rows.interleaved(out);
+                match port.role {
+                    Role::Output => results.push((interleaved.clone(), rows.passed())),
+                    _ => out.fill(&interleaved, Term::Read(rows.passed())),
+                }
+                Home::interleaved(&interleaved, lanes)
+            };
+            homes.push(home);
+        }
+        let body = |out: &mut Emitter| Widening::run(out, &kernel, &divergence, homes, lanes);
+        if layout.ports.iter().any(|port| port.role == Role::State) {
+            count_down(out, u32::MAX, steps_port, |out, _| body(out));
+        } else {
+            body(out);
+        }
+        for (interleaved, passed) in results {
+            out.fill(&passed, Term::Read(interleaved));
+        }
+    });
+    let lowered = Lowered { kernel: out.finish(wide.bytes)?, layout: wide };
+    Ok(Some(Batched { lowered, lanes: lanes.into(), capacity }))
+}
+
+/// The number of lanes at which the most ops have vector code, if that is worth having.
+fn best_lanes(kernel: &Kernel, out: &Emitter) -> Option<u8> {
+    let overloads =
+        || {
+            let ops = kernel.instructions.iter();
+            ops.filter_map(|instruction| {
+                if let Instruction::Apply(overload, _) = instruction { Some(*overload) } else { None }
+            })
+        };
+    let counts = [DType::F64, DType::F32].map(|dtype| (dtype, (out.vector_bytes / dtype.bytes()) as u8));
+    let candidates = counts.into_iter().filter(|&(dtype, lanes)| out.moves(dtype, lanes));
+    let scored = candidates
+        .map(|(_, lanes)| (overloads().filter(|&overload| out.computes(overload, lanes)).count(), lanes));
+    scored.max().filter(|&(vectorised, _)| 3 * vectorised >= overloads().count()).map(|best| best.1)
+}
+
+/// Declares the batch kernel's ports as its first buffers.
+fn widen_layout(layout: &Layout, varies: &[bool], capacity: usize, out: &mut Emitter) -> Layout {
+    let passed = layout.ports.iter().zip(varies).filter(|(port, _)| port.role != Role::State).map(
+        |(port, &varies)| {
+            let shape = varies.then_some(capacity as u32).into_iter().chain(port.shape.iter().copied());
+            Port { shape: shape.collect(), ..port.clone() }
+        },
+    );
+    let controls = ["vectors", "steps"].map(|name| Port::new(name, Role::State, DType::U32, &[], 0));
+    let mut wide = Layout::default();
+    for port in passed.chain(controls) {
+        let bytes = out.padded_bytes(port.dtype, port.elements()).next_multiple_of(out.vector_bytes);
+        out.code.buffer(Storage::Fixed(wide.bytes), bytes);
+        wide.ports.push(Port { offset: wide.bytes, ..port });
+        wide.bytes += bytes;
+    }
+    wide
+}
+
+/// Runs `body` as often as a port says, which is `most` times at most. It gets the loop, unless there is none.
+fn count_down(out: &mut Emitter, most: u32, port: usize, body: impl FnOnce(&mut Emitter, Option<Value>)) {
+    if most == 1 {
+        return body(out, None);
+    }
+    let count = out.code.load(Place::at(BufferId(port as u32), 0), Kind::scalar(DType::U32));
+    let (counter, carries) = out.code.begin_loop(most, &[count]);
+    body(out, Some(counter));
+    let [zero, one] = [0_u32, 1].map(|number| out.code.constant(number.into(), 1));
+    let left = out.basic("subtract", &[carries[0], one], DType::U32);
+    let done = out.basic("equal", &[left, zero], DType::Bool);
+    out.code.end_loop(&[left], Some(done));
+}
+
+/// One port's values for one vector of instances, as arrays of the shape `[lanes, elements]`.
+struct Rows<'a> {
+    id: usize,
+    port: &'a Port,
+    lanes: u8,
+    /// The loop over vectors of instances.
+    vector: Option<Value>,
+}
+
+impl Rows<'_> {
+    /// As the caller passes them: one instance after another.
+    fn passed(&self) -> Array {
+        let shape = [self.lanes.into(), self.port.elements()];
+        let mut array = Array::whole(BufferId(self.id as u32), self.port.dtype, &shape);
+        array.terms.extend(self.vector.map(|vector| (vector, (self.port.bytes() * shape[0]) as i32)));
+        array
+    }
+
+    /// New memory in which the lanes of each element are adjacent.
+    fn interleaved(&self, out: &mut Emitter) -> Array {
+        let mut array = out.scratch(self.port.dtype, &[self.port.elements(), self.lanes.into()]);
+        array.shape.swap(0, 1);
+        array.strides.swap(0, 1);
+        array
+    }
+
+    fn state(&self, out: &mut Emitter, layout: &Layout) -> Home {
+        let (port, array) = (self.port, self.interleaved(out));
+        let initial = &layout.initial[(port.offset - layout.initial_offset) as usize..][..port.bytes()];
+        let source = match port.elements() {
+            1 => Term::Scalar(out.code.constant(Scalar::from_bytes(port.dtype, initial), 1)),
+            count => Term::Read(
+                out.constant_array(port.dtype, &[count], initial.to_vec()).repeated(0, self.lanes.into()),
+            ),
+        };
+        out.fill(&array, source);
+        Home::interleaved(&array, self.lanes)
+    }
+}
