@@ -1,5 +1,6 @@
 //! Traces numeric programs and compiles them to native code in microseconds.
 
+pub mod backend;
 mod error;
 pub mod graph;
 pub mod kernel;

@@ -5,6 +5,7 @@
 //! last iteration's value. The back end schedules, places buffers, forms pointers and allocates registers.
 
 mod builder;
+mod query;
 
 pub use builder::Builder;
 use roneo_stencil_db::{Kind, Shuffle};

@@ -1,0 +1,249 @@
+//! Registers for the tasks that compute, load and store.
+
+use roneo_stencil_db::{Call, Class, Form, Operands, Reg, RegSet, StencilId};
+use smallvec::SmallVec;
+
+use super::Allocator;
+use super::registers::Placement;
+use crate::backend::Error;
+use crate::backend::plan::{Access, Action, Task, Var};
+use crate::backend::step::{NO_SOURCE, Step};
+
+impl Allocator<'_> {
+    pub(super) fn task(&mut self, task: &Task) -> Result<(), Error> {
+        let [a, b, _] = task.inputs;
+        for (&input, &next_use) in task.inputs.iter().zip(&task.next_uses) {
+            self.state_mut(input).next_use = next_use;
+            self.pin(input);
+        }
+        let result = match task.action {
+            Action::Inline { forms, commutative, foldable, folded } => {
+                Some(self.inline(task, forms, commutative, foldable, folded)?)
+            }
+            Action::Call(call) => self.call(task, call)?,
+            Action::Load(stencil, offset) => {
+                let from = Access { base: a, offset };
+                self.in_register(a)?;
+                let variable = *self.variable(task.result);
+                if variable.class == Class::Memory {
+                    let slot = self.claim_slot(task.result);
+                    self.copy_words(variable.kind, (from, task.source), (slot, NO_SOURCE))?;
+                    None
+                } else {
+                    let result = self.fresh(task.result)?;
+                    self.load(stencil, result, from, task.source, 0)?;
+                    Some(result)
+                }
+            }
+            Action::Store(kind, offset) => {
+                self.in_register(b)?;
+                self.store(a, kind, Access { base: b, offset }, task.source)?;
+                None
+            }
+            Action::Plain(stencil) => Some(self.plain(task, stencil)?),
+            Action::Tied(stencil) => {
+                let other = self.in_register(b)?;
+                let result = self.overwritable(task)?;
+                let operands = Operands { result, inputs: [result, other, other], base: other, number: 0 };
+                self.run(stencil, operands, task.source);
+                Some(result)
+            }
+            Action::Offset(bytes) => Some(self.offset(task, bytes)?),
+            Action::Copy if self.variable(a).class == Class::Memory => {
+                let slot = self.claim_slot(task.result);
+                self.store(a, self.variable(a).kind, slot, NO_SOURCE)?;
+                None
+            }
+            Action::Copy => {
+                let (from, result) = (self.in_register(a)?, self.fresh(task.result)?);
+                self.copy_register(result, from, task.source);
+                Some(result)
+            }
+            Action::Stop => {
+                let (test, counter) = (self.in_register(b)?, self.overwritable(task)?);
+                self.steps.push(Step::StopIf { test, counter });
+                Some(counter)
+            }
+            Action::Skip => return self.skip(task),
+            Action::Head(_) | Action::Repeat | Action::Join => None,
+        };
+        task.inputs.into_iter().for_each(|input| self.release(input));
+        if let Some(reg) = result {
+            self.bind(task.result, reg);
+        }
+        self.release(task.result);
+        Ok(())
+    }
+
+    /// A register of its own for a result.
+    #[inline]
+    fn fresh(&mut self, result: Var) -> Result<Reg, Error> {
+        self.take(self.variable(result).class, self.preference(result))
+    }
+
+    /// Whether a result may overwrite the variable's register.
+    #[inline]
+    fn is_spent(&self, var: Var) -> bool {
+        var.is_allocated() && !self.is_wanted(var)
+    }
+
+    /// A register that holds input 0 and may be overwritten: its own, or else a copy.
+    fn overwritable(&mut self, task: &Task) -> Result<Reg, Error> {
+        let [a, b, _] = task.inputs;
+        let from = self.in_register(a)?;
+        if self.is_spent(a) && a != b {
+            return Ok(from);
+        }
+        let result = self.fresh(task.result)?;
+        self.copy_register(result, from, NO_SOURCE);
+        Ok(result)
+    }
+
+    fn plain(&mut self, task: &Task, stencil: StencilId) -> Result<Reg, Error> {
+        let mut operands = Operands::default();
+        for (position, &input) in task.inputs.iter().enumerate().filter(|(_, input)| **input != Var::NONE) {
+            operands.inputs[position] = self.in_register(input)?;
+        }
+        operands.result = self.fresh(task.result)?;
+        self.run(stencil, operands, task.source);
+        Ok(operands.result)
+    }
+
+    fn offset(&mut self, task: &Task, bytes: i64) -> Result<Reg, Error> {
+        let base = self.in_register(task.inputs[0])?;
+        if self.is_spent(task.inputs[0]) {
+            self.bump(base, bytes)?;
+            return Ok(base);
+        }
+        let result = self.fresh(task.result)?;
+        self.add_offset(result, base, bytes.max(0) as u32);
+        if bytes < 0 {
+            self.bump(result, bytes)?;
+        }
+        Ok(result)
+    }
+
+    /// The input that is better read from memory than loaded, with its address.
+    #[inline]
+    fn memory_operand(&self, inputs: [Var; 3], foldable: u8) -> Option<(usize, Access)> {
+        let mut best: Option<(u32, usize, Access)> = None;
+        for (position, &var) in inputs.iter().enumerate() {
+            if foldable >> position & 1 == 0 || self.state(var).reg.is_some() || !is_unique(inputs, position)
+            {
+                continue;
+            }
+            let next_use = if self.is_wanted(var) { self.state(var).next_use } else { u32::MAX };
+            if let Some(access) = self.address_of(var).filter(|_| best.is_none_or(|best| next_use >= best.0))
+            {
+                best = Some((next_use, position, access));
+            }
+        }
+        let (next_use, position, access) = best?;
+        let class = self.variable(inputs[position]).class;
+        let would_leave_first = || {
+            self.bank(class).and(self.free).size() <= 1
+                && self.victim(class).is_none_or(|victim| victim.0 <= next_use)
+        };
+        (next_use == u32::MAX || would_leave_first()).then_some((position, access))
+    }
+
+    fn inline(
+        &mut self,
+        task: &Task,
+        forms: &[Form],
+        commutative: bool,
+        foldable: u8,
+        folded: Option<(u8, u32)>,
+    ) -> Result<Reg, Error> {
+        let mut inputs = task.inputs;
+        let mut memory = match folded {
+            Some((position, offset)) => {
+                Some((position.into(), Access { base: inputs[usize::from(position)], offset }))
+            }
+            None if foldable != 0 => self.memory_operand(inputs, foldable),
+            None => None,
+        };
+        let preferred = self.preference(task.result);
+        let swap = commutative
+            && match memory {
+                Some((position @ (0 | 1), _)) => {
+                    !forms.iter().any(|form| form.memory == Some(position as u8))
+                }
+                _ => {
+                    let is_placed = self.state(inputs[1]).reg.is_some_and(|reg| preferred.has(reg));
+                    self.is_spent(inputs[1]) && (is_placed || !self.is_spent(inputs[0]))
+                }
+            };
+        if swap {
+            inputs.swap(0, 1);
+            memory =
+                memory.map(|(position, access)| (if position < 2 { 1 - position } else { position }, access));
+        }
+        let in_memory = memory.map(|(position, _)| position as u8);
+
+        let mut operands = Operands::default();
+        for (position, &input) in inputs.iter().enumerate() {
+            if input != Var::NONE && (in_memory != Some(position as u8) || folded.is_some()) {
+                operands.inputs[position] = self.in_register(input)?;
+            }
+        }
+        // Overwriting an input saves a register, unless the result would then have to move.
+        let better_free =
+            preferred.and(self.free).and(self.bank(self.variable(task.result).class)).size() > 0;
+        let can_tie = |tied: usize| {
+            self.is_spent(inputs[tied])
+                && is_unique(inputs, tied)
+                && (!better_free || preferred.has(operands.inputs[tied]))
+        };
+        let fitting = forms
+            .iter()
+            .filter(|form| form.memory == in_memory && form.tied.is_none_or(|t| can_tie(t.into())));
+        let Some(form) = fitting.max_by_key(|form| form.tied.is_some()) else {
+            return Err(self.stencils.missing(format!("a form of value {}", task.source.0)));
+        };
+        operands.result = match form.tied {
+            Some(tied) => operands.inputs[usize::from(tied)],
+            None => self.take(self.variable(task.result).class, preferred)?,
+        };
+        if let Some((_, access)) = memory {
+            (operands.base, operands.number) = self.reach(access, form.reach)?;
+        }
+        self.run(form.stencil, operands, task.source);
+        Ok(operands.result)
+    }
+
+    fn call(&mut self, task: &Task, call: &Call) -> Result<Option<Reg>, Error> {
+        self.calls = &self.calls[1..];
+        let mut placements: SmallVec<[Placement; 12]> =
+            call.inputs.iter().zip(task.inputs).map(|(&reg, var)| (reg, var, Var::NONE)).collect();
+        let in_register = self.variable(task.result).class != Class::Memory;
+        if !in_register {
+            self.claim_slot(task.result);
+            placements.push((call.result, task.result, Var::NONE));
+        }
+        let kept = call
+            .inputs
+            .iter()
+            .fold(self.stencils.machine.preserved.without(call.result), |set, &reg| set.without(reg));
+        // A move to a preserved register is cheaper than a store and a load.
+        let mut refuges = kept.and(self.free);
+        for reg in self.occupied().except(kept).iter() {
+            let var = self.occupants[usize::from(reg.0)];
+            if self.is_alive(var)
+                && !self.is_in_memory(var)
+                && let Some(refuge) = refuges.and(self.bank(self.variable(var).class)).first()
+            {
+                refuges = refuges.without(refuge);
+                placements.push((refuge, var, var));
+            }
+        }
+        self.arrange(&placements, RegSet(!kept.0))?;
+        self.steps.push(Step::Call { source: task.source });
+        Ok(in_register.then_some(call.result))
+    }
+}
+
+#[inline]
+fn is_unique(inputs: [Var; 3], position: usize) -> bool {
+    inputs[position] != inputs[(position + 1) % 3] && inputs[position] != inputs[(position + 2) % 3]
+}

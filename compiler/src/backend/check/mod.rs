@@ -1,0 +1,152 @@
+//! The checker: replays the stencil sequence on symbols, and shares no code with the stages that made it.
+//!
+//! It sees the kernel, the archive's description of each stencil, and the sequence. Each register and spill
+//! slot holds a symbol: a value of the kernel, or an address as a linear form in loop counters and clamped
+//! indices. It proves that
+//!
+//! - each op is computed by one of its own stencils, from the values that the kernel names;
+//! - each load reads its own place, after exactly those stores to the buffer that precede it in the kernel;
+//! - each store is made once, in its own block and order, with its own value and place;
+//! - each access stays inside its buffer, and each buffer inside the frame, apart from all that live with it;
+//! - the branches are the kernel's, and each loop ends an iteration as the next one expects.
+//!
+//! A loop's body is replayed once. What it reads from before the loop is noted, and must hold again at its end.
+
+mod accesses;
+mod blocks;
+mod buffers;
+mod ops;
+mod primitives;
+mod state;
+#[cfg(test)]
+mod tests;
+
+use roneo_stencil_db::{Archive, Machine, Primitive, Reach, StencilId};
+
+use super::step::{Allocation, Step};
+use super::{Error, Fault};
+use crate::kernel::{Instruction, Kernel, Value};
+
+/// A stencil sequence that the checker has accepted. Only this can be stitched.
+pub(super) struct Checked<'a>(&'a Allocation);
+
+impl<'a> Checked<'a> {
+    pub fn allocation(&self) -> &'a Allocation {
+        self.0
+    }
+}
+
+pub(super) fn check<'a>(
+    kernel: &Kernel,
+    archive: &Archive,
+    allocation: &'a Allocation,
+) -> Result<Checked<'a>, Error> {
+    let mut checker = Checker::new(kernel, archive, allocation);
+    for (position, step) in allocation.steps.iter().enumerate() {
+        checker.state.now = position as u32 + 1;
+        checker.step(step).map_err(|fault| Error::Refused { step: position, fault })?;
+    }
+    checker.finish().map_err(|fault| Error::Refused { step: allocation.steps.len(), fault })?;
+    Ok(Checked(allocation))
+}
+
+type Verdict<T = ()> = Result<T, Fault>;
+
+fn require(condition: bool, fault: Fault) -> Verdict {
+    if condition { Ok(()) } else { Err(fault) }
+}
+
+struct Checker<'a> {
+    kernel: &'a Kernel,
+    archive: &'a Archive,
+    machine: &'a Machine,
+    allocation: &'a Allocation,
+    /// Sorted by stencil.
+    primitives: Vec<(u32, Primitive, Reach)>,
+    state: state::State,
+    /// The kernel's instructions that the sequence has entered: from one control instruction to the next.
+    run: std::ops::Range<u32>,
+    blocks: Vec<blocks::Block>,
+    /// For each load and store, the stores to its buffer that precede it in the kernel.
+    stores_before: Vec<u32>,
+    buffers: Vec<buffers::Buffer>,
+    /// The store that is being made a word at a time, and its next word.
+    unfinished: Option<(Value, u8)>,
+    /// The first and last step of each loop so far.
+    spans: Vec<(u32, u32)>,
+    /// The overload that was computed last, which the next one often is.
+    recent: ops::Recent<'a>,
+}
+
+impl<'a> Checker<'a> {
+    fn new(kernel: &'a Kernel, archive: &'a Archive, allocation: &'a Allocation) -> Self {
+        let mut buffers = vec![buffers::Buffer::default(); kernel.buffers.len()];
+        let stores_before = kernel.instructions.iter().map(|&instruction| {
+            let Some(buffer) = instruction.place().and_then(|place| buffers.get_mut(place.buffer.0 as usize))
+            else {
+                return 0;
+            };
+            let before = buffer.stores;
+            buffer.stores += u32::from(matches!(instruction, Instruction::Store(..)));
+            before
+        });
+        let stores_before = stores_before.collect();
+        let primitives = archive.repertoire().primitives().iter();
+        let mut primitives: Vec<_> =
+            primitives.map(|&(primitive, id, reach)| (id.0, primitive, reach)).collect();
+        primitives.sort_unstable_by_key(|entry| entry.0);
+        let mut checker = Checker {
+            kernel,
+            archive,
+            machine: archive.machine(),
+            allocation,
+            primitives,
+            state: state::State::new(kernel, archive.machine(), allocation),
+            run: 0..0,
+            blocks: Vec::new(),
+            stores_before,
+            buffers,
+            unfinished: None,
+            spans: Vec::new(),
+            recent: ops::Recent::default(),
+        };
+        checker.enter_run(0);
+        checker
+    }
+
+    #[inline]
+    fn step(&mut self, step: &Step) -> Verdict {
+        match *step {
+            Step::Run { stencil, ref operands, source, part } => {
+                if let Some(&Instruction::Apply(overload, inputs)) = self.instruction(source)
+                    && self.inline(source, overload, inputs, stencil, operands)?
+                {
+                    return Ok(());
+                }
+                let (primitive, reach) = self.primitive(stencil).ok_or(Fault::WrongStencil(source.0))?;
+                self.run_primitive(primitive, reach, operands, source, part)
+            }
+            Step::Call { source } => self.call(source),
+            Step::Head { source, carried } => self.head(source, carried),
+            Step::StopIf { test, counter } => self.stop_if(test, counter),
+            Step::Repeat { counter } => self.repeat(counter),
+            Step::Skip { source, test } => self.skip(source, test),
+            Step::Join => self.join(),
+        }
+    }
+
+    fn instruction(&self, value: Value) -> Option<&'a Instruction> {
+        self.kernel.instructions.get(value.index())
+    }
+
+    fn primitive(&self, stencil: StencilId) -> Option<(Primitive, Reach)> {
+        let position = self.primitives.binary_search_by_key(&stencil.0, |entry| entry.0).ok()?;
+        Some((self.primitives[position].1, self.primitives[position].2))
+    }
+
+    fn finish(&self) -> Verdict {
+        let is_at_end = self.run.end as usize == self.kernel.instructions.len() && self.blocks.is_empty();
+        require(is_at_end && self.unfinished.is_none(), Fault::WrongControl)?;
+        self.check_buffers()
+    }
+}

@@ -1,0 +1,75 @@
+//! From a kernel to machine code: schedule, plan, allocate, check, stitch.
+
+mod allocate;
+mod check;
+mod error;
+mod evaluator;
+mod interleave;
+mod layout;
+mod lifetimes;
+mod plan;
+mod schedule;
+mod stencils;
+mod step;
+mod stitch;
+mod usage;
+
+pub use error::{Error, Fault};
+pub use evaluator::Evaluator;
+pub use layout::MAX_FRAME_BYTES;
+use roneo_runner::Contents;
+use roneo_stencil_db::{Archive, Linked};
+
+use crate::kernel::Kernel;
+use layout::Layout;
+use lifetimes::Lifetimes;
+use stencils::Stencils;
+use step::Allocation;
+use usage::Usage;
+
+/// A kernel's machine code.
+#[derive(Debug)]
+pub struct Code {
+    /// The code, with the routines and constants that it uses.
+    pub linked: Linked,
+    /// The size of the frame, scratch included.
+    pub frame_bytes: u32,
+    /// The offsets at which the code of another graph node starts, each with that node.
+    pub listing: Vec<(u32, u32)>,
+}
+
+impl Code {
+    /// The makings of an image, as yet without ports.
+    pub fn into_contents(self, archive: &Archive) -> Contents {
+        Contents {
+            platform: archive.platform().clone(),
+            text: self.linked.bytes,
+            code_bytes: self.linked.code_bytes,
+            load_align: self.linked.alignment,
+            frame_bytes: self.frame_bytes,
+            frame_align: archive.machine().vector_bytes.max(16),
+            stack_bytes: self.linked.stack_bytes,
+            ports: Vec::new(),
+            initial_offset: 0,
+            initial: Vec::new(),
+            structure: Vec::new(),
+        }
+    }
+}
+
+/// Compiles a kernel for the archive's target. The checker sees every result.
+pub fn compile(kernel: &Kernel, archive: &Archive) -> Result<Code, Error> {
+    let stencils = Stencils::of(archive)?;
+    let allocation = allocate(kernel, &stencils)?;
+    let checked = check::check(kernel, archive, &allocation)?;
+    stitch::stitch(kernel, archive, &stencils, checked)
+}
+
+fn allocate(kernel: &Kernel, stencils: &Stencils) -> Result<Allocation, Error> {
+    let usage = Usage::of(kernel);
+    let order = schedule::schedule(kernel, &usage, stencils);
+    let lifetimes = Lifetimes::of(kernel, &usage, &order);
+    let layout = Layout::of(kernel, &usage, &lifetimes, stencils)?;
+    let plan = plan::plan(kernel, &usage, &order, &lifetimes, &layout, stencils)?;
+    allocate::allocate(plan, layout, stencils)
+}

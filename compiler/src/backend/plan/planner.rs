@@ -1,0 +1,428 @@
+//! Makes the tasks, one instruction at a time.
+
+use roneo_stencil_db::{Implementation, Kind, Primitive};
+use roneo_types::{Law, Overload};
+use rustc_hash::FxHashMap;
+
+use super::pointers::{self, Pointers, Root};
+use super::{Access, Action, Carried, Home, LoopPlan, NEVER, Plan, Task, Use, Var, Variable, next_uses};
+use crate::backend::Error;
+use crate::backend::layout::{self, Layout};
+use crate::backend::lifetimes::{Fetch, Lifetimes};
+use crate::backend::stencils::Stencils;
+use crate::backend::step::{NO_SOURCE, Role};
+use crate::backend::usage::Usage;
+use crate::kernel::{Instruction, Kernel, Place, Value};
+
+pub(in crate::backend) fn plan<'a>(
+    kernel: &Kernel,
+    usage: &Usage,
+    order: &[Value],
+    lifetimes: &Lifetimes,
+    layout: &Layout,
+    stencils: &Stencils<'a>,
+) -> Result<Plan<'a>, Error> {
+    let pointers = Pointers::choose(kernel, order, layout, stencils)?;
+    let mut planner = Planner {
+        kernel,
+        usage,
+        lifetimes,
+        layout,
+        stencils,
+        pointers: &pointers,
+        plan: Plan {
+            tasks: Vec::with_capacity(order.len() + 8),
+            variables: Vec::with_capacity(kernel.instructions.len() + 8),
+            loops: Vec::new(),
+            calls: Vec::new(),
+        },
+        vars: vec![Var::NONE; kernel.instructions.len()],
+        pointer_vars: vec![(Var::NONE, 0); pointers.all.len()],
+        shared: FxHashMap::default(),
+        choices: [None; CHOICES],
+        open: Vec::new(),
+    };
+    for _ in [Var::NONE, Var::FRAME, Var::CONSTANTS] {
+        planner.word();
+    }
+    let mut rest = order;
+    while let Some((&value, after)) = rest.split_first() {
+        planner.instruction(value, after)?;
+        rest = after;
+    }
+    let mut plan = planner.plan;
+    next_uses::annotate(&mut plan);
+    Ok(plan)
+}
+
+const CHOICES: usize = 32;
+
+/// What is known of an overload on some number of lanes.
+#[derive(Clone, Copy)]
+struct Choice<'a> {
+    key: (Overload, u8),
+    implementation: &'a Implementation,
+    arity: usize,
+    commutative: bool,
+    /// A bit for each input that some form reads from memory.
+    foldable: u8,
+}
+
+struct Planner<'p, 'a> {
+    kernel: &'p Kernel,
+    usage: &'p Usage,
+    lifetimes: &'p Lifetimes,
+    layout: &'p Layout,
+    stencils: &'p Stencils<'a>,
+    pointers: &'p Pointers,
+    plan: Plan<'a>,
+    /// Each value's variable, once it has one.
+    vars: Vec<Var>,
+    /// Each pointer's variable, and its real anchor.
+    pointer_vars: Vec<(Var, i64)>,
+    /// Numbers and borrowed addresses, which all their users share.
+    shared: FxHashMap<Home, Var>,
+    choices: [Option<Choice<'a>>; CHOICES],
+    open: Vec<usize>,
+}
+
+impl<'a> Planner<'_, 'a> {
+    /// Plans one instruction; `after` is the rest of the schedule.
+    fn instruction(&mut self, value: Value, after: &[Value]) -> Result<(), Error> {
+        let kind = self.kernel.kind(value);
+        match self.kernel[value] {
+            Instruction::Apply(overload, operands) => self.apply(value, overload, operands)?,
+            Instruction::Load(place) | Instruction::Broadcast(place) => {
+                match self.lifetimes.fetches[value.index()] {
+                    Fetch::Now => self.load(value, place)?,
+                    Fetch::AtUser => {}
+                    Fetch::OnDemand => {
+                        let var = self.on_demand(value);
+                        self.plan.variables[var.index()].born = self.plan.tasks.len() as u32;
+                    }
+                }
+            }
+            Instruction::Splat(a) => self.plain(value, Primitive::Splat(kind), &[a])?,
+            Instruction::Shuffle(shuffle, operands) => {
+                self.plain(value, Primitive::Shuffle(shuffle), &operands)?
+            }
+            Instruction::Store(place, stored) => {
+                let stored = self.operand(stored)?;
+                let Access { base, offset } = self.access(value, place);
+                self.task(Action::Store(kind, offset), Var::NONE, [stored, base, Var::NONE], value);
+            }
+            Instruction::Clamp(index, length) => self.clamp(value, index, length)?,
+            Instruction::Loop(count) => self.head(value, count, after)?,
+            Instruction::Next(carry, next) => self.next(carry, next)?,
+            Instruction::EndLoop(until) => self.repeat(until)?,
+            Instruction::If(test) => {
+                let test = self.operand(test)?;
+                self.task(Action::Skip, Var::NONE, [test, Var::NONE, Var::NONE], value);
+            }
+            Instruction::EndIf => self.task(Action::Join, Var::NONE, [Var::NONE; 3], value),
+            Instruction::Carry(_) | Instruction::Constant(_) | Instruction::Reinterpret(_) => {}
+        }
+        Ok(())
+    }
+
+    fn variable(&mut self, kind: Kind, home: Home, value: Value) -> Var {
+        let class = self.stencils.machine.class(kind);
+        let variable =
+            Variable { kind, class, home, value, born: 0, first_use: NEVER, last_use: 0, feeds: Var::NONE };
+        self.plan.variables.push(variable);
+        Var(self.plan.variables.len() as u32 - 1)
+    }
+
+    fn define(&mut self, value: Value, home: Home) -> Var {
+        self.vars[value.index()] = self.variable(self.kernel.kind(value), home, value);
+        self.vars[value.index()]
+    }
+
+    fn word(&mut self) -> Var {
+        self.variable(self.stencils.machine.word(), Home::None, NO_SOURCE)
+    }
+
+    fn shared_word(&mut self, home: Home) -> Var {
+        if let Some(&var) = self.shared.get(&home) {
+            return var;
+        }
+        let var = self.variable(self.stencils.machine.word(), home, NO_SOURCE);
+        self.shared.insert(home, var);
+        var
+    }
+
+    fn task(&mut self, action: Action<'a>, result: Var, inputs: [Var; 3], source: Value) {
+        self.plan.variables[result.index()].born = self.plan.tasks.len() as u32 + 1;
+        self.plan.tasks.push(Task { action, result, inputs, next_uses: [NEVER; 3], source });
+    }
+
+    fn word_task(&mut self, action: Action<'a>, a: Var, b: Var, source: Value) -> Var {
+        let result = self.word();
+        self.task(action, result, [a, b, Var::NONE], source);
+        result
+    }
+
+    /// A value's variable. A load that waited for its user is made now.
+    #[inline]
+    fn operand(&mut self, value: Value) -> Result<Var, Error> {
+        if self.vars[value.index()] != Var::NONE {
+            return Ok(self.vars[value.index()]);
+        }
+        let value = self.kernel.underlying(value);
+        if self.vars[value.index()] == Var::NONE {
+            match self.kernel[value].place() {
+                Some(place) if !self.usage.is_ambient(value) => self.load(value, place)?,
+                _ => _ = self.on_demand(value),
+            }
+        }
+        Ok(self.vars[value.index()])
+    }
+
+    fn on_demand(&mut self, value: Value) -> Var {
+        let pooled = Home::Memory(Access { base: Var::CONSTANTS, offset: self.layout.pooled[value.index()] });
+        let home = match self.kernel[value] {
+            Instruction::Load(place) => Home::Memory(self.access(value, place)),
+            Instruction::Broadcast(place) => Home::Broadcast(self.access(value, place)),
+            Instruction::Constant(id) => {
+                let scalar = self.kernel.scalars[id as usize];
+                layout::immediate(scalar, self.kernel.kind(value), self.stencils).map_or(pooled, Home::Number)
+            }
+            // A use before the definition: the checker refuses it.
+            _ => pooled,
+        };
+        self.define(value, home)
+    }
+
+    fn root(&mut self, root: Root) -> Var {
+        match root {
+            Root::Register(var) => var,
+            Root::Borrowed(offset) => self.shared_word(Home::Memory(Access { base: Var::FRAME, offset })),
+        }
+    }
+
+    fn access(&mut self, value: Value, place: Place) -> Access {
+        let (root, distance) = pointers::locate(self.kernel, self.layout, place);
+        let pointer = (place.strides.0 != 0).then(|| self.pointers.by_access.get(&value)).flatten();
+        let (base, anchor) = match pointer {
+            Some(&p) => self.pointer_vars[p],
+            None => (self.root(root), 0),
+        };
+        Access { base, offset: (distance - anchor) as u32 }
+    }
+
+    fn load(&mut self, value: Value, place: Place) -> Result<(), Error> {
+        let kind = self.kernel.kind(value);
+        let stencil = match self.kernel[value] {
+            Instruction::Broadcast(_) => self.stencils.primitive(Primitive::Broadcast(kind))?,
+            _ => self.stencils.load(kind)?,
+        };
+        let Access { base, offset } = self.access(value, place);
+        let result = self.define(value, Home::None);
+        self.task(Action::Load(stencil, offset), result, [base, Var::NONE, Var::NONE], value);
+        Ok(())
+    }
+
+    fn plain(&mut self, value: Value, primitive: Primitive, operands: &[Value]) -> Result<(), Error> {
+        let mut inputs = [Var::NONE; 3];
+        for (input, &operand) in inputs.iter_mut().zip(operands) {
+            *input = self.operand(operand)?;
+        }
+        let result = self.define(value, Home::None);
+        self.task(Action::Plain(self.stencils.primitive(primitive)?.id), result, inputs, value);
+        Ok(())
+    }
+
+    fn choice(&mut self, overload: Overload, lanes: u8) -> Result<Choice<'a>, Error> {
+        let slot =
+            (usize::from(overload.op.0) * 5 + usize::from(overload.signature) + usize::from(lanes)) % CHOICES;
+        if let Some(choice) = self.choices[slot].filter(|choice| choice.key == (overload, lanes)) {
+            return Ok(choice);
+        }
+        let implementation = self.stencils.implementation(overload, lanes)?;
+        let commutative = self.stencils.ops.laws(overload).any(|law| law == Law::Commutative);
+        let mut foldable = 0;
+        if let Implementation::Inline(forms) = implementation {
+            foldable = forms.iter().filter_map(|form| form.memory).fold(0, |bits, input| bits | 1 << input);
+        }
+        if commutative && foldable & 0b11 != 0 {
+            foldable |= 0b11;
+        }
+        let arity = self.stencils.ops.signature(overload).inputs.len();
+        Ok(*self.choices[slot].insert(Choice {
+            key: (overload, lanes),
+            implementation,
+            arity,
+            commutative,
+            foldable,
+        }))
+    }
+
+    fn apply(&mut self, value: Value, overload: Overload, operands: [Value; 3]) -> Result<(), Error> {
+        let Choice { implementation, arity, commutative, mut foldable, .. } =
+            self.choice(overload, self.kernel.kind(value).lanes)?;
+        let (mut inputs, mut folded) = ([Var::NONE; 3], None);
+        for position in (0..arity).rev() {
+            let operand = operands[position];
+            if self.vars[operand.index()] == Var::NONE {
+                if let Instruction::Load(place) = self.kernel[operand]
+                    && foldable >> position & 1 != 0
+                    && folded.is_none()
+                    && !self.usage.is_ambient(operand)
+                    && operands[..arity].iter().filter(|&&other| other == operand).count() == 1
+                {
+                    let access = self.access(operand, place);
+                    (inputs[position], folded) = (access.base, Some((position as u8, access.offset)));
+                    continue;
+                }
+                // Its memory may be narrower than the operand.
+                if matches!(self.kernel[operand], Instruction::Reinterpret(_)) {
+                    foldable &= !(1 << position);
+                }
+            }
+            inputs[position] = self.operand(operand)?;
+        }
+        let action = match implementation {
+            Implementation::Inline(forms) => Action::Inline { forms, commutative, foldable, folded },
+            Implementation::Call(call) => {
+                self.plan.calls.push(self.plan.tasks.len() as u32);
+                self.open.iter().for_each(|&open| self.plan.loops[open].has_call = true);
+                Action::Call(call)
+            }
+        };
+        let result = self.define(value, Home::None);
+        self.task(action, result, inputs, value);
+        Ok(())
+    }
+
+    /// A pointer's parent, and the parent's anchor.
+    fn parent(&mut self, pointer: usize) -> (Var, i64) {
+        let pointer = self.pointers.all[pointer];
+        match pointer.parent {
+            Some(parent) => self.pointer_vars[parent],
+            None => (self.root(pointer.root), 0),
+        }
+    }
+
+    fn offset(&mut self, base: Var, bytes: i64) -> Var {
+        if bytes == 0 && base.is_allocated() {
+            return base;
+        }
+        self.word_task(Action::Offset(bytes), base, Var::NONE, NO_SOURCE)
+    }
+
+    fn clamp(&mut self, value: Value, index: Value, length: u32) -> Result<(), Error> {
+        let stencils = self.stencils;
+        let tied = |primitive| stencils.primitive(primitive).map(|stencil| Action::Tied(stencil.id));
+        let (index, length) = (self.operand(index)?, self.shared_word(Home::Number(length)));
+        let row = self.word_task(tied(Primitive::ClampIndex)?, index, length, value);
+        for &id in self.pointers.by_term.get(&value).into_iter().flatten() {
+            let pointer = self.pointers.all[id];
+            let stride = self.shared_word(Home::Number(pointer.stride.unsigned_abs()));
+            let distance = self.word_task(tied(Primitive::MultiplyWords)?, row, stride, NO_SOURCE);
+            let (parent, anchor) = self.parent(id);
+            let var = if pointer.stride < 0 {
+                let start = self.offset(parent, pointer.anchor - anchor);
+                self.word_task(Action::Tied(stencils.subtract), start, distance, NO_SOURCE)
+            } else {
+                let start = self.word_task(Action::Tied(stencils.add_base), distance, parent, NO_SOURCE);
+                // Where offsets reach across any frame, the accesses carry the anchor themselves.
+                if stencils.reaches_everywhere() && pointer.anchor >= anchor {
+                    self.pointer_vars[id] = (start, anchor);
+                    continue;
+                }
+                self.offset(start, pointer.anchor - anchor)
+            };
+            self.pointer_vars[id] = (var, pointer.anchor);
+        }
+        Ok(())
+    }
+
+    /// The variable that gives `carry` the contents of `value`: of the carry's own kind, as they share a slot.
+    fn carry_input(&mut self, carry: Value, value: Value) -> Result<Var, Error> {
+        let var = self.operand(value)?;
+        if self.plan.variables[var.index()].kind == self.kernel.kind(carry) {
+            return Ok(var);
+        }
+        let copy = self.variable(self.kernel.kind(carry), Home::None, value);
+        self.task(Action::Copy, copy, [var, Var::NONE, Var::NONE], value);
+        Ok(copy)
+    }
+
+    fn head(&mut self, value: Value, count: u32, after: &[Value]) -> Result<(), Error> {
+        let mut entries = vec![(self.word(), Role::Counter, self.shared_word(Home::Number(count)))];
+        for &id in self.pointers.by_term.get(&value).into_iter().flatten() {
+            let (pointer, (parent, anchor)) = (self.pointers.all[id], self.parent(id));
+            let first = self.offset(parent, pointer.anchor - anchor);
+            self.pointer_vars[id] = (self.word(), pointer.anchor);
+            entries.push((self.pointer_vars[id].0, Role::Cursor(pointer.stride), first));
+        }
+        for &carry in after {
+            let Instruction::Carry(first) = self.kernel[carry] else { break };
+            let first = self.carry_input(carry, first)?;
+            entries.push((self.define(carry, Home::None), Role::Carry(carry), first));
+        }
+        let start = self.plan.tasks.len() as u32;
+        let carried = entries.into_iter().map(|(var, role, first)| {
+            self.plan.variables[var.index()].born = start + 1;
+            Carried { var, role, first: Use::of(first), next: Use::of(var) }
+        });
+        let plan = LoopPlan { start, carried: carried.collect(), ..LoopPlan::default() };
+        self.open.iter().for_each(|&open| self.plan.loops[open].has_loop = true);
+        self.open.push(self.plan.loops.len());
+        self.task(Action::Head(self.plan.loops.len() as u32), Var::NONE, [Var::NONE; 3], value);
+        self.plan.loops.push(plan);
+        Ok(())
+    }
+
+    fn next(&mut self, carry: Value, next: Value) -> Result<(), Error> {
+        let Some(&open) = self.open.last() else { return Ok(()) };
+        let underlying = self.kernel.underlying(next);
+        let position = |plan: &LoopPlan, value| {
+            let roles = &plan.carried;
+            let first = roles.partition_point(|c| !matches!(c.role, Role::Carry(_)));
+            let found = roles[first..].binary_search_by_key(&Some(value), |c| match c.role {
+                Role::Carry(value) => Some(value),
+                _ => None,
+            });
+            found.ok().map(|offset| first + offset)
+        };
+        // One carry may be overwritten before another has read it, so the reader takes a copy.
+        if let Some(other) = position(&self.plan.loops[open], underlying).filter(|_| underlying != carry)
+            && self.vars[underlying.index()] == self.plan.loops[open].carried[other].var
+        {
+            let original = self.vars[underlying.index()];
+            let copy = self.define(underlying, Home::None);
+            self.task(Action::Copy, copy, [original, Var::NONE, Var::NONE], NO_SOURCE);
+        }
+        let next = self.carry_input(carry, next)?;
+        if let Some(position) = position(&self.plan.loops[open], carry) {
+            self.feed(open, position, next);
+        }
+        Ok(())
+    }
+
+    fn feed(&mut self, open: usize, position: usize, next: Var) {
+        let carried = &mut self.plan.loops[open].carried[position];
+        carried.next = Use::of(next);
+        self.plan.variables[next.index()].feeds = carried.var;
+    }
+
+    fn repeat(&mut self, until: Option<Value>) -> Result<(), Error> {
+        let Some(open) = self.open.pop() else { return Ok(()) };
+        for position in 0..self.plan.loops[open].carried.len() {
+            let Carried { var, role, .. } = self.plan.loops[open].carried[position];
+            let next = match (role, until) {
+                (Role::Cursor(stride), _) => self.offset(var, stride.into()),
+                (Role::Counter, Some(until)) => {
+                    let until = self.operand(until)?;
+                    self.word_task(Action::Stop, var, until, NO_SOURCE)
+                }
+                _ => continue,
+            };
+            self.feed(open, position, next);
+        }
+        self.plan.loops[open].end = self.plan.tasks.len() as u32;
+        self.task(Action::Repeat, Var::NONE, [Var::NONE; 3], NO_SOURCE);
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! An archive's stencils, arranged for quick lookup.
+
+use roneo_stencil_db::{
+    Archive, Class, Implementation, Kind, Machine, Primitive, Reach, Repertoire, StencilId,
+};
+use roneo_types::{DType, OpTable, Overload};
+
+use super::{Error, MAX_FRAME_BYTES};
+
+/// A stencil with the reach of its number field.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Reaching {
+    pub id: StencilId,
+    pub reach: Reach,
+}
+
+/// Scalars and vectors of up to 16 lanes.
+const KINDS: usize = DType::ALL.len() * 5;
+
+fn kind_index(kind: Kind) -> usize {
+    kind.lanes.trailing_zeros() as usize * DType::ALL.len() + kind.dtype as usize
+}
+
+pub(super) struct Stencils<'a> {
+    pub machine: &'a Machine,
+    pub ops: &'a OpTable,
+    repertoire: &'a Repertoire,
+    loads: [Option<Reaching>; KINDS],
+    stores: [Option<Reaching>; KINDS],
+    pub move_int: StencilId,
+    pub move_float: StencilId,
+    pub immediate: Reaching,
+    pub append: StencilId,
+    pub address: Reaching,
+    pub advance: Reaching,
+    pub retreat: Reaching,
+    pub add_base: StencilId,
+    pub subtract: StencilId,
+}
+
+impl<'a> Stencils<'a> {
+    pub fn of(archive: &'a Archive) -> Result<Self, Error> {
+        let (machine, repertoire) = (archive.machine(), archive.repertoire());
+        let find = |primitive| find(machine, repertoire, primitive);
+        let (mut loads, mut stores) = ([None; KINDS], [None; KINDS]);
+        for &(primitive, id, reach) in repertoire.primitives() {
+            match primitive {
+                Primitive::Load(kind) => loads[kind_index(kind)] = Some(Reaching { id, reach }),
+                Primitive::Store(kind) => stores[kind_index(kind)] = Some(Reaching { id, reach }),
+                _ => {}
+            }
+        }
+        let move_int = find(Primitive::MoveInt)?.id;
+        Ok(Stencils {
+            machine,
+            ops: archive.ops(),
+            repertoire,
+            loads,
+            stores,
+            move_int,
+            move_float: if machine.float.size() == 0 { move_int } else { find(Primitive::MoveFloat)?.id },
+            immediate: find(Primitive::Immediate)?,
+            append: find(Primitive::Append)?.id,
+            address: find(Primitive::Address)?,
+            advance: find(Primitive::Advance)?,
+            retreat: find(Primitive::Retreat)?,
+            add_base: find(Primitive::AddBase)?.id,
+            subtract: find(Primitive::SubtractWords)?.id,
+        })
+    }
+
+    pub fn primitive(&self, primitive: Primitive) -> Result<Reaching, Error> {
+        find(self.machine, self.repertoire, primitive)
+    }
+
+    /// Whether one offset field spans any frame, so that no register is needed to reach far addresses.
+    pub fn reaches_everywhere(&self) -> bool {
+        self.address.reach.max >= MAX_FRAME_BYTES - 1
+    }
+
+    pub fn missing(&self, what: String) -> Error {
+        missing(self.machine, what)
+    }
+
+    /// What one load or store of this kind moves: the kind itself, or a word if it fits no register.
+    pub fn unit(&self, kind: Kind) -> Kind {
+        if self.machine.class(kind) == Class::Memory { self.machine.word() } else { kind }
+    }
+
+    #[inline]
+    pub fn load(&self, kind: Kind) -> Result<Reaching, Error> {
+        let kind = self.unit(kind);
+        self.loads[kind_index(kind)].map_or_else(|| self.primitive(Primitive::Load(kind)), Ok)
+    }
+
+    #[inline]
+    pub fn store(&self, kind: Kind) -> Result<Reaching, Error> {
+        let kind = self.unit(kind);
+        self.stores[kind_index(kind)].map_or_else(|| self.primitive(Primitive::Store(kind)), Ok)
+    }
+
+    #[inline]
+    pub fn implementation(&self, overload: Overload, lanes: u8) -> Result<&'a Implementation, Error> {
+        self.repertoire.implementation(overload, lanes).ok_or_else(|| {
+            let (name, inputs) = (&self.ops[overload.op].name, &self.ops.signature(overload).inputs);
+            missing(self.machine, format!("{name} of {inputs:?} on {lanes} lanes"))
+        })
+    }
+}
+
+fn find(machine: &Machine, repertoire: &Repertoire, primitive: Primitive) -> Result<Reaching, Error> {
+    let all = repertoire.primitives();
+    match all.binary_search_by_key(&primitive, |entry| entry.0) {
+        Ok(position) => Ok(Reaching { id: all[position].1, reach: all[position].2 }),
+        Err(_) => Err(missing(machine, format!("{primitive:?}"))),
+    }
+}
+
+#[cold]
+fn missing(machine: &Machine, what: String) -> Error {
+    Error::MissingStencil { target: machine.name.clone(), what }
+}

@@ -1,0 +1,73 @@
+//! Copies and patches the stencils of a checked sequence.
+
+use roneo_stencil_db::{Archive, Assembler, Implementation, Operands, Primitive, Reg};
+
+use super::check::Checked;
+use super::stencils::Stencils;
+use super::step::Step;
+use super::{Code, Error};
+use crate::kernel::{Instruction, Kernel};
+
+pub(super) fn stitch(
+    kernel: &Kernel,
+    archive: &Archive,
+    stencils: &Stencils,
+    checked: Checked,
+) -> Result<Code, Error> {
+    let allocation = checked.allocation();
+    let stencil = |primitive| stencils.primitive(primitive).map(|stencil| stencil.id);
+    let on = |reg: Reg| Operands { result: reg, inputs: [reg; 3], ..Operands::default() };
+    let (mut assembler, mut labels) = (Assembler::new(archive), Vec::new());
+    let mut listing: Vec<(u32, u32)> = Vec::with_capacity(allocation.steps.len());
+
+    assembler.emit(stencil(Primitive::Enter)?, &Operands::default())?;
+    for step in &allocation.steps {
+        if let Step::Run { source, .. }
+        | Step::Call { source }
+        | Step::Head { source, .. }
+        | Step::Skip { source, .. } = *step
+            && let Some(&origin) = kernel.origins.get(source.index())
+            && listing.last().is_none_or(|last| last.1 != origin)
+        {
+            listing.push((assembler.position(), origin));
+        }
+        match *step {
+            Step::Run { stencil, ref operands, .. } => assembler.emit(stencil, operands)?,
+            Step::Call { source } => {
+                if let Instruction::Apply(overload, _) = kernel[source]
+                    && let Implementation::Call(call) =
+                        stencils.implementation(overload, kernel.kind(source).lanes)?
+                {
+                    assembler.call(call)?;
+                }
+            }
+            Step::Head { .. } => {
+                let top = assembler.label();
+                assembler.bind(top);
+                labels.push(top);
+            }
+            Step::StopIf { test, counter } => {
+                let onward = assembler.label();
+                assembler.branch(stencil(Primitive::SkipUnless)?, &on(test), onward)?;
+                assembler.emit(stencils.immediate.id, &Operands { number: 1, ..on(counter) })?;
+                assembler.bind(onward);
+            }
+            Step::Repeat { counter } => {
+                let top = labels.pop().expect("the checker has matched the blocks");
+                assembler.branch(stencil(Primitive::Repeat)?, &on(counter), top)?;
+            }
+            Step::Skip { test, .. } => {
+                let join = assembler.label();
+                assembler.branch(stencil(Primitive::SkipUnless)?, &on(test), join)?;
+                labels.push(join);
+            }
+            Step::Join => assembler.bind(labels.pop().expect("the checker has matched the blocks")),
+        }
+    }
+    assembler.emit(stencil(Primitive::Leave)?, &Operands::default())?;
+    Ok(Code {
+        linked: assembler.finish(&allocation.constants)?,
+        frame_bytes: allocation.frame_bytes,
+        listing,
+    })
+}

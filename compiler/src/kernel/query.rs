@@ -1,0 +1,90 @@
+//! What the passes over a kernel ask of it.
+
+use roneo_stencil_db::Kind;
+
+use super::{Instruction, Kernel, Place, Value};
+
+impl Value {
+    /// Its position, for indexing tables.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl Instruction {
+    /// The place that it reads or writes.
+    pub fn place(self) -> Option<Place> {
+        match self {
+            Instruction::Load(place) | Instruction::Broadcast(place) | Instruction::Store(place, _) => {
+                Some(place)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether it belongs to the start or end of a block. Straight-line runs lie between these.
+    pub fn is_control(self) -> bool {
+        use Instruction::{Carry, EndIf, EndLoop, If, Loop, Next};
+        matches!(self, Loop(_) | Carry(_) | Next(..) | EndLoop(_) | If(_) | EndIf)
+    }
+}
+
+impl Kernel {
+    /// The kind of a value.
+    pub fn kind(&self, value: Value) -> Kind {
+        self.kinds[value.index()]
+    }
+
+    /// The terms of an address that vary.
+    pub fn terms(&self, place: Place) -> &[(Value, i32)] {
+        self.strides.get(place.strides.0 as usize).map_or(&[], |terms| terms)
+    }
+
+    /// The value whose bits `value` has, under any reinterpretation.
+    #[inline]
+    pub fn underlying(&self, mut value: Value) -> Value {
+        while let Instruction::Reinterpret(source) = self[value] {
+            value = source;
+        }
+        value
+    }
+
+    /// Visits the underlying values that an instruction reads, each once.
+    #[inline]
+    pub fn for_each_operand(&self, instruction: Instruction, mut visit: impl FnMut(Value)) {
+        use Instruction::*;
+        let mut distinct = |values: [Value; 3]| {
+            let [a, b, c] = values;
+            visit(self.underlying(a));
+            if b != a {
+                visit(self.underlying(b));
+            }
+            if c != a && c != b {
+                visit(self.underlying(c));
+            }
+        };
+        match instruction {
+            Apply(_, values) => return distinct(values),
+            Shuffle(_, [a, b]) => return distinct([a, b, a]),
+            Splat(a) | Reinterpret(a) | Store(_, a) | Clamp(a, _) | Carry(a) | Next(_, a) | If(a) => {
+                distinct([a; 3]);
+            }
+            EndLoop(Some(a)) => distinct([a; 3]),
+            Constant(_) | Load(_) | Broadcast(_) | Loop(_) | EndLoop(None) | EndIf => {}
+        }
+        if let Some(place) = instruction.place() {
+            self.terms(place)
+                .iter()
+                .filter(|(term, _)| matches!(self[*term], Clamp(..)))
+                .for_each(|t| visit(t.0));
+        }
+    }
+}
+
+impl std::ops::Index<Value> for Kernel {
+    type Output = Instruction;
+
+    fn index(&self, value: Value) -> &Instruction {
+        &self.instructions[value.index()]
+    }
+}
