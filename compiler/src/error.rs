@@ -37,6 +37,18 @@ pub enum Error {
         /// How many are allowed.
         limit: usize,
     },
+    /// The target's archive could not be found or read.
+    #[error(transparent)]
+    Archive(Box<roneo_stencil_db::Error>),
+    /// The graph could not be lowered.
+    #[error(transparent)]
+    Lower(#[from] crate::lower::Error),
+    /// The back end gave no code.
+    #[error(transparent)]
+    Backend(Box<crate::backend::Error>),
+    /// An image could not be loaded, or a value does not suit its port.
+    #[error(transparent)]
+    Run(Box<roneo_runner::Error>),
     /// Another error, with the line of the user's code that caused it.
     #[error("{0}: {1}")]
     At(Location, Box<Error>),
@@ -57,3 +69,15 @@ impl From<TypeError> for Error {
         Error::Promotion(Box::new(error))
     }
 }
+
+macro_rules! boxed {
+    ($($variant:ident: $source:ty),*) => {$(
+        impl From<$source> for Error {
+            fn from(error: $source) -> Error {
+                Error::$variant(Box::new(error))
+            }
+        }
+    )*};
+}
+
+boxed!(Archive: roneo_stencil_db::Error, Backend: crate::backend::Error, Run: roneo_runner::Error);

@@ -5,5 +5,8 @@ mod error;
 pub mod graph;
 pub mod kernel;
 pub mod lower;
+pub mod program;
 
 pub use error::{Error, Result};
+pub use program::{Batch, Handle, Instance, Options, Program, Report};
+pub use roneo_runner::{Role, Snapshot};

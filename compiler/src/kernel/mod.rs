@@ -5,6 +5,7 @@
 //! last iteration's value. The back end schedules, places buffers, forms pointers and allocates registers.
 
 mod builder;
+mod prune;
 mod query;
 
 pub use builder::Builder;

@@ -9,7 +9,7 @@ use super::lanes::Run;
 use super::order::{LANES, Order, UPPER_RUN, halve};
 use super::pass::{Pass, Term};
 use super::reduce::Reduction;
-use crate::kernel::{Place, Value};
+use crate::kernel::{Place, Storage, Value};
 
 /// A pass whose last axis is reduced.
 pub(super) struct Sum {
@@ -51,12 +51,20 @@ impl Sum {
 }
 
 impl Emitter<'_> {
-    pub fn obeys(&self, overload: Overload, law: Law) -> bool {
-        self.ops.laws(overload).any(|other| other == law)
+    fn obeys(&self, overload: Overload, laws: &[Law]) -> bool {
+        laws.iter().all(|wanted| self.ops.laws(overload).any(|law| law == *wanted))
     }
 
+    /// Whether a term may be taken twice.
+    pub fn tolerates_repeats(&self, with: Overload) -> bool {
+        self.obeys(with, &[Law::Associative, Law::Commutative, Law::Idempotent])
+    }
+
+    /// Whether every order gives the same bits.
     fn is_associative(&self, sum: &Sum) -> bool {
-        sum.reductions.iter().all(|reduction| self.obeys(reduction.with, Law::Associative))
+        sum.reductions
+            .iter()
+            .all(|reduction| self.obeys(reduction.with, &[Law::Associative, Law::Commutative]))
     }
 
     /// The value that an op leaves every other unchanged by, bit for bit.
@@ -159,8 +167,7 @@ impl Emitter<'_> {
             // A loop needs first values. An identity costs an op, and doing the first step apart costs its code.
             let identities: Option<Vec<Scalar>> =
                 sum.reductions.iter().map(|reduction| self.identity(reduction.with)).collect();
-            let idempotent =
-                sum.reductions.iter().all(|reduction| self.obeys(reduction.with, Law::Idempotent));
+            let idempotent = sum.reductions.iter().all(|reduction| self.tolerates_repeats(reduction.with));
             match identities.filter(|_| self.compact || span > 1) {
                 Some(identities) => {
                     let identities: Vec<Value> =
@@ -198,7 +205,7 @@ impl Emitter<'_> {
                 self.scoped(|this| this.absorb_tile(sum, tile, &origin.moved(axis, last_row + lane), totals));
             let mut mask = None;
             for ((total, next), reduction) in totals.iter_mut().zip(next).zip(sum.reductions.iter().cycle()) {
-                *total = if lane >= first_lane || self.obeys(reduction.with, Law::Idempotent) {
+                *total = if lane >= first_lane || self.tolerates_repeats(reduction.with) {
                     next
                 } else {
                     let mask = *mask.get_or_insert_with(|| self.mask_from(first_lane - lane, tile.run.lanes));
@@ -214,7 +221,7 @@ impl Emitter<'_> {
         let bytes = self.vector_bytes as usize;
         let mut contents = vec![0xff; bytes];
         contents[..first * bytes / usize::from(lanes)].fill(0);
-        let buffer = self.code.buffer(crate::kernel::Storage::Constant(contents), self.vector_bytes);
+        let buffer = self.code.buffer(Storage::Constant(contents), self.vector_bytes);
         self.code.load(Place::at(buffer, 0), Kind { dtype: DType::Bool, lanes })
     }
 

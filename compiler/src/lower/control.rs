@@ -119,7 +119,7 @@ impl<'a> Lowering<'a> {
             stacks.push(stack);
         }
 
-        // The counter is a carry too. Where it only indexes, the back end drops it.
+        // The counter is a carry too. Where it only indexes, it is pruned.
         let (first, step) = if body.reverse { (body.count as i32 - 1, -1) } else { (0, 1) };
         let counted = self.readers(id).any(|(_, operation)| *operation == Operation::Counter);
         firsts.extend(counted.then(|| self.out.code.constant(first.into(), 1)));

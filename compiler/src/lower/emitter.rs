@@ -10,8 +10,8 @@ use super::array::{Array, At};
 use super::plan::TINY;
 use crate::kernel::{BufferId, Builder, Instruction, Kernel, Place, Storage, Value};
 
-/// The largest array, in bytes, that lowering puts in memory. Offsets in it fit an `i32`, padding included.
-pub const MAX_ARRAY_BYTES: usize = i32::MAX as usize - 255;
+/// The largest array, in bytes, that lowering puts in memory.
+pub(super) const MAX_ARRAY_BYTES: usize = crate::backend::MAX_FRAME_BYTES as usize;
 
 /// What a kernel is made for.
 #[derive(Clone, Copy, Debug)]
@@ -64,10 +64,15 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn finish(self, fixed_bytes: u32) -> Result<Kernel, Error> {
-        match self.oversized {
-            Some(bytes) => Err(Error::TooLarge { bytes }),
-            None => Ok(self.code.finish(fixed_bytes)),
+        if let Some(bytes) = self.oversized {
+            return Err(Error::TooLarge { bytes });
         }
+        let mut kernel = self.code.finish(fixed_bytes);
+        // Only a loop's carries can be dead in a way that the back end does not see.
+        if kernel.instructions.iter().any(|instruction| matches!(instruction, Instruction::Carry(_))) {
+            kernel.prune();
+        }
+        Ok(kernel)
     }
 
     pub fn has(&self, primitive: Primitive) -> bool {

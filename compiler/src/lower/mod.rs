@@ -24,19 +24,20 @@ mod reduce;
 mod relayout;
 
 pub use batch::{Batched, lower_batch};
-pub use emitter::{MAX_ARRAY_BYTES, Target};
+pub use emitter::Target;
 pub use order::Order;
 pub use ports::Layout;
 
+use crate::backend::MAX_FRAME_BYTES;
 use crate::graph::Graph;
 use crate::kernel::Kernel;
 
 /// Why a graph could not be lowered.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    /// An array, or all ports together, pass [`MAX_ARRAY_BYTES`].
+    /// An array, or all ports together, pass [`MAX_FRAME_BYTES`].
     #[error(
-        "the program needs {bytes} bytes in one piece, and the limit is 2 GiB: work on part of the data at a time"
+        "the program needs {bytes} bytes in one piece, and the limit is {MAX_FRAME_BYTES}: work on part of the data at a time"
     )]
     TooLarge {
         /// The size that was needed.

@@ -1,6 +1,6 @@
 //! The loops of a pass that reduces its last axes: which results are worked on together, and in which lanes.
 
-use roneo_types::{DType, Law, Overload};
+use roneo_types::{DType, Overload};
 
 use super::accumulate::{Sum, Tile};
 use super::array::{Array, At};
@@ -120,7 +120,7 @@ impl Emitter<'_> {
     fn can_skip_lanes(&self, with: Overload, lanes: u8) -> bool {
         let dtype = self.ops.signature(with).output;
         let select = self.find("where", &[DType::Bool, dtype, dtype], dtype);
-        self.obeys(with, Law::Idempotent) || select.is_some_and(|select| self.computes(select, lanes))
+        self.tolerates_repeats(with) || select.is_some_and(|select| self.computes(select, lanes))
     }
 
     /// How many values of the pass's results fit the registers, beside what it takes to compute a term.

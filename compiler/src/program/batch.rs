@@ -1,0 +1,216 @@
+//! Runs many independent instances, across SIMD lanes and threads.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rayon::prelude::*;
+use roneo_runner::{Executable, PortId, Role};
+use rustc_hash::FxHashMap;
+
+use super::Program;
+use super::compile::{assemble, target};
+use super::series::{Slots, check_columns, check_rows, copy};
+use crate::{Error, Result, lower};
+
+/// Fewer instance-steps than this do not repay compiling a kernel for lanes.
+const FEWEST_FOR_LANES: usize = 4;
+
+/// About as much work, in bytes of code and data gone through, as takes the time to wake a thread.
+const WORK_FOR_A_THREAD: usize = 1 << 19;
+
+/// How to run a batch.
+#[derive(Clone, Debug)]
+pub struct Batch<'a, P = &'a [u8]> {
+    /// Parameters by name, each with one value for all instances or one for each. The rest keep their defaults.
+    pub params: Vec<(&'a str, P)>,
+    /// How many steps each instance takes, all on the same inputs. The outputs are those of the last.
+    pub steps: u32,
+    /// The most threads to use. By default, as many of the current rayon pool's as the work repays.
+    pub threads: Option<usize>,
+}
+
+impl<P> Default for Batch<'_, P> {
+    fn default() -> Self {
+        Batch { params: Vec::new(), steps: 1, threads: None }
+    }
+}
+
+/// The kernels that run instances in lanes, by the parameters that each instance has for itself.
+pub(super) type Variants = Mutex<FxHashMap<Vec<PortId>, Option<Arc<InLanes>>>>;
+
+/// See [`lower::Batched`].
+pub(super) struct InLanes {
+    executable: Executable,
+    lanes: usize,
+    capacity: usize,
+}
+
+/// A checked batch.
+struct Job<'a> {
+    program: &'a Program,
+    /// The inputs, then the parameters that differ between instances.
+    own: Vec<PortId>,
+    columns: Vec<&'a [u8]>,
+    shared: Vec<(PortId, &'a [u8])>,
+    steps: u32,
+    in_lanes: Option<Arc<InLanes>>,
+}
+
+impl Program {
+    /// Runs `count` instances, each from the initial state. Each input and output holds its values for all
+    /// instances, end to end. The results have the bits of one-at-a-time runs, for any number of threads.
+    pub fn batch_into(
+        &self,
+        count: usize,
+        inputs: &[&[u8]],
+        outputs: &mut [&mut [u8]],
+        batch: &Batch,
+    ) -> Result<()> {
+        self.executable()?;
+        check_columns(self.image(), count, inputs, outputs)?;
+        let job = Job::new(self, count, inputs, batch)?;
+        let image = self.image();
+        let work = (image.code_bytes as usize + image.frame_bytes as usize)
+            .saturating_mul(job.steps as usize)
+            .saturating_mul(count);
+        // Loops hide work from that measure.
+        let has_loops = self.graph().is_none_or(|graph| graph.regions.len() > 1);
+        let repaid = if has_loops { work / (WORK_FOR_A_THREAD / 64) } else { work / WORK_FOR_A_THREAD };
+        let pieces = match batch.threads {
+            Some(threads) => threads,
+            None if repaid < 2 => 1,
+            None => repaid.min(4 * rayon::current_num_threads()),
+        };
+        let length = count
+            .div_ceil(pieces)
+            .max(1)
+            .next_multiple_of(job.in_lanes.as_ref().map_or(1, |kernel| kernel.lanes));
+        if length >= count {
+            return job.run(0..count, outputs);
+        }
+
+        let mut parts: Vec<Vec<&mut [u8]>> = (0..count.div_ceil(length)).map(|_| Vec::new()).collect();
+        for (column, port) in outputs.iter_mut().zip(self.ports(Role::Output)) {
+            let mut chunks = column.chunks_mut((length * port.bytes()).max(1));
+            parts.iter_mut().for_each(|part| part.push(chunks.next().unwrap_or_default()));
+        }
+        let parts = parts.into_par_iter().enumerate();
+        parts.try_for_each(|(piece, mut outputs)| {
+            job.run(piece * length..count.min((piece + 1) * length), &mut outputs)
+        })
+    }
+
+    fn in_lanes(&self, own: &[PortId]) -> Result<Option<Arc<InLanes>>> {
+        let Some(source) = &self.0.source else { return Ok(None) };
+        let mut variants = source.batches.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(variant) = variants.get(own) {
+            return Ok(variant.clone());
+        }
+        let batched =
+            lower::lower_batch(&source.graph, target(&source.archive, source.math), &|id| own.contains(&id))?;
+        let load = |lower::Batched { lowered, lanes, capacity }| -> Result<_> {
+            let (image, ..) = assemble(lowered, &source.archive, Vec::new())?;
+            Ok(Arc::new(InLanes { executable: Executable::load(&image)?, lanes, capacity }))
+        };
+        Ok(variants.entry(own.to_vec()).or_insert(batched.map(load).transpose()?).clone())
+    }
+}
+
+impl<'a> Job<'a> {
+    fn new(program: &'a Program, count: usize, inputs: &[&'a [u8]], batch: &'a Batch) -> Result<Job<'a>> {
+        if batch.steps == 0 || batch.threads == Some(0) {
+            return Err(Error::Misuse("a batch needs at least one step and one thread".into()));
+        }
+        let image = program.image();
+        let mut params = Vec::with_capacity(batch.params.len());
+        for &(name, bytes) in &batch.params {
+            params.push((image.port(Role::Param, name)?, bytes));
+        }
+        params.sort_by_key(|param| param.0);
+        if let Some(pair) = params.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            return Err(Error::Name(format!(
+                "the parameter {:?} is given twice",
+                image.ports[pair[0].0].name
+            )));
+        }
+        let steps = if image.ids(Role::State).is_empty() { 1 } else { batch.steps };
+        let (own, columns) = (image.ids(Role::Input).collect(), inputs.to_vec());
+        let mut job = Job { program, own, columns, shared: Vec::new(), steps, in_lanes: None };
+        for (id, bytes) in params {
+            let is_shared = bytes.len() == image.ports[id].bytes();
+            check_rows(&image.ports[id], if is_shared { 1 } else { count }, bytes)?;
+            if is_shared {
+                job.shared.push((id, bytes));
+            } else {
+                job.own.push(id);
+                job.columns.push(bytes);
+            }
+        }
+        if count > 1 && count.saturating_mul(steps as usize) >= FEWEST_FOR_LANES {
+            job.in_lanes = program.in_lanes(&job.own[inputs.len()..])?;
+        }
+        Ok(job)
+    }
+
+    /// Runs these instances. `outputs` start at the first of them.
+    fn run(&self, instances: Range<usize>, outputs: &mut [&mut [u8]]) -> Result<()> {
+        match &self.in_lanes {
+            Some(kernel) => self.run_in_lanes(kernel, instances, outputs),
+            None => self.run_singly(instances, outputs),
+        }
+    }
+
+    fn run_singly(&self, instances: Range<usize>, outputs: &mut [&mut [u8]]) -> Result<()> {
+        let (image, mut frame) = (self.program.image(), self.program.executable()?.frame()?);
+        for &(id, bytes) in &self.shared {
+            frame.write(id, bytes)?;
+        }
+        let has_state = !image.ids(Role::State).is_empty();
+        for (row, instance) in instances.enumerate() {
+            for (&id, column) in self.own.iter().zip(&self.columns) {
+                let port = frame.bytes_mut(id);
+                copy(port, &column[instance * port.len()..][..port.len()]);
+            }
+            (0..self.steps).for_each(|_| frame.step());
+            for (id, column) in image.ids(Role::Output).zip(&mut *outputs) {
+                let port = frame.bytes(id);
+                copy(&mut column[row * port.len()..], port);
+            }
+            if has_state {
+                frame.reset();
+            }
+        }
+        Ok(())
+    }
+
+    fn run_in_lanes(
+        &self,
+        kernel: &InLanes,
+        instances: Range<usize>,
+        outputs: &mut [&mut [u8]],
+    ) -> Result<()> {
+        let (image, wide) = (self.program.image(), kernel.executable.image());
+        let mut frame = kernel.executable.frame()?;
+        for id in image.ids(Role::Param).filter(|id| !self.own.contains(id)) {
+            match self.shared.iter().find(|shared| shared.0 == id) {
+                Some((_, bytes)) => frame.write(id, bytes)?,
+                None => image.write_initial(image.ports[id].offset as usize, frame.bytes_mut(id)),
+            }
+        }
+        let (vectors, steps) = (wide.ports.len() - 2, wide.ports.len() - 1);
+        frame.set(steps, &[self.steps])?;
+        let sources = Slots::new(
+            self.own.iter().map(|&id| &wide.ports[id]),
+            self.own.iter().map(|&id| &image.ports[id]),
+        );
+        let results = Slots::new(wide.ports_of(Role::Output), image.ports_of(Role::Output));
+        for first in instances.clone().step_by(kernel.capacity) {
+            let count = kernel.capacity.min(instances.end - first);
+            frame.set(vectors, &[count.div_ceil(kernel.lanes) as u32])?;
+            sources.fill(&mut frame, &self.columns, first, count);
+            frame.step();
+            results.drain(&frame, outputs, first - instances.start, count);
+        }
+        Ok(())
+    }
+}
