@@ -13,6 +13,10 @@ use super::format::{RawCode, RawOp};
 use super::signature::{self, Instance};
 use super::{find_op, formula};
 
+/// Words that an operand might be called, but that C, Python or a formula has a use for.
+const RESERVED: &str =
+    "case char const default double float in int is lambda lane long np out result short signed";
+
 /// What an op's file says beyond its entry in the op table.
 #[derive(Debug)]
 pub struct OpFile {
@@ -42,9 +46,22 @@ pub struct Reference {
     pub ulps: Option<f64>,
     /// Errors in results smaller than this count in units of this number's last place.
     pub ulp_floor: Option<f64>,
+    /// Picks the operands that are held against a reference, where an op is ill-conditioned for the rest.
+    pub domain: Option<String>,
 }
 
 impl OpFile {
+    /// Each operand that has a derivative rule, and the rule as it is written.
+    pub fn derivative_texts(&self) -> impl Iterator<Item = (&str, &str)> {
+        let rule = |name| {
+            Some((
+                Spanned::<String>::get_ref(name).as_str(),
+                self.raw.derivative.get(name)?.get_ref().as_str(),
+            ))
+        };
+        self.raw.operands.get_ref().iter().filter_map(rule)
+    }
+
     pub(super) fn blame(&self, mistake: Mistake) -> CatalogueError {
         mistake.in_file(&self.path, &self.text)
     }
@@ -54,8 +71,14 @@ impl OpFile {
     }
 
     pub(super) fn reference(&self, signature: u16) -> Reference {
-        let RawCode { numpy, mpmath, ulps, ulp_floor, .. } = self.block(signature);
-        Reference { numpy: numpy.clone(), mpmath: mpmath.clone(), ulps: *ulps, ulp_floor: *ulp_floor }
+        let RawCode { numpy, mpmath, ulps, ulp_floor, domain, .. } = self.block(signature);
+        Reference {
+            numpy: numpy.clone(),
+            mpmath: mpmath.clone(),
+            ulps: *ulps,
+            ulp_floor: *ulp_floor,
+            domain: domain.clone(),
+        }
     }
 }
 
@@ -87,7 +110,7 @@ pub(super) fn read_all(sources: Vec<(String, String)>) -> Result<(OpTable, Vec<O
     Ok((table, files))
 }
 
-fn identifier(name: &str) -> Result<(), String> {
+pub(super) fn identifier(name: &str) -> Result<(), String> {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
     if name.starts_with(|c: char| c.is_ascii_lowercase()) && name.chars().all(plain) {
         return Ok(());
@@ -110,6 +133,12 @@ fn read(path: &str, text: &str) -> Result<OpFile, Mistake> {
     let operands = raw.operands.get_ref();
     for name in [&raw.name].into_iter().chain(&raw.aliases).chain(operands) {
         parse_at(name, identifier)?;
+    }
+    if let Some(name) = operands.iter().find(|name| RESERVED.split(' ').any(|word| word == name.get_ref())) {
+        return Err(Mistake::new(
+            name.span(),
+            format!("`{name}` is reserved; give the operand another name"),
+        ));
     }
     if !Path::new(path).file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case(raw.name.get_ref())) {
         return Err(Mistake::new(raw.name.span(), format!("name this op's file {}.toml", raw.name)));

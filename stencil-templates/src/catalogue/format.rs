@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::error::Mistake;
+use super::error::{Mistake, unknown};
 
 /// The version of the op file format.
 pub const OP_FORMAT: u32 = 1;
@@ -15,8 +15,7 @@ type Text = Spanned<String>;
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct RawOp {
-    #[serde(rename = "format")]
-    _format: u32,
+    format: u32,
     pub id: Spanned<u32>,
     pub name: Text,
     #[serde(default)]
@@ -62,6 +61,7 @@ pub(super) struct RawCode {
     pub mpmath: Option<String>,
     pub ulps: Option<f64>,
     pub ulp_floor: Option<f64>,
+    pub domain: Option<String>,
 }
 
 impl RawOp {
@@ -71,9 +71,17 @@ impl RawOp {
             format: Spanned<u32>,
         }
 
-        let explain = |error: toml::de::Error| Mistake::new(error.span().unwrap_or(0..0), error.message());
+        let explain = |error: toml::de::Error| {
+            // serde quotes an unknown key, then each that it knows.
+            let mut quoted = error.message().split('`').skip(1).step_by(2);
+            let message = match quoted.next().filter(|_| error.message().starts_with("unknown field")) {
+                Some(key) => unknown("key", key, quoted),
+                None => error.message().to_owned(),
+            };
+            Mistake::new(error.span().unwrap_or(0..0), message)
+        };
         let parsed = toml::from_str::<RawOp>(text);
-        if parsed.as_ref().is_ok_and(|op| op._format == OP_FORMAT) {
+        if parsed.as_ref().is_ok_and(|op| op.format == OP_FORMAT) {
             return parsed.map_err(explain);
         }
         // A later format may have other keys, so its number is the mistake to report.

@@ -7,6 +7,7 @@ mod error;
 mod example;
 mod format;
 mod formula;
+mod new_op;
 mod signature;
 
 use std::collections::BTreeMap;
