@@ -161,6 +161,11 @@ impl Archive {
         self.index.routines.get(routine.0 as usize).map_or("(unknown)", |routine| &routine.name)
     }
 
+    /// A register's bank as a result, as each input and as a base. Each combination of banks has its own code.
+    pub fn register_banks(&self, reg: crate::Reg) -> [u8; 5] {
+        self.registers[usize::from(reg.0 & 63)].banks
+    }
+
     /// The target's device runner.
     pub fn runner(&self) -> Runner<'_> {
         let facts = &self.index.facts;
