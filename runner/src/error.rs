@@ -1,6 +1,7 @@
 //! What can go wrong in reading, loading and running an image.
 
 use std::io;
+use std::time::Duration;
 
 use roneo_types::DType;
 
@@ -49,4 +50,20 @@ pub enum Error {
     Changed { role: Role, name: String, old: String, new: String },
     #[error("the snapshot comes from a program with other parameters or state")]
     ForeignSnapshot,
+    #[error("the program takes {expected} inputs, not {found}")]
+    InputCount { expected: usize, found: usize },
+    #[error("cannot open or start {what}: {source}")]
+    Unreachable { what: String, source: io::Error },
+    #[error("{0} is not on the PATH: install QEMU (on Debian, qemu-user and qemu-system-arm)")]
+    NoEmulator(String),
+    #[error("the device did not answer within {0:?}: check that it is connected and runs Roneo's runner")]
+    Timeout(Duration),
+    #[error("the device is gone: {0}")]
+    Disconnected(String),
+    #[error("the device refused: {0}")]
+    Refused(String),
+    #[error("the device's reply does not fit the request")]
+    BadReply,
+    #[error("the device has room for {capacity} bytes, and this needs {needed}: give its runner more memory")]
+    DeviceMemory { needed: usize, capacity: u32 },
 }

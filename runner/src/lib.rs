@@ -1,16 +1,21 @@
 //! Roneo's image format and loaders.
 //!
 //! An [`Image`] is a compiled program. [`Executable`] maps one into this process, and each [`Frame`] is one
-//! instance of it.
+//! instance of it. A [`Device`] runs one elsewhere: on a board, over ssh or under QEMU.
 //!
 //! **An image is machine code: trust it as you would a shared library.** Its checksum finds damage, not
 //! malice.
 
+pub mod device;
 mod error;
 mod host;
 mod image;
+mod remote;
+mod snapshot;
 mod swap;
 
 pub use error::Error;
-pub use host::{Borrow, Executable, Frame, Snapshot, host_runs};
+pub use host::{Borrow, Executable, Frame, host_runs};
 pub use image::{Contents, Image, Platform, Port, PortId, Role};
+pub use remote::{Device, Status};
+pub use snapshot::Snapshot;

@@ -10,14 +10,10 @@ pub fn host_runs(isa: &str, features: &[String]) -> bool {
 }
 
 pub(super) fn check(platform: &Platform) -> Result<(), Error> {
-    let target = || platform.target.clone();
-    if platform.isa != ARCH || platform.word_bytes as usize != size_of::<usize>() {
-        return Err(Error::Foreign { target: target(), cpu: ARCH.to_owned() });
+    if platform.isa == ARCH && platform.word_bytes as usize != size_of::<usize>() {
+        return Err(Error::Malformed("its pointers do not suit its instruction set".to_owned()));
     }
-    match platform.features.iter().find(|feature| !has(feature)) {
-        Some(feature) => Err(Error::MissingFeature { target: target(), feature: feature.clone() }),
-        None => Ok(()),
-    }
+    platform.check_cpu(ARCH, has)
 }
 
 /// The detection macros take only literals.

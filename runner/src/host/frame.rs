@@ -5,20 +5,13 @@ use std::fmt;
 use roneo_types::Element;
 
 use super::executable::{Borrow, Bound, Executable};
-use crate::{Error, Image, Port, PortId, Role, swap};
+use crate::{Error, Image, PortId, Role, Snapshot, swap};
 
 /// The inputs, outputs, parameters, state and scratch of one instance.
 ///
 /// Methods that take a [`PortId`] panic if the image has no such port; [`Image::port`] finds one by name.
 /// A borrowed port that is lent nothing uses memory that the frame owns, so every method serves every port.
 pub struct Frame(Bound);
-
-/// The parameters and state of a frame at one moment.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Snapshot {
-    image: Image,
-    bytes: Vec<u8>,
-}
 
 impl Frame {
     /// A new instance, with the image's initial parameters and state.
@@ -138,25 +131,13 @@ impl Frame {
     /// Copies the parameters and state.
     pub fn snapshot(&self) -> Snapshot {
         let image = self.image().clone();
-        Snapshot { bytes: self.memory()[image.span(Role::Param, Role::State)].to_vec(), image }
+        Snapshot { bytes: self.memory()[Snapshot::span(&image)].to_vec(), image }
     }
 
     /// Goes back to a snapshot of any frame with the same parameters and state. It does not allocate.
     pub fn restore(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
-        fn kept(image: &Image) -> &[Port] {
-            &image.ports[image.ids(Role::Param).start..]
-        }
         let (image, frame) = self.0.frame_mut();
-        let (saved, ports) = (kept(&snapshot.image), kept(image));
-        let alike = |(a, b): (&Port, &Port)| a.role == b.role && a.name == b.name && a.same_type(b);
-        if saved.len() != ports.len() || !saved.iter().zip(ports).all(alike) {
-            return Err(Error::ForeignSnapshot);
-        }
-        for (from, to) in saved.iter().zip(ports) {
-            let start = (from.offset - saved[0].offset) as usize;
-            frame[to.range()].copy_from_slice(&snapshot.bytes[start..][..to.bytes()]);
-        }
-        Ok(())
+        snapshot.write(image, &mut frame[Snapshot::span(image)])
     }
 
     /// Changes to other code between two steps. After an error the frame is as it was.

@@ -8,4 +8,4 @@ mod memory;
 
 pub use cpu::host_runs;
 pub use executable::{Borrow, Executable};
-pub use frame::{Frame, Snapshot};
+pub use frame::Frame;

@@ -77,6 +77,11 @@ impl Image {
         file
     }
 
+    /// The checksum that a sound image file states.
+    pub(crate) fn checksum_of(file: &[u8]) -> u32 {
+        u32::from_le(bytemuck::pod_read_unaligned(&file[CHECKSUM]))
+    }
+
     fn port_table(&self) -> Vec<u8> {
         let mut table = Vec::new();
         for port in &self.ports {

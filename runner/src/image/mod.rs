@@ -33,6 +33,21 @@ pub struct Platform {
     pub elf_attributes: Vec<u8>,
 }
 
+impl Platform {
+    /// Checks that a CPU has the instruction set and every feature.
+    pub(crate) fn check_cpu(&self, isa: &str, has: impl Fn(&str) -> bool) -> Result<(), Error> {
+        if self.isa != isa {
+            return Err(Error::Foreign { target: self.target.clone(), cpu: isa.to_owned() });
+        }
+        match self.features.iter().find(|feature| !has(feature)) {
+            Some(feature) => {
+                Err(Error::MissingFeature { target: self.target.clone(), feature: feature.clone() })
+            }
+            None => Ok(()),
+        }
+    }
+}
+
 /// The parts of an [`Image`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Contents {

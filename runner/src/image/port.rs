@@ -105,12 +105,15 @@ impl Port {
     /// Checks that `bytes` are a whole value for this port.
     #[inline]
     pub(crate) fn expect_value(&self, bytes: &[u8]) -> Result<(), Error> {
-        if bytes.len() != self.bytes() {
-            return Err(Error::WrongSize {
-                name: self.name.clone(),
-                expected: self.bytes(),
-                found: bytes.len(),
-            });
+        self.expect_values(bytes, 1)
+    }
+
+    /// Checks that `bytes` are `count` whole values for this port.
+    #[inline]
+    pub(crate) fn expect_values(&self, bytes: &[u8], count: usize) -> Result<(), Error> {
+        let expected = self.bytes().saturating_mul(count);
+        if bytes.len() != expected {
+            return Err(Error::WrongSize { name: self.name.clone(), expected, found: bytes.len() });
         }
         if self.dtype == DType::Bool && bytes.iter().fold(0, |all, byte| all | byte) > 1 {
             return Err(self.invalid_bool());

@@ -1,0 +1,230 @@
+//! Runs images on a device, through the protocol of `device/roneo_device.c`.
+
+mod connect;
+mod link;
+mod packet;
+mod session;
+
+use std::fmt;
+use std::ops::Range;
+use std::time::Duration;
+
+use roneo_types::Element;
+pub use session::Status;
+use session::{Request, Session};
+
+use crate::{Error, Image, Port, PortId, Role, Snapshot, swap};
+
+/// The words that start an exchange.
+const EXCHANGE_HEADER: usize = 28;
+/// Keeps one request's work, and the memory that it touches, modest.
+const MOST_ROUNDS: usize = 4096;
+const MOST_EXCHANGE_BYTES: usize = 1 << 20;
+
+/// A device runner at the other end of a byte stream.
+///
+/// Each request is served whole, between two steps, or not at all. After [`Error::Timeout`] it is unknown
+/// which; the device stays usable. Methods that take a [`PortId`] panic if the image has no such port.
+pub struct Device {
+    session: Session,
+    /// The image that the device runs and its checksum, if they are known.
+    running: Option<(Image, u32)>,
+}
+
+impl Device {
+    /// How long to wait for an answer, beyond the time that its bytes need to travel.
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.session.timeout = timeout;
+    }
+
+    /// Asks the device about itself.
+    pub fn status(&mut self) -> Result<Status, Error> {
+        self.session.greet().cloned()
+    }
+
+    /// The image that the device runs. It is fetched, unless it was loaded from here.
+    pub fn image(&mut self) -> Result<Image, Error> {
+        Ok(self.running()?.0)
+    }
+
+    fn running(&mut self) -> Result<(Image, u32), Error> {
+        if let Some(running) = &self.running {
+            return Ok(running.clone());
+        }
+        let bytes = self.session.greet()?.image_bytes as usize;
+        let file = self.session.request(Request::Fetch, &[], bytes)?;
+        Ok(self.running.insert((Image::from_bytes(&file)?, Image::checksum_of(&file))).clone())
+    }
+
+    /// Starts `image` from its initial values. If the device refuses, its old program runs on.
+    pub fn load(&mut self, image: &Image) -> Result<(), Error> {
+        self.upload(Request::Load, image, &[])
+    }
+
+    /// Changes to `image` between two steps, by the rules of [`Frame::swap`](crate::Frame::swap).
+    pub fn swap(&mut self, image: &Image, reset: &[&str]) -> Result<(), Error> {
+        // The device checks types too, but cannot say as much about them.
+        swap::carried(self.running.as_ref().map_or(image, |(old, _)| old), image, reset)?;
+        self.upload(Request::Swap, image, reset)
+    }
+
+    fn upload(&mut self, request: Request, image: &Image, reset: &[&str]) -> Result<(), Error> {
+        let Status { cpu, capacity, .. } = &self.session.status;
+        image.platform.check_cpu(&cpu[0], |feature| cpu.iter().any(|word| word == feature))?;
+        let mut payload = image.to_bytes();
+        let needed = payload.len() + image.frame_bytes as usize;
+        if needed > *capacity as usize {
+            return Err(Error::DeviceMemory { needed, capacity: *capacity });
+        }
+        let checksum = Image::checksum_of(&payload);
+        reset.iter().for_each(|name| push_name(&mut payload, name));
+        let result = self.session.request(request, &payload, 0);
+        match result {
+            Ok(_) => self.running = Some((image.clone(), checksum)),
+            Err(Error::Refused(_) | Error::DeviceMemory { .. }) => {}
+            Err(_) => self.running = None,
+        }
+        result.map(drop)
+    }
+
+    /// A port's elements as bytes.
+    pub fn read(&mut self, id: PortId) -> Result<Vec<u8>, Error> {
+        let port = &self.image()?.ports[id];
+        self.session.request(Request::Read, &address(port), port.bytes())
+    }
+
+    /// Replaces a port's elements, given as bytes.
+    pub fn write(&mut self, id: PortId, bytes: &[u8]) -> Result<(), Error> {
+        let port = &self.image()?.ports[id];
+        port.expect_value(bytes)?;
+        self.session.request(Request::Write, &[&address(port), bytes].concat(), 0).map(drop)
+    }
+
+    /// The elements of the port with this role and name.
+    pub fn get_named<T: Element>(&mut self, role: Role, name: &str) -> Result<Vec<T>, Error> {
+        let image = self.image()?;
+        let id = image.port(role, name)?;
+        image.ports[id].expect_type::<T>()?;
+        let element = |bytes| {
+            bytemuck::checked::try_pod_read_unaligned(bytes).map_err(|_| image.ports[id].invalid_bool())
+        };
+        self.read(id)?.chunks(size_of::<T>()).map(element).collect()
+    }
+
+    /// Replaces the elements of the port with this role and name.
+    pub fn set_named<T: Element>(&mut self, role: Role, name: &str, elements: &[T]) -> Result<(), Error> {
+        let image = self.image()?;
+        let id = image.port(role, name)?;
+        image.ports[id].expect_type::<T>()?;
+        self.write(id, bytemuck::cast_slice(elements))
+    }
+
+    /// Runs one step on the inputs that the device holds.
+    pub fn step(&mut self) -> Result<(), Error> {
+        self.exchange(1, true, 0..0, &[], 0..0).map(drop)
+    }
+
+    /// Runs `steps` steps in as few round trips as fit.
+    ///
+    /// `inputs` holds, for each input in order, its values at all steps, end to end. The result holds the same
+    /// for each output.
+    pub fn run(&mut self, steps: usize, inputs: &[&[u8]]) -> Result<Vec<Vec<u8>>, Error> {
+        let image = self.image()?;
+        let (input_ports, output_ports) = (image.ports_of(Role::Input), image.ports_of(Role::Output));
+        if inputs.len() != input_ports.len() {
+            return Err(Error::InputCount { expected: input_ports.len(), found: inputs.len() });
+        }
+        for (port, series) in input_ports.iter().zip(inputs) {
+            port.expect_values(series, steps)?;
+        }
+        let (written, read) = (image.span(Role::Input, Role::Input), image.span(Role::Output, Role::Output));
+        let room = (self.session.status.capacity as usize).saturating_sub(EXCHANGE_HEADER + packet::OVERHEAD);
+        let most =
+            (room.min(MOST_EXCHANGE_BYTES) / (written.len() + read.len()).max(1)).clamp(1, MOST_ROUNDS);
+
+        let mut outputs = vec![Vec::new(); output_ports.len()];
+        for first in (0..steps).step_by(most) {
+            let rounds = most.min(steps - first);
+            let mut rows = vec![0; rounds * written.len()];
+            for (port, series) in input_ports.iter().zip(inputs) {
+                let (column, bytes) = (port.offset as usize - written.start, port.bytes());
+                for round in 0..rounds {
+                    rows[round * written.len() + column..][..bytes]
+                        .copy_from_slice(&series[(first + round) * bytes..][..bytes]);
+                }
+            }
+            let rows = self.exchange(rounds, true, written.clone(), &rows, read.clone())?;
+            for (port, series) in output_ports.iter().zip(&mut outputs) {
+                let (column, bytes) = (port.offset as usize - read.start, port.bytes());
+                (0..rounds).for_each(|round| series.extend(&rows[round * read.len() + column..][..bytes]));
+            }
+        }
+        Ok(outputs)
+    }
+
+    /// Gives the state its initial values. Parameters stay as they were tuned.
+    pub fn reset(&mut self) -> Result<(), Error> {
+        self.reset_role(Role::State)
+    }
+
+    /// Gives the parameters their defaults.
+    pub fn reset_params(&mut self) -> Result<(), Error> {
+        self.reset_role(Role::Param)
+    }
+
+    fn reset_role(&mut self, role: Role) -> Result<(), Error> {
+        let image = self.image()?;
+        let span = image.span(role, role);
+        let mut bytes = vec![0; span.len()];
+        image.write_initial(span.start, &mut bytes);
+        self.exchange(1, false, span, &bytes, 0..0).map(drop)
+    }
+
+    /// Copies the parameters and state, all at the same step.
+    pub fn snapshot(&mut self) -> Result<Snapshot, Error> {
+        let image = self.image()?;
+        let bytes = self.exchange(1, false, 0..0, &[], Snapshot::span(&image))?;
+        Ok(Snapshot { image, bytes })
+    }
+
+    /// Goes back to a snapshot, from any device or frame, with the same parameters and state.
+    pub fn restore(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
+        let image = self.image()?;
+        let span = Snapshot::span(&image);
+        let mut bytes = vec![0; span.len()];
+        snapshot.write(&image, &mut bytes)?;
+        self.exchange(1, false, span, &bytes, 0..0).map(drop)
+    }
+
+    fn exchange(
+        &mut self,
+        rounds: usize,
+        step: bool,
+        written: Range<usize>,
+        rows: &[u8],
+        read: Range<usize>,
+    ) -> Result<Vec<u8>, Error> {
+        let fields = [rounds, step.into(), written.start, written.len(), read.start, read.len()];
+        let mut payload = self.running()?.1.to_le_bytes().to_vec();
+        payload.extend(fields.into_iter().flat_map(|field| (field as u32).to_le_bytes()));
+        payload.extend(rows);
+        self.session.request(Request::Exchange, &payload, rounds * read.len())
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({})", self.session.status.cpu.join(" "))
+    }
+}
+
+fn push_name(payload: &mut Vec<u8>, name: &str) {
+    payload.extend((name.len() as u32).to_le_bytes());
+    payload.extend(name.as_bytes());
+}
+
+fn address(port: &Port) -> Vec<u8> {
+    let mut payload = vec![port.role as u8, port.dtype as u8];
+    push_name(&mut payload, &port.name);
+    payload
+}
