@@ -1,0 +1,135 @@
+//! What each primitive should do, written without its stencil's C.
+
+use anyhow::Result;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use roneo_stencil_db::{Class, Kind, Machine, Operands, Primitive, Reach, RegSet, Shuffle, StencilId};
+use roneo_types::{DType, Scalar};
+
+use crate::bytes::encode;
+use crate::cpu::Cpu;
+use crate::fields::Fields;
+use crate::rig::{Value, whole_float};
+use crate::trials::{Trial, readable_bases, try_stencil};
+
+/// Tries a primitive, and gives the count of trials. Every program tries `Enter` and `Leave`.
+pub fn try_primitive(cpu: &mut Cpu, primitive: Primitive, stencil: StencilId, reach: Reach) -> Result<usize> {
+    use Primitive::*;
+    let machine = cpu.archive.machine();
+    let (int, float) = (Some(Class::Int), Some(Class::Float));
+    let class = |kind| Some(machine.class(kind));
+    let element = |kind: Kind| Kind::scalar(kind.dtype);
+    let (any_base, no_base) = (readable_bases(machine), RegSet::default());
+    let (result, [a, b], bases, access) = match primitive {
+        Enter | Leave => return Ok(0),
+        MoveInt => (int, [int, None], no_base, None),
+        MoveFloat => (float, [float, None], no_base, None),
+        Load(kind) => (class(kind), [None, None], any_base, Some(kind)),
+        Store(kind) => (None, [class(kind), None], any_base.without(machine.constants), Some(kind)),
+        Broadcast(kind) => (float, [None, None], any_base, Some(element(kind))),
+        Splat(kind) => (float, [class(element(kind)), None], no_base, None),
+        Shuffle(_) => (float, [float, float], no_base, None),
+        Immediate => (int, [None, None], no_base, None),
+        Address => (int, [None, None], any_base, None),
+        AddBase => (None, [int, None], any_base, None),
+        Append | Advance | Retreat | Repeat | SkipUnless => (None, [int, None], no_base, None),
+        SubtractWords | MultiplyWords | ClampIndex => (None, [int, int], no_base, None),
+    };
+    let tied = (result.is_none() && !matches!(primitive, Store(_) | SkipUnless)).then_some(0);
+    let fields = Fields { result, inputs: [a, b, None], tied, bases, reach };
+    // Words take few paths, but each has several outcomes.
+    let assignments =
+        fields.assignments(cpu.archive).repeat(if tied.is_some() || primitive == SkipUnless { 4 } else { 1 });
+    let make =
+        |operands: &Operands, seed| trial(machine, primitive, operands, &mut SmallRng::seed_from_u64(seed));
+    try_stencil(cpu, stencil, &fields, &assignments, access.map_or(0, |kind| machine.bytes(kind)), &make)
+}
+
+fn trial(machine: &Machine, primitive: Primitive, operands: &Operands, rng: &mut SmallRng) -> Trial {
+    let word =
+        |value: i64| Value::Data(machine.word(), value.to_le_bytes()[..machine.word_bytes as usize].to_vec());
+    let scalar = |value: Scalar| Value::Data(Kind::scalar(value.dtype()), value.bytes().to_vec());
+    let gives = |inputs: &[Value], result| Trial {
+        inputs: [0, 1, 2].map(|at| inputs.get(at).cloned()),
+        result: Some(result),
+        ..Trial::default()
+    };
+    let (a, b, number) = (rng.random::<i64>(), rng.random::<i64>(), i64::from(operands.number));
+    let plus_base = |inputs: &[Value], offset: i64| match machine.int.has(operands.base) {
+        true => Trial { base: Some(word(b)), ..gives(inputs, word(b.wrapping_add(offset))) },
+        false => gives(inputs, Value::Address(operands.base, offset)),
+    };
+    let mut any = |kind| crate::bytes::random(machine, kind, rng);
+    let filled = |kind: Kind, lane: &[u8]| {
+        Value::Data(
+            kind,
+            encode(machine, kind, vec![Scalar::from_bytes(kind.dtype, lane); kind.lanes.into()]),
+        )
+    };
+    match primitive {
+        Primitive::Enter | Primitive::Leave => Trial::default(),
+        Primitive::MoveInt => gives(&[word(a)], word(a)),
+        Primitive::MoveFloat => {
+            // Where there are no vectors, a register must carry either width of float.
+            let narrow = machine.vector_bytes == 0 && a & 1 == 0;
+            let kind = if narrow { Kind::scalar(DType::F32) } else { whole_float(machine) };
+            let value = Value::Data(kind, any(kind));
+            gives(std::slice::from_ref(&value), value.clone())
+        }
+        Primitive::Load(kind) => {
+            let bytes = any(kind);
+            Trial { reads: Some(bytes.clone()), ..gives(&[], Value::Data(kind, bytes)) }
+        }
+        Primitive::Store(kind) => {
+            let value = Value::Data(kind, any(kind));
+            Trial { inputs: [Some(value.clone()), None, None], writes: Some(value), ..Trial::default() }
+        }
+        Primitive::Broadcast(kind) => {
+            let lane = any(Kind::scalar(kind.dtype));
+            Trial { reads: Some(lane.clone()), ..gives(&[], filled(kind, &lane)) }
+        }
+        Primitive::Splat(kind) => {
+            let lane = any(Kind::scalar(kind.dtype));
+            gives(&[Value::Data(Kind::scalar(kind.dtype), lane.clone())], filled(kind, &lane))
+        }
+        Primitive::Shuffle(shuffle) => {
+            let kind = whole_float(machine);
+            let (first, second) = (any(kind), any(kind));
+            let (Shuffle::Even(size) | Shuffle::Odd(size)) = shuffle;
+            let pairs = first.chunks(size.into()).zip(second.chunks(size.into()));
+            let picked = pairs.skip(usize::from(shuffle == Shuffle::Odd(size))).step_by(2);
+            let result = picked.flat_map(|(a, b)| [a, b].concat()).collect();
+            gives(&[Value::Data(kind, first), Value::Data(kind, second)], Value::Data(kind, result))
+        }
+        Primitive::Immediate => gives(&[], word(number)),
+        Primitive::Append => gives(&[word(a)], word((a << 8).wrapping_add(number))),
+        Primitive::Address => plus_base(&[], number),
+        Primitive::Advance => gives(&[word(a)], word(a.wrapping_add(number))),
+        Primitive::Retreat => gives(&[word(a)], word(a.wrapping_sub(number))),
+        Primitive::AddBase => plus_base(&[word(a)], a),
+        Primitive::SubtractWords => gives(&[word(a), word(b)], word(a.wrapping_sub(b))),
+        Primitive::MultiplyWords => gives(&[word(a), word(b)], word(a.wrapping_mul(b))),
+        Primitive::ClampIndex => {
+            let length = b.rem_euclid(9) + 1;
+            let edges = [i32::MIN.into(), -length - 1, -length, -1, 0, length - 1, length, i32::MAX.into()];
+            let index = edges[a.rem_euclid(8) as usize];
+            let clamped = (if index < 0 { index + length } else { index }).clamp(0, length - 1);
+            gives(&[scalar((index as i32).into()), word(length)], word(clamped))
+        }
+        Primitive::Repeat => {
+            let counter = [1, 2, 0x101, 0x1_0001, 1, u32::MAX][a.rem_euclid(6) as usize];
+            Trial {
+                branches: Some(counter != 1),
+                ..gives(&[scalar(counter.into())], scalar((counter - 1).into()))
+            }
+        }
+        Primitive::SkipUnless => {
+            let truth = a & 1 == 0;
+            Trial {
+                inputs: [Some(scalar(truth.into())), None, None],
+                branches: Some(!truth),
+                ..Trial::default()
+            }
+        }
+    }
+}
