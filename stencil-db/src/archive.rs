@@ -19,6 +19,8 @@ pub(crate) mod member {
     pub const MANIFEST: &str = "manifest.json";
     pub const INDEX: &str = "index.bin";
     pub const CODE: &str = "code.bin";
+    #[cfg(feature = "build")]
+    pub const OBJECT: &str = "routines.o";
     pub const RUNNER: &str = "runner.elf";
     pub const NOTICES: &str = "NOTICES.txt";
 }

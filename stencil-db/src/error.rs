@@ -40,6 +40,9 @@ pub enum Error {
     Patch { target: String, what: String, place: u32, cause: PatchError },
     #[error("the program's code and constants pass the limit of 2 GiB")]
     TooLarge,
+    #[cfg(feature = "build")]
+    #[error(transparent)]
+    Build(Box<crate::build::BuildError>),
 }
 
 /// Names the file and the action in an I/O error.

@@ -131,6 +131,8 @@ pub(crate) struct Routine {
     pub offset: u32,
     /// The most stack that a call takes, with all that it calls in turn.
     pub stack: u32,
+    /// Why it is not in line, if its op's file asked for that.
+    pub demotion: Option<String>,
 }
 
 /// A function or table that is linked whole.

@@ -5,6 +5,10 @@
 
 mod archive;
 mod assembler;
+#[cfg(feature = "build")]
+pub mod build;
+#[cfg(feature = "command")]
+pub mod command;
 mod error;
 mod index;
 mod link;

@@ -183,6 +183,15 @@ impl Search {
         self.build(target)
     }
 
+    #[cfg(feature = "build")]
+    fn build(&self, target: &str) -> Result<Archive, Error> {
+        let (targets, catalogue) = (vec![target.to_owned()], self.catalogue.clone());
+        let build =
+            crate::build::Build { targets, catalogue, toolchain: self.toolchain, ..Default::default() };
+        Ok(build.run()?.archives.remove(0).archive)
+    }
+
+    #[cfg(not(feature = "build"))]
     fn build(&self, target: &str) -> Result<Archive, Error> {
         Targets::builtin().get(target)?;
         Err(Error::NotFound { target: target.to_owned() })

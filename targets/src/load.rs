@@ -152,6 +152,11 @@ impl Targets {
         self.cpus.keys().map(String::as_str)
     }
 
+    /// Every target and instruction-set file.
+    pub fn files(&self) -> impl Iterator<Item = &SourceFile> {
+        self.cpus.values().chain(self.isas.values())
+    }
+
     /// Every target, sorted by name.
     pub fn all(&self) -> Result<Vec<Target>, TargetError> {
         self.names().map(|name| self.load(name)).collect()

@@ -111,8 +111,12 @@ pub struct Registers {
     pub base: Vec<Bank>,
     /// The float registers that the compiler allocates, cheapest first.
     pub float: Vec<Bank>,
-    /// The prefix of the names of half registers, where float register `n` is halves `2n` and `2n + 1`.
-    pub half_prefix: Option<String>,
+    /// The prefix of the names of half registers, if float register `n` is halves `2n` and `2n + 1`.
+    pub half_prefix: String,
+    /// The prefix that float registers' names take when they hold a float32, if it differs.
+    pub single_prefix: String,
+    /// The prefix that float registers' names take when they hold a vector, if it differs.
+    pub vector_prefix: String,
     /// The assembly constraint letter for a float register.
     pub float_constraint: String,
     /// Holds the frame's address.

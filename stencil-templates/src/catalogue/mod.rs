@@ -58,7 +58,7 @@ impl Catalogue {
     /// # Errors
     /// If one of their files has a mistake.
     pub fn builtin() -> Result<Catalogue, CatalogueError> {
-        Catalogue::load(Vec::new())
+        Catalogue::load(true, Vec::new())
     }
 
     /// Roneo's own ops and those of `directory/ops/*.toml`, a folder that need not exist.
@@ -66,6 +66,18 @@ impl Catalogue {
     /// # Errors
     /// If a file cannot be read or has a mistake.
     pub fn with_directory(directory: &Path) -> Result<Catalogue, CatalogueError> {
+        Catalogue::load(true, Catalogue::read(directory)?)
+    }
+
+    /// The ops of `directory/ops/*.toml` alone.
+    ///
+    /// # Errors
+    /// If a file cannot be read or has a mistake.
+    pub fn only_directory(directory: &Path) -> Result<Catalogue, CatalogueError> {
+        Catalogue::load(false, Catalogue::read(directory)?)
+    }
+
+    fn read(directory: &Path) -> Result<Vec<(String, String)>, CatalogueError> {
         let folder = directory.join("ops");
         let mut own = Vec::new();
         if !directory.is_dir() || folder.exists() {
@@ -80,15 +92,17 @@ impl Catalogue {
                 }
             }
         }
-        Catalogue::load(own)
+        Ok(own)
     }
 
-    fn load(own: Vec<(String, String)>) -> Result<Catalogue, CatalogueError> {
+    fn load(builtin: bool, own: Vec<(String, String)>) -> Result<Catalogue, CatalogueError> {
         let embedded = |file: &include_dir::File<'_>| {
             let path = format!("ops/{}", file.path().display());
             clean_text(&path, file.contents()).map(|text| (path, text))
         };
-        let is_op = |file: &&include_dir::File<'_>| file.path().extension().is_some_and(|end| end == "toml");
+        let is_op = |file: &&include_dir::File<'_>| {
+            builtin && file.path().extension().is_some_and(|end| end == "toml")
+        };
         let mut sources = BUILT_IN.files().filter(is_op).map(embedded).collect::<Result<Vec<_>, _>>()?;
         sources.extend(own);
         let snippets = BUILT_IN.dirs().flat_map(Dir::files).map(embedded).collect::<Result<_, _>>()?;

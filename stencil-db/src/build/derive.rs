@@ -1,0 +1,165 @@
+//! Turns a description of a stencil into its pieces, by sampling it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use roneo_templates::unit::Sample;
+use serde::{Deserialize, Serialize};
+
+use super::fit::{Code, fit};
+use super::plan::{Choice, Domain, Numbers, Plan};
+use super::sample::{Operand, Reject, Sampler};
+use crate::index::{BASE, Holes, REGISTER_FIELDS};
+use crate::{Class, Error, Reach, RegSet};
+
+const VARIABLES: [&str; REGISTER_FIELDS] = ["r", "a", "b", "c", "base"];
+
+/// A stencil to derive.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Spec {
+    /// The class and C type of the result, each input and the base, for those that it has.
+    pub fields: [Option<(Class, String)>; REGISTER_FIELDS],
+    /// The input that is in the result's register.
+    pub tied: Option<u8>,
+    /// The largest number of each encoding of the number field, if it has one.
+    pub limits: Vec<u32>,
+    /// C statements.
+    pub body: String,
+}
+
+/// A stencil with all its pieces.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Derived {
+    pub holes: Holes,
+    pub pieces: Vec<Code>,
+}
+
+impl Spec {
+    /// Adds the base and a number field.
+    pub fn with_address(mut self, limits: &[u32]) -> Spec {
+        self.fields[BASE] = Some((Class::Int, "char *".to_owned()));
+        Spec { limits: limits.to_vec(), ..self }
+    }
+}
+
+pub(super) struct Deriver<'a> {
+    pub sampler: Sampler<'a>,
+    plans: Mutex<HashMap<Domain, Option<Arc<Plan>>>>,
+}
+
+impl<'a> Deriver<'a> {
+    pub fn new(sampler: Sampler<'a>) -> Deriver<'a> {
+        Deriver { sampler, plans: Mutex::default() }
+    }
+
+    /// A stencil's holes, and the domain of each of its pieces in the order in which the holes select them.
+    pub fn layout(&self, spec: &Spec) -> (Holes, Vec<Domain>) {
+        let mut holes = Holes { tied: spec.tied, ..Holes::default() };
+        let mut domains = vec![Domain::default()];
+        if let (Some(&short), Some(&max)) = (spec.limits.first(), spec.limits.last()) {
+            let step = 1 << short.trailing_zeros().max(max.trailing_zeros());
+            holes.reach = Some(Reach { max: max & !(step - 1), step });
+            holes.short = short;
+            let bank = |(min, max): (u32, &u32)| Domain {
+                numbers: Some(Numbers { min, max: *max, step }),
+                ..Domain::default()
+            };
+            domains = [0, short + step].into_iter().zip(&spec.limits).map(bank).collect();
+        }
+        for (field, slot) in spec.fields.iter().enumerate() {
+            let Some((class, _)) =
+                slot.as_ref().filter(|_| spec.tied.is_none_or(|input| field != usize::from(input) + 1))
+            else {
+                continue;
+            };
+            let banks = self.sampler.file.banks(field, *class);
+            holes.registers[field] = RegSet(banks.iter().fold(0, |all, bank| all | bank.0));
+            holes.strides[field] = domains.len() as u16;
+            let with_bank = |bank: &RegSet, mut domain: Domain| {
+                domain.banks[field] = *bank;
+                domain
+            };
+            domains = banks
+                .iter()
+                .flat_map(|bank| domains.iter().map(move |domain| with_bank(bank, *domain)))
+                .collect();
+        }
+        (holes, domains)
+    }
+
+    fn plan(&self, what: &str, domain: &Domain) -> Result<Arc<Plan>, Error> {
+        let mut plans = self.plans.lock().unwrap_or_else(PoisonError::into_inner);
+        let plan =
+            plans.entry(*domain).or_insert_with(|| Plan::new(&self.sampler.file, domain).map(Arc::new));
+        plan.clone().ok_or_else(|| {
+            self.sampler.compiler.fault(what, "cannot be sampled: a register bank is too small")
+        })
+    }
+
+    fn sample(&self, spec: &Spec, choice: &Choice, guarded: bool) -> (Sample, bool) {
+        let operands = spec.fields.iter().enumerate().filter_map(|(field, slot)| {
+            let (c_type, own) = (&slot.as_ref()?.1, choice.registers[field]);
+            let reg = own.or(choice.registers[0])?;
+            Some(Operand { name: VARIABLES[field], c_type, reg, live_in: field > 0, live_out: own.is_some() })
+        });
+        (self.sampler.sample(&operands.collect::<Vec<_>>(), &spec.body, choice.number, guarded), guarded)
+    }
+
+    /// One sample of each stencil: enough to rule most out, and to see which have the same code.
+    pub fn probe(
+        &self,
+        what: &str,
+        definitions: &str,
+        specs: &[&Spec],
+    ) -> Result<Vec<Result<Code, Reject>>, Error> {
+        let first =
+            |spec: &&Spec| Ok(self.sample(spec, &self.plan(what, &self.layout(spec).1[0])?.choices[0], true));
+        self.sampler.compile(what, definitions, specs.iter().map(first).collect::<Result<_, Error>>()?)
+    }
+
+    /// Each stencil with all its pieces, or why it has none.
+    pub fn derive(
+        &self,
+        what: &str,
+        definitions: &str,
+        specs: &[&Spec],
+    ) -> Result<Vec<Result<Derived, Reject>>, Error> {
+        let mut all = Vec::new();
+        let mut open = Vec::new();
+        for (stencil, spec) in specs.iter().enumerate() {
+            let (holes, domains) = self.layout(spec);
+            for (piece, domain) in domains.iter().enumerate() {
+                open.push((stencil, piece, self.plan(what, domain)?));
+            }
+            all.push(Ok(Derived { holes, pieces: vec![Code::default(); domains.len()] }));
+        }
+        // Guarding more than doubles a sample's cost, and most stencils have no temporaries. So at first only
+        // one sample of a piece is guarded: if the others fit with it, they are the same code.
+        for guard_all in [false, true] {
+            open.retain(|(stencil, ..)| all[*stencil].is_ok());
+            let samples = open.iter().flat_map(|(stencil, _, plan)| {
+                plan.choices
+                    .iter()
+                    .enumerate()
+                    .map(|(n, choice)| self.sample(specs[*stencil], choice, guard_all || n == 0))
+            });
+            let mut compiled = self.sampler.compile(what, definitions, samples.collect())?.into_iter();
+            open.retain(|(stencil, piece, plan)| {
+                let samples: Vec<_> = compiled.by_ref().take(plan.choices.len()).collect();
+                let is_final = guard_all || samples[0].is_err();
+                let samples: Result<Vec<_>, _> = samples.into_iter().collect();
+                match (
+                    samples.and_then(|samples| fit(plan, &samples).map_err(Reject::Other)),
+                    &mut all[*stencil],
+                ) {
+                    (Ok(code), Ok(derived)) => derived.pieces[*piece] = code,
+                    (Err(reject), stencil @ Ok(_)) if is_final => *stencil = Err(reject),
+                    (Err(_), _) => return true,
+                    (Ok(_), Err(_)) => {}
+                }
+                false
+            });
+        }
+        Ok(all)
+    }
+}

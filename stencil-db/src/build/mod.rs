@@ -1,0 +1,280 @@
+//! Builds archives.
+//!
+//! A stencil is not compiled once for each choice of registers. A few samples of it are, and the bits that
+//! follow each register and number become its holes. An op whose samples allow no such holes becomes a routine.
+
+mod cache;
+mod compile;
+mod derive;
+mod elf;
+mod error;
+mod fetch;
+mod fit;
+mod library;
+mod ops;
+mod pack;
+mod pinning;
+mod plan;
+mod primitives;
+mod process;
+mod progress;
+mod registers;
+mod sample;
+mod sources;
+mod store;
+mod toolchain;
+
+use std::fmt;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rayon::prelude::*;
+use roneo_musl::Source;
+use roneo_targets::{Target, Targets};
+use roneo_templates::Catalogue;
+
+pub use error::BuildError;
+
+use self::cache::{Cache, exclusive, sha256, write_atomically};
+use self::compile::Compiler;
+use self::fetch::Installation;
+use self::pinning::Keeper;
+use self::progress::Progress;
+use self::sources::Sources;
+use self::toolchain::{Hashes, Toolchain};
+use crate::search::{cached_archive, resolve};
+use crate::{Archive, Error, Lock, ToolchainChoice, cache_directory};
+
+/// The position of `item` in `items`, which gain it if they lack it.
+fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
+    items.iter().position(|known| *known == item).unwrap_or_else(|| {
+        items.push(item);
+        items.len() - 1
+    })
+}
+
+/// What to build, and how.
+#[derive(Clone, Debug)]
+pub struct Build {
+    /// Names, aliases or `native`. None means every target that the toolchain can build.
+    pub targets: Vec<String>,
+    /// The folder to write `<target>.a` to. Without one, archives stay in the cache.
+    pub out: Option<PathBuf>,
+    /// The folder for compiled objects, if not the user's cache. The toolchain stays there in any case.
+    pub cache: Option<PathBuf>,
+    /// How many compilers run at once; 0 is one for each core.
+    pub jobs: usize,
+    /// Whether to fail instead of fetching the toolchain.
+    pub offline: bool,
+    /// Whether to accept archives that differ from the lock, and write them into it.
+    pub update_lock: bool,
+    /// The committed lock's file, to use instead of the copy that is compiled in.
+    pub lock: Option<PathBuf>,
+    /// A folder of a user's own `ops/`, `targets/` and `isa/`, with their own lock.
+    pub catalogue: Option<PathBuf>,
+    /// Whether Roneo's ops are built beside the catalogue's.
+    pub builtin_ops: bool,
+    /// Which compiler to use.
+    pub toolchain: ToolchainChoice,
+    /// musl's source tree or release tarball, if not the copy in the pinned toolchain.
+    pub musl: Option<PathBuf>,
+    /// How long one run of the compiler may take.
+    pub time_limit: Duration,
+    /// Whether to show no progress.
+    pub quiet: bool,
+}
+
+impl Default for Build {
+    fn default() -> Build {
+        Build {
+            targets: Vec::new(),
+            out: None,
+            cache: None,
+            jobs: 0,
+            offline: false,
+            update_lock: false,
+            lock: None,
+            catalogue: None,
+            builtin_ops: true,
+            toolchain: ToolchainChoice::Pinned,
+            musl: None,
+            time_limit: Duration::from_secs(300),
+            quiet: false,
+        }
+    }
+}
+
+/// One target's part of a [`Report`].
+#[derive(Debug)]
+pub struct Outcome {
+    /// The archive, as it is in the cache.
+    pub archive: Archive,
+    /// How long the compiler and linker ran for it, or `None` if it was up to date.
+    pub tool_time: Option<Duration>,
+}
+
+/// What a build made. It displays as a table.
+#[derive(Debug)]
+pub struct Report {
+    /// One for each target, sorted by name.
+    pub archives: Vec<Outcome>,
+    /// How long the whole build took.
+    pub elapsed: Duration,
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "{:<12} {:>8} {:>8} {:>9}  {:<16}  {:>10}",
+            "target", "stencils", "routines", "bytes", "sha256", "compiling"
+        )?;
+        for Outcome { archive, tool_time } in &self.archives {
+            let time = tool_time.map_or("cached".to_owned(), |time| format!("{:.1} s", time.as_secs_f64()));
+            let (name, stencils, routines) =
+                (&archive.machine().name, archive.stencil_count(), archive.index.routines.len());
+            let (bytes, hash) = (archive.bytes().len(), hex::encode(&archive.sha256()[..8]));
+            writeln!(f, "{name:<12} {stencils:>8} {routines:>8} {bytes:>9}  {hash}  {time:>10}")?;
+        }
+        write!(f, "finished in {:.2} s", self.elapsed.as_secs_f64())
+    }
+}
+
+/// One target to build.
+struct Job {
+    target: Target,
+    toolchain: Toolchain,
+    recipe: String,
+    /// Held while it is built, so that another process waits for the result instead of building it too.
+    claim: Option<File>,
+}
+
+impl Job {
+    fn finished(&self, cache: &Cache) -> Option<Archive> {
+        let sha256: String = cache.get(&self.recipe)?;
+        Archive::open(&cached_archive(cache.root(), &sha256), &[&sha256]).ok()
+    }
+}
+
+impl Build {
+    fn all_targets(&self) -> Result<Targets, Error> {
+        Ok(self.catalogue.as_deref().map_or_else(|| Ok(Targets::builtin()), Targets::with_directory)?)
+    }
+
+    /// The targets asked for, sorted by name.
+    fn chosen(&self, all: &Targets) -> Result<Vec<Target>, Error> {
+        if self.targets.is_empty() {
+            let has_gcc = |target: &Target| target.gcc.as_ref().is_some_and(|gcc| !gcc.triple.is_empty());
+            return Ok(all
+                .all()?
+                .into_iter()
+                .filter(|target| self.toolchain != ToolchainChoice::Gcc || has_gcc(target))
+                .collect());
+        }
+        let mut chosen = self.targets.iter().map(|name| resolve(all, name)).collect::<Result<Vec<_>, _>>()?;
+        chosen.sort_by(|a, b| a.name.cmp(&b.name));
+        chosen.dedup_by(|a, b| a.name == b.name);
+        Ok(chosen)
+    }
+
+    fn sources(&self, zig: impl FnOnce() -> Result<PathBuf, Error>) -> Result<Sources, Error> {
+        let catalogue = match &self.catalogue {
+            Some(folder) if self.builtin_ops => Catalogue::with_directory(folder)?,
+            Some(folder) => Catalogue::only_directory(folder)?,
+            None => Catalogue::builtin()?,
+        };
+        let musl = match self.musl.clone() {
+            Some(path) if path.is_dir() => Source::Tree(path),
+            Some(path) => Source::Tarball(path),
+            None => Source::Tree(zig()?),
+        };
+        Sources::new(catalogue, roneo_musl::vendor(musl)?)
+    }
+
+    /// Builds the archives that are not up to date, holds all against the lock, and writes them.
+    ///
+    /// Nothing in `out` or the lock changes unless every archive was built and accepted.
+    pub fn run(&self) -> Result<Report, Error> {
+        let start = Instant::now();
+        let progress = Progress::new(self.quiet);
+        let (all, keeper) = (self.all_targets()?, Keeper::of(self)?);
+        let targets = self.chosen(&all)?;
+        let zig = || {
+            let zig = Installation::locate(&cache_directory()?)?;
+            zig.ensure(self.offline, &progress).map(|()| zig)
+        };
+        let sources = self.sources(|| Ok(zig()?.musl()))?;
+        let pinned = (self.toolchain == ToolchainChoice::Pinned).then(zig).transpose()?;
+        let cache = Cache::open(&self.cache.clone().map_or_else(cache_directory, Ok)?)?;
+
+        let (mut jobs, mut hashes) = (Vec::new(), Hashes::default());
+        for target in targets {
+            let toolchain = match &pinned {
+                Some(zig) => Toolchain::pinned(&target, zig),
+                None if self.toolchain == ToolchainChoice::Gcc => Toolchain::gcc(&target, &mut hashes)?,
+                None => Toolchain::clang(&target, &mut hashes)?,
+            };
+            let mut job = Job { recipe: sources.recipe(&target, &toolchain), target, toolchain, claim: None };
+            // Every process claims in order of name, so none can wait for one that waits for it.
+            if cache.get::<String>(&job.recipe).is_none() {
+                let waiting = || progress.say(&format!("waiting for another build of {}", job.target.name));
+                job.claim = Some(exclusive(&cache.root().join("locks").join(&job.recipe), waiting)?);
+            }
+            jobs.push(job);
+        }
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.jobs).build();
+        let pool =
+            pool.map_err(|error| BuildError::Refused(format!("cannot start {} jobs: {error}", self.jobs)))?;
+        let build = |job| self.build_one(job, &sources, &cache, &progress);
+        let outcomes =
+            pool.install(|| jobs.into_par_iter().with_max_len(1).map(build).collect::<Result<Vec<_>, _>>())?;
+
+        let archives: Vec<&Archive> = outcomes.iter().map(|outcome| &outcome.archive).collect();
+        if self.update_lock {
+            keeper.update(&archives, cache.root(), &all)?;
+        } else {
+            keeper.check(&archives, cache.root())?;
+        }
+        if let Some(out) = &self.out {
+            write_out(out, &archives, &keeper, &cache)?;
+        }
+        Ok(Report { archives: outcomes, elapsed: start.elapsed() })
+    }
+
+    fn build_one(
+        &self,
+        job: Job,
+        sources: &Sources,
+        cache: &Cache,
+        progress: &Progress,
+    ) -> Result<Outcome, Error> {
+        if let Some(archive) = job.finished(cache) {
+            return Ok(Outcome { archive, tool_time: None });
+        }
+        let Job { target, toolchain, .. } = &job;
+        let bar = progress.start(&target.name, sources.op_digests.len() + pack::OTHER_STEPS);
+        let compiler =
+            Compiler { target: &target.name, toolchain, cache, limit: self.time_limit, spent: 0.into() };
+        let bytes = pack::pack(sources, target, &compiler, &bar)?;
+        let hash = sha256(&bytes);
+        let path = cached_archive(cache.root(), &hash);
+        write_atomically(&path, &bytes)?;
+        cache.put(&job.recipe, &hash)?;
+        let tool_time = Some(Duration::from_nanos(compiler.spent.into_inner()));
+        Ok(Outcome { archive: Archive::open(&path, &[&hash])?, tool_time })
+    }
+}
+
+fn write_out(out: &Path, archives: &[&Archive], keeper: &Keeper, cache: &Cache) -> Result<(), Error> {
+    for archive in archives {
+        write_atomically(&out.join(format!("{}.a", archive.machine().name)), archive.bytes())?;
+    }
+    // The lock that is compiled in does not know these archives, so the folder carries its own.
+    if matches!(keeper, Keeper::Local(_)) {
+        pinning::amend(&out.join(Lock::FILE_NAME), cache.root(), |lock| {
+            pinning::record(lock, archives.iter().copied())
+        })?;
+    }
+    Ok(())
+}

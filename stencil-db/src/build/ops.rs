@@ -1,0 +1,245 @@
+//! Builds one op: in-line forms where they exist, and routines for the rest.
+
+use roneo_templates::unit::Routine;
+use roneo_templates::{Catalogue, Function, c_type};
+use roneo_types::{DType, OpId};
+use serde::{Deserialize, Serialize};
+
+use super::compile::Object;
+use super::derive::{Derived, Deriver, Spec};
+use super::fit::Code;
+use super::primitives::{lane_bytes, reach};
+use super::sample::{Reject, Sampler};
+use super::toolchain::owned;
+use super::{BuildError, intern};
+use crate::{Class, Error, Kind, Machine};
+
+const INPUTS: [&str; 3] = ["a", "b", "c"];
+
+/// What an op gives an archive.
+#[derive(Serialize, Deserialize)]
+pub(super) struct BuiltOp {
+    /// For each of [`functions`], in order.
+    pub functions: Vec<Built>,
+    pub routines: Option<Object>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Built {
+    /// Each form's memory operand and code. The plain one is first.
+    Inline(Vec<(Option<u8>, Derived)>),
+    /// By a routine. If its file wished for it in line, why it is not.
+    Call(Option<String>),
+}
+
+/// One of an op's functions on one target.
+pub(super) struct Typed<'a> {
+    pub function: &'a Function,
+    pub inputs: Vec<Kind>,
+    pub output: Kind,
+}
+
+/// The op's functions that the machine has the registers for.
+pub(super) fn functions<'a>(catalogue: &'a Catalogue, op: OpId, machine: &Machine) -> Vec<Typed<'a>> {
+    let typed = |function: &'a Function| {
+        let lanes = function.lane_bytes.map_or(1, |size| machine.vector_bytes / size) as u8;
+        let signature = catalogue.table().signature(function.overload);
+        let kind = |dtype: &DType| Kind { dtype: *dtype, lanes };
+        (lanes > 0).then(|| Typed {
+            function,
+            inputs: signature.inputs.iter().map(kind).collect(),
+            output: kind(&signature.output),
+        })
+    };
+    catalogue.functions(op).iter().filter_map(typed).collect()
+}
+
+/// The C type in which a register holds a kind on entry, and the expression that reads `name` as its own type.
+fn incoming(machine: &Machine, kind: Kind, name: &str) -> (String, String) {
+    let own = c_type(kind.dtype, lane_bytes(kind, machine));
+    match (machine.class(kind), kind.dtype) {
+        (Class::Float, _) => (own, name.to_owned()),
+        (Class::Memory, _) => (format!("const {own} *"), format!("*{name}")),
+        (Class::Int, DType::Bool) => ("word".to_owned(), format!("boolean({name})")),
+        (Class::Int, dtype) if dtype.is_inexact() => {
+            ("word".to_owned(), format!("AS({own}, (u{}){name})", 8 * dtype.bytes()))
+        }
+        (Class::Int, _) => ("word".to_owned(), format!("({own}){name}")),
+    }
+}
+
+impl Typed<'_> {
+    pub fn name(&self) -> &str {
+        self.function.name.trim_start_matches("op_")
+    }
+
+    /// The C type in which a register holds the result, and the expression for it.
+    fn outgoing(&self, machine: &Machine, arguments: &[String]) -> (String, String) {
+        let call = format!("{}({})", self.function.name, arguments.join(", "));
+        if machine.class(self.output) == Class::Int && self.output.dtype.is_inexact() {
+            let bits = format!("u{}", 8 * self.output.dtype.bytes());
+            return (bits.clone(), format!("AS({bits}, {call})"));
+        }
+        (self.function.output.clone(), call)
+    }
+
+    fn spec(&self, sampler: &Sampler, tied: Option<u8>, memory: Option<u8>) -> Spec {
+        let machine = &sampler.file.machine;
+        let mut spec = Spec { tied, ..Spec::default() };
+        let mut arguments = Vec::new();
+        for ((position, kind), own) in (0..).zip(&self.inputs).zip(&self.function.inputs) {
+            if memory == Some(position) {
+                spec = spec.with_address(reach(sampler.target, machine, *kind));
+                arguments.push(match (kind.lanes, kind.dtype) {
+                    (1, DType::Bool) => "boolean(AT(u8))".to_owned(),
+                    (1, _) => format!("AT({own})"),
+                    _ => format!("({own})AT(loose_vector)"),
+                });
+            } else {
+                let (held, value) = incoming(machine, *kind, INPUTS[usize::from(position)]);
+                spec.fields[usize::from(position) + 1] = Some((machine.class(*kind), held));
+                arguments.push(value);
+            }
+        }
+        let (held, value) = self.outgoing(machine, &arguments);
+        spec.fields[0] = Some((machine.class(self.output), held));
+        Spec { body: format!("r = {value}"), ..spec }
+    }
+
+    /// Integers and pointers come in order in the integer arguments, after the result's pointer if any.
+    fn routine(&self, sampler: &Sampler) -> Routine {
+        let machine = &sampler.file.machine;
+        let (mut parameters, mut arguments) = (Vec::new(), Vec::new());
+        for (kind, name) in self.inputs.iter().zip(INPUTS) {
+            let (held, value) = incoming(machine, *kind, name);
+            parameters.push(format!("{held} {name}"));
+            // Without this the next float would come in the upper half of this one's register.
+            if held == "f32" && !sampler.target.registers.half_prefix.is_empty() {
+                parameters.push(format!("f32 upper_{name}"));
+            }
+            arguments.push(value);
+        }
+        let (held, value) = self.outgoing(machine, &arguments);
+        let (returns, body) = if machine.class(self.output) == Class::Memory {
+            parameters.insert(0, format!("{held} *restrict r"));
+            ("void".to_owned(), format!("*r = {value}"))
+        } else {
+            (held, format!("return {value}"))
+        };
+        Routine { name: self.name().to_owned(), returns, parameters, body }
+    }
+}
+
+/// A form that may turn out to exist.
+struct Candidate {
+    function: usize,
+    memory: Option<u8>,
+    spec: Spec,
+}
+
+fn candidates(sampler: &Sampler, catalogue: &Catalogue, op: OpId, functions: &[Typed]) -> Vec<Candidate> {
+    let (machine, file) = (&sampler.file.machine, catalogue.file(op));
+    let mut all = Vec::new();
+    for (function, typed) in functions.iter().enumerate() {
+        let in_registers =
+            typed.inputs.iter().chain([&typed.output]).all(|kind| machine.class(*kind) != Class::Memory);
+        if !typed.function.inline || !in_registers {
+            continue;
+        }
+        let can_tie = machine.class(typed.inputs[usize::from(file.tie)]) == machine.class(typed.output);
+        let memory = file.memory.filter(|_| sampler.target.memory_operands);
+        for memory in [None].into_iter().chain(memory.map(Some)) {
+            let tied = (can_tie && memory != Some(file.tie)).then_some(Some(file.tie));
+            let forms = [None].into_iter().chain(tied).map(|tied| typed.spec(sampler, tied, memory));
+            all.extend(forms.map(|spec| Candidate { function, memory, spec }));
+        }
+    }
+    all
+}
+
+/// Derives the forms that exist and are worth having, and says for each other why not.
+fn derive_forms(
+    deriver: &Deriver,
+    what: &str,
+    definitions: &str,
+    candidates: &[Candidate],
+) -> Result<Vec<Result<Derived, Reject>>, Error> {
+    let mut probes =
+        deriver.probe(what, definitions, &candidates.iter().map(|c| &c.spec).collect::<Vec<_>>())?;
+    for position in (1..candidates.len()).filter(|position| candidates[*position].spec.tied.is_some()) {
+        // Each tied form follows its untied one.
+        let length = |probe: &Result<Code, Reject>| probe.as_ref().map_or(0, |code| code.bytes.len());
+        if probes[position].is_ok() && length(&probes[position]) >= length(&probes[position - 1]) {
+            probes[position] = Err(Reject::Other("is no shorter when tied".to_owned()));
+        }
+    }
+    // Forms with the same holes and the same code for one choice of operands, such as a signed and an unsigned
+    // add, compute the same.
+    let (mut distinct, mut specs) = (Vec::new(), Vec::new());
+    let mut share = |(candidate, probe): (&'_ Candidate, Result<Code, Reject>)| {
+        let position = intern(&mut distinct, (deriver.layout(&candidate.spec).0, probe?));
+        specs.extend((position == specs.len()).then(|| candidate.spec.clone()));
+        Ok(position)
+    };
+    let positions: Vec<Result<usize, Reject>> = candidates.iter().zip(probes).map(&mut share).collect();
+    let derived = deriver.derive(what, definitions, &specs.iter().collect::<Vec<_>>())?;
+    Ok(positions.into_iter().map(|position| derived[position?].clone()).collect())
+}
+
+pub(super) fn build(deriver: &Deriver, catalogue: &Catalogue, op: OpId) -> Result<BuiltOp, Error> {
+    let sampler = &deriver.sampler;
+    let what = &catalogue.file(op).path;
+    let functions = functions(catalogue, op, &sampler.file.machine);
+    let candidates = candidates(sampler, catalogue, op, &functions);
+    let definitions = catalogue.c_source(candidates.iter().map(|c| functions[c.function].function))?;
+    let name_types = |error| name_types(sampler, catalogue, &functions, error);
+    let forms = derive_forms(deriver, what, &definitions, &candidates).map_err(name_types)?;
+
+    let mut built: Vec<Built> = functions.iter().map(|_| Built::Call(None)).collect();
+    for (Candidate { function, memory, spec }, form) in candidates.iter().zip(forms) {
+        let is_plain = memory.is_none() && spec.tied.is_none();
+        match (form, &mut built[*function]) {
+            (Err(reject @ Reject::NoContinuation), _) => {
+                return Err(sampler
+                    .compiler
+                    .fault(&format!("stencil {} of {what}", functions[*function].name()), reject));
+            }
+            (Ok(form), Built::Inline(forms)) => forms.push((*memory, form)),
+            (Ok(form), slot) if is_plain => *slot = Built::Inline(vec![(None, form)]),
+            (Err(reject), slot) if is_plain => *slot = Built::Call(Some(reject.to_string())),
+            _ => {}
+        }
+    }
+    let called: Vec<&Typed> =
+        functions.iter().zip(&built).filter(|(_, b)| matches!(b, Built::Call(_))).map(|(f, _)| f).collect();
+    let routines = (!called.is_empty()).then(|| compile_routines(sampler, catalogue, what, &called));
+    Ok(BuiltOp { functions: built, routines: routines.transpose().map_err(name_types)? })
+}
+
+fn compile_routines(
+    sampler: &Sampler,
+    catalogue: &Catalogue,
+    what: &str,
+    functions: &[&Typed],
+) -> Result<Object, Error> {
+    let definitions = catalogue.c_source(functions.iter().map(|typed| typed.function))?;
+    let routines: Vec<Routine> = functions.iter().map(|typed| typed.routine(sampler)).collect();
+    let flags =
+        [sampler.compiler.toolchain.flags(), owned(&["-ffunction-sections", "-fdata-sections"])].concat();
+    sampler.compiler.compile_text(what, sampler.cpu.routines(&definitions, &routines), &flags)
+}
+
+/// A unit holds many signatures. When it does not compile, this finds the first that fails alone.
+fn name_types(sampler: &Sampler, catalogue: &Catalogue, functions: &[Typed], error: Error) -> Error {
+    if !matches!(&error, Error::Build(error) if matches!(**error, BuildError::Tool { .. })) {
+        return error;
+    }
+    let alone = |typed: &Typed| {
+        let overload = typed.function.overload;
+        let lanes = if typed.output.lanes > 1 { " on vectors" } else { "" };
+        let what =
+            format!("{}, {}{lanes}", catalogue.file(overload.op).path, catalogue.table().signature(overload));
+        compile_routines(sampler, catalogue, &what, &[typed]).err()
+    };
+    functions.iter().find_map(alone).unwrap_or(error)
+}

@@ -1,0 +1,269 @@
+//! Builds one target's archive from its sources.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use indicatif::ProgressBar;
+use object::{FileFlags, Object as _, ObjectSection};
+use rayon::prelude::*;
+use roneo_runner::device;
+use roneo_targets::{Port, Target};
+use roneo_types::OpId;
+
+use super::cache::{encode, sha256};
+use super::compile::{Compiler, OWN_HEADERS, Object, note_frame};
+use super::derive::Deriver;
+use super::library::Library;
+use super::ops::{self, Built, BuiltOp, Typed};
+use super::primitives::{self, Primitives, call_registers, call_shape};
+use super::sample::Sampler;
+use super::sources::{Sources, unix};
+use super::store::Store;
+use super::toolchain::owned;
+use crate::archive::member;
+use crate::index::{Facts, Index, VERSION};
+use crate::{Call, Class, Error, Form, Implementation, Manifest, Repertoire, RoutineId, StencilId};
+
+/// The steps that [`pack`] counts beside one for each op.
+pub(super) const OTHER_STEPS: usize = 3;
+
+/// Runs `work` on each item in parallel. Of several errors it gives the first in order, whichever came first in time.
+fn each<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<R, Error> + Send + Sync,
+) -> Result<Vec<R>, Error> {
+    items.par_iter().with_max_len(1).map(work).collect::<Vec<_>>().into_iter().collect()
+}
+
+fn compile_musl(sources: &Sources, compiler: &Compiler) -> Result<Vec<Object>, Error> {
+    let flags = [compiler.toolchain.flags(), owned(roneo_musl::FLAGS)].concat();
+    each(&sources.musl.units, |unit| {
+        compiler.compile(&format!("musl-vendor/{unit}"), &sources.musl.files, unit, &flags)
+    })
+}
+
+fn compile_runner(sources: &Sources, target: &Target, compiler: &Compiler) -> Result<Vec<u8>, Error> {
+    let port = match target.port {
+        Port::Linux => device::LINUX,
+        Port::Board => device::BOARD,
+    };
+    let cpu = format!("-DRONEO_CPU=\"{} {}\"", target.arch, target.features.join(" "));
+    let flags = [
+        compiler.toolchain.cpu_flags.clone(),
+        owned(device::FLAGS),
+        owned(&["-nostdinc", OWN_HEADERS, &cpu]),
+    ];
+    let what = format!("runner/device/{}", port.main);
+    let object = compiler.compile(&what, &sources.device, port.main, &flags.concat())?;
+    compiler.link(&what, &[&object], &sources.device, port.link_flags)
+}
+
+/// The bytes of a target's archive.
+pub(super) fn pack(
+    sources: &Sources,
+    target: &Target,
+    compiler: &Compiler,
+    bar: &ProgressBar,
+) -> Result<Vec<u8>, Error> {
+    let deriver = Deriver::new(Sampler::new(target, compiler)?);
+    let (setting, catalogue) = (sources.setting(target, compiler.toolchain), &sources.catalogue);
+    let step = |name: &str| {
+        bar.set_message(name.to_owned());
+        bar.inc(1);
+    };
+    let build_op = |op: &OpId| {
+        let key = ("op", &setting, &sources.op_digests[usize::from(op.0)]);
+        compiler
+            .cache
+            .memoise(&key, || ops::build(&deriver, catalogue, *op))
+            .inspect(|_| step(&catalogue.table()[*op].name))
+    };
+    // A mistake in the target's file shows in its primitives, so it is reported before any op is blamed.
+    let (primitives, (musl, runner)) = rayon::join(
+        || {
+            compiler
+                .cache
+                .memoise(&("primitives", &setting), || primitives::build(&deriver))
+                .inspect(|_| step("primitives"))
+        },
+        || {
+            (
+                compile_musl(sources, compiler).inspect(|_| step("musl")),
+                compile_runner(sources, target, compiler).inspect(|_| step("runner")),
+            )
+        },
+    );
+    let (primitives, musl, runner) = (primitives?, musl?, runner?);
+    let built = each(&catalogue.ops().collect::<Vec<_>>(), build_op)?;
+
+    let objects: Vec<&Object> = built.iter().filter_map(|op| op.routines.as_ref()).chain(&musl).collect();
+    // Without --unique, sections of one name would merge, and an image would take them all or none.
+    let merged = compiler.link("the routines", &objects, &[], &["-r", "--unique"])?;
+    let mut frames = BTreeMap::new();
+    objects
+        .iter()
+        .flat_map(|object| &object.frames)
+        .for_each(|(name, bytes)| note_frame(&mut frames, name, *bytes));
+    let file = || object::File::parse(&*merged).map_err(|error| compiler.fault("the merged object", error));
+    let sampler = &deriver.sampler;
+    let mut indexer = Indexer::new(sampler, Library::new(file()?, sampler, &frames), primitives);
+    for (op, built) in catalogue.ops().zip(built) {
+        indexer.add_op(sources, op, built)?;
+    }
+    let (index, code) = indexer.finish(sources, facts(target, &file()?, &merged));
+
+    let members = [
+        (member::OBJECT, merged.clone()),
+        (member::INDEX, encode(&(VERSION, &index))),
+        (member::CODE, code),
+        (member::RUNNER, runner),
+        (member::NOTICES, unix(roneo_musl::NOTICE).into_bytes()),
+    ];
+    let manifest = Manifest {
+        version: VERSION,
+        target: target.name.clone(),
+        toolchain: compiler.toolchain.identity.clone(),
+        flags: compiler.toolchain.flags(),
+        inputs: sources.hashes_for(target),
+        ops: index.ops.ops.iter().map(|op| (op.name.clone(), op.stable_id)).collect(),
+        stencils: index.stencils.len(),
+        members: members.iter().map(|(name, bytes)| ((*name).to_owned(), sha256(bytes))).collect(),
+    };
+    let manifest = serde_json::to_vec_pretty(&manifest).expect("plain data always serialises");
+    Ok(ar([(member::MANIFEST, manifest)].iter().chain(&members)))
+}
+
+/// An `ar` file with no dates or owners.
+fn ar<'a>(members: impl Iterator<Item = &'a (&'a str, Vec<u8>)>) -> Vec<u8> {
+    let mut file = object::archive::MAGIC.to_vec();
+    for (name, bytes) in members {
+        file.extend(
+            format!("{:16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n", format!("{name}/"), 0, 0, 0, 644, bytes.len())
+                .bytes(),
+        );
+        file.extend(bytes);
+        file.resize(file.len().next_multiple_of(2), b'\n');
+    }
+    file
+}
+
+fn facts(target: &Target, file: &object::File, elf: &[u8]) -> Facts {
+    let is_attributes =
+        |section: &object::Section| section.name().is_ok_and(|name| name.ends_with(".attributes"));
+    Facts {
+        arch: target.arch.clone(),
+        features: target.features.clone(),
+        thumb: target.thumb,
+        emulator: target.emulator.clone(),
+        emulator_package: target.emulator_package.clone(),
+        // `e_machine`, which `object` gives only as its own enumeration.
+        elf_machine: u16::from_le_bytes([elf[18], elf[19]]),
+        elf_flags: if let FileFlags::Elf { e_flags, .. } = file.flags() { e_flags } else { 0 },
+        elf_attributes: file
+            .sections()
+            .find(is_attributes)
+            .and_then(|section| section.data().ok())
+            .unwrap_or_default()
+            .to_vec(),
+        enter_stack: target.abi.enter_stack,
+    }
+}
+
+/// Gives each stencil and routine its place in the index.
+struct Indexer<'a> {
+    sampler: &'a Sampler<'a>,
+    library: Library<'a>,
+    store: Store,
+    repertoire: Repertoire,
+    calls: Vec<StencilId>,
+    routines: Vec<crate::index::Routine>,
+}
+
+impl<'a> Indexer<'a> {
+    fn new(sampler: &'a Sampler<'a>, library: Library<'a>, primitives: Primitives) -> Indexer<'a> {
+        let (mut store, mut repertoire) = (Store::default(), Repertoire::default());
+        for (primitive, name, derived) in primitives.stencils {
+            let reach = derived.holes.reach.unwrap_or_default();
+            repertoire.primitives.push((primitive, store.add_stencil(name, derived), reach));
+        }
+        let calls =
+            primitives.calls.into_iter().map(|(name, derived)| store.add_stencil(name, derived)).collect();
+        Indexer { sampler, library, store, repertoire, calls, routines: Vec::new() }
+    }
+
+    fn add_op(&mut self, sources: &Sources, op: OpId, built: BuiltOp) -> Result<(), Error> {
+        let catalogue = &sources.catalogue;
+        let mut by_signature = vec![Vec::new(); catalogue.table()[op].signatures.len()];
+        for (typed, built) in
+            ops::functions(catalogue, op, &self.sampler.file.machine).iter().zip(built.functions)
+        {
+            let implementation = match built {
+                Built::Inline(forms) => {
+                    let form = |(memory, derived): (Option<u8>, super::derive::Derived)| {
+                        let (tied, reach) = (derived.holes.tied, derived.holes.reach.unwrap_or_default());
+                        let name =
+                            [typed.name(), tied.map_or("", |_| ".tied"), memory.map_or("", |_| ".memory")]
+                                .concat();
+                        Form { stencil: self.store.add_stencil(name, derived), tied, memory, reach }
+                    };
+                    Implementation::Inline(forms.into_iter().map(form).collect())
+                }
+                Built::Call(demotion) => {
+                    Implementation::Call(self.call(typed, demotion).map_err(|fault| {
+                        self.sampler
+                            .compiler
+                            .fault(&format!("routine {} of {}", typed.name(), catalogue.file(op).path), fault)
+                    })?)
+                }
+            };
+            by_signature[usize::from(typed.function.overload.signature)]
+                .push((typed.output.lanes, implementation));
+        }
+        self.repertoire.implementations.push(by_signature);
+        Ok(())
+    }
+
+    fn call(&mut self, typed: &Typed, demotion: Option<String>) -> Result<Call, String> {
+        let (file, abi) = (&self.sampler.file, &self.sampler.target.abi);
+        let routine = self.library.routine(typed.name(), &mut self.store)?;
+        self.routines.push(crate::index::Routine { demotion, ..routine });
+
+        let (ints, int_result) = call_registers(self.sampler).ok_or("has no registers to be called with")?;
+        let floats: Vec<_> = abi.float_arguments.iter().filter_map(|name| file.find(name)).collect();
+        let output = file.machine.class(typed.output);
+        let (result, mut next_int) = match output {
+            Class::Int => (int_result, 0),
+            Class::Float => (floats[0], 0),
+            Class::Memory => (ints[0], 1),
+        };
+        let mut next_float = 0;
+        let inputs = typed.inputs.iter().map(|kind| {
+            let is_float = file.machine.class(*kind) == Class::Float;
+            let (registers, next) =
+                if is_float { (&floats, &mut next_float) } else { (&ints, &mut next_int) };
+            *next += 1;
+            registers[*next - 1]
+        });
+        let inputs = inputs.collect();
+        let stencil = self.calls[call_shape(next_int, output == Class::Int)];
+        Ok(Call { stencil, routine: RoutineId(self.routines.len() as u32 - 1), inputs, result })
+    }
+
+    fn finish(self, sources: &Sources, facts: Facts) -> (Index, Vec<u8>) {
+        let Store { code, stencils, pieces, sections, relocations, .. } = self.store;
+        let index = Index {
+            facts,
+            machine: self.sampler.file.machine.clone(),
+            repertoire: self.repertoire,
+            ops: Arc::new(sources.catalogue.table().clone()),
+            registers: self.sampler.file.registers.clone(),
+            encodings: self.sampler.target.encodings.relocations.values().cloned().collect(),
+            stencils,
+            pieces,
+            routines: self.routines,
+            sections,
+            relocations,
+        };
+        (index, code)
+    }
+}

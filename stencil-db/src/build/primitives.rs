@@ -1,0 +1,229 @@
+//! The stencils that are no ops: moves, addresses, branches and calls.
+
+use roneo_targets::Target;
+use roneo_templates::c_type;
+use roneo_types::{Category, DType};
+use serde::{Deserialize, Serialize};
+
+use super::derive::{Derived, Deriver, Spec};
+use super::sample::{Operand, Sampler};
+use crate::{Class, Error, Kind, Machine, Primitive, Reg, Shuffle};
+
+/// A routine takes up to three operands and a pointer to its result.
+const MAX_INT_ARGUMENTS: usize = 4;
+
+/// The primitives of a target, and its call stencils in the order of [`call_shape`].
+#[derive(Serialize, Deserialize)]
+pub(super) struct Primitives {
+    pub stencils: Vec<(Primitive, String, Derived)>,
+    pub calls: Vec<(String, Derived)>,
+}
+
+/// The position of the call stencil that passes this many integers, and may return one.
+pub(super) fn call_shape(ints: usize, returns_int: bool) -> usize {
+    2 * ints + usize::from(returns_int)
+}
+
+/// The allocated registers that hold a call's integer arguments, and its integer result.
+pub(super) fn call_registers(sampler: &Sampler) -> Option<(Vec<Reg>, Reg)> {
+    let (abi, file) = (&sampler.target.abi, &sampler.file);
+    let is_special =
+        |reg: &Reg| abi.int_arguments.iter().chain([&abi.int_result]).any(|name| name == file.name(*reg));
+    let spare = |preserved: bool| {
+        file.machine.int.iter().filter(move |reg| file.machine.preserved.has(*reg) == preserved)
+    };
+    let mut spare = spare(false).chain(spare(true)).filter(|reg| !is_special(reg));
+    let arguments: Vec<Reg> = abi
+        .int_arguments
+        .iter()
+        .map(|name| file.find(name).or_else(|| spare.next()))
+        .collect::<Option<_>>()?;
+    let result = file.find(&abi.int_result).unwrap_or(arguments[0]);
+    Some((arguments, result))
+}
+
+pub(super) fn lane_bytes(kind: Kind, machine: &Machine) -> Option<u32> {
+    (kind.lanes > 1).then(|| machine.vector_bytes / u32::from(kind.lanes))
+}
+
+/// The offsets that an access to this kind takes.
+pub(super) fn reach<'a>(target: &'a Target, machine: &Machine, kind: Kind) -> &'a [u32] {
+    let class = if machine.class(kind) == Class::Float { "float" } else { "int" };
+    let sized = format!("{class}{}", kind.dtype.bytes());
+    if kind.lanes > 1 { target.reach_of(&["vector"]) } else { target.reach_of(&[&sized, class]) }
+}
+
+/// A stencil with this result and these inputs.
+fn spec(result: Option<&(Class, String)>, inputs: &[&(Class, String)], body: impl ToString) -> Spec {
+    let mut spec = Spec { body: body.to_string(), ..Spec::default() };
+    spec.fields[0] = result.cloned();
+    spec.fields[1..].iter_mut().zip(inputs).for_each(|(field, input)| *field = Some((*input).clone()));
+    spec
+}
+
+fn steering(target: &Target) -> Vec<(Primitive, &'static str, Spec)> {
+    let word = &(Class::Int, "word".to_owned());
+    let tied =
+        |inputs: &[&(Class, String)], body: &str| Spec { tied: Some(0), ..spec(Some(word), inputs, body) };
+    let numbered = |spec: Spec, limits: &[u32]| Spec { limits: limits.to_vec(), ..spec };
+    let address = target.reach_of(&["address"]);
+    let mut byte: Vec<u32> = address.iter().map(|limit| (*limit).min(255)).collect();
+    byte.dedup();
+    vec![
+        (Primitive::Enter, "enter", spec(None, &[], "ENTER")),
+        (Primitive::Leave, "leave", spec(None, &[], "LEAVE")),
+        (Primitive::MoveInt, "move_int", spec(Some(word), &[word], "r = a")),
+        (
+            Primitive::Immediate,
+            "immediate",
+            numbered(spec(Some(word), &[], "IMMEDIATE"), target.reach_of(&["immediate"])),
+        ),
+        (Primitive::Append, "append", numbered(tied(&[word], "APPEND"), &byte)),
+        (Primitive::Address, "address", spec(Some(word), &[], "ADDRESS").with_address(address)),
+        (Primitive::Advance, "advance", numbered(tied(&[word], "ADVANCE(a)"), address)),
+        (Primitive::Retreat, "retreat", numbered(tied(&[word], "RETREAT"), address)),
+        (Primitive::AddBase, "add_base", tied(&[word], "r = a + (word)base").with_address(&[])),
+        (Primitive::SubtractWords, "subtract_words", tied(&[word, word], "r = a - b")),
+        (Primitive::MultiplyWords, "multiply_words", tied(&[word, word], "r = a * b")),
+        (Primitive::ClampIndex, "clamp_index", tied(&[word, word], "CLAMP_INDEX")),
+        (Primitive::Repeat, "repeat", tied(&[word], "REPEAT")),
+        (Primitive::SkipUnless, "skip_unless", spec(None, &[word], "SKIP_UNLESS")),
+    ]
+}
+
+/// The class and C type in which a scalar is moved. Narrow integers widen, so that no register is partly written.
+fn carrier(machine: &Machine, dtype: DType) -> ((Class, String), String) {
+    match machine.class(Kind::scalar(dtype)) {
+        Class::Int => {
+            ((Class::Int, format!("u{}", 8 * dtype.bytes().max(4))), format!("u{}", 8 * dtype.bytes()))
+        }
+        class => ((class, c_type(dtype, None)), c_type(dtype, None)),
+    }
+}
+
+fn scalar_moves(target: &Target, machine: &Machine) -> Vec<(Primitive, String, Spec)> {
+    let mut all = Vec::new();
+    for kind in DType::ALL.map(Kind::scalar).into_iter().filter(|kind| machine.class(*kind) != Class::Memory)
+    {
+        let (register, stored) = carrier(machine, kind.dtype);
+        let (limits, name) = (reach(target, machine, kind), c_type(kind.dtype, None));
+        let load = spec(Some(&register), &[], format!("r = AT({stored})"));
+        let store = spec(None, &[&register], format!("AT({stored}) = a"));
+        all.push((Primitive::Load(kind), format!("load_{name}"), load.with_address(limits)));
+        all.push((Primitive::Store(kind), format!("store_{name}"), store.with_address(limits)));
+    }
+    let widest = match (machine.vector_bytes, target.registers.float_bytes) {
+        (0, 0) => return all,
+        (0, bytes) => (Class::Float, format!("f{}", 8 * bytes)),
+        _ => (Class::Float, "vf32".to_owned()),
+    };
+    all.push((Primitive::MoveFloat, "move_float".to_owned(), spec(Some(&widest), &[&widest], "r = a")));
+    all
+}
+
+fn vector_moves(target: &Target, machine: &Machine) -> Vec<(Primitive, String, Spec)> {
+    let mut all = Vec::new();
+    let floats = &(Class::Float, "vf32".to_owned());
+    let numbers =
+        DType::ALL.into_iter().filter(|dtype| dtype.bytes() >= 4 && dtype.category() != Category::Complex);
+    for (dtype, size) in
+        numbers.map(|dtype| (dtype, dtype.bytes())).chain([(DType::Bool, 4), (DType::Bool, 8)])
+    {
+        let kind = Kind { dtype, lanes: (machine.vector_bytes / size) as u8 };
+        let (name, limits) = (c_type(dtype, Some(size)), reach(target, machine, kind));
+        let vector = &(Class::Float, name.clone());
+        let load = spec(Some(floats), &[], "r = AT(loose_vector)");
+        let store = spec(None, &[floats], "AT(loose_vector) = a");
+        all.push((Primitive::Load(kind), format!("load_{name}"), load.with_address(limits)));
+        all.push((Primitive::Store(kind), format!("store_{name}"), store.with_address(limits)));
+        if dtype != DType::Bool {
+            let bits = 8 * size;
+            let broadcast = spec(Some(floats), &[], format!("r = (vf32)splat_vf{bits}(AT(f{bits}))"));
+            let limits = target.reach_of(&["broadcast"]);
+            all.push((
+                Primitive::Broadcast(kind),
+                format!("broadcast_{name}"),
+                broadcast.with_address(limits),
+            ));
+        }
+        let (scalar, _) = carrier(machine, dtype);
+        let body = match dtype {
+            DType::Bool => format!("r = ({name})splat_vi32(-(i32)a)"),
+            _ => format!("r = splat_{name}(a)"),
+        };
+        if scalar.0 != Class::Memory {
+            all.push((Primitive::Splat(kind), format!("splat_{name}"), spec(Some(vector), &[&scalar], body)));
+        }
+    }
+
+    let lanes = machine.vector_bytes / 4;
+    for block in (2..machine.vector_bytes.ilog2()).map(|power| 1u8 << power) {
+        for (shuffle, name, odd) in [(Shuffle::Even(block), "even", 0), (Shuffle::Odd(block), "odd", 1)] {
+            let width = u32::from(block) / 4;
+            let source =
+                |lane: u32| (lane & !width) + odd * width + if lane & width == 0 { 0 } else { lanes };
+            let sources: Vec<String> = (0..lanes).map(|lane| source(lane).to_string()).collect();
+            let body = format!("r = __builtin_shufflevector(a, b, {})", sources.join(", "));
+            all.push((
+                Primitive::Shuffle(shuffle),
+                format!("shuffle_{name}{block}"),
+                spec(Some(floats), &[floats, floats], body),
+            ));
+        }
+    }
+    all
+}
+
+fn calls(sampler: &Sampler, what: &str) -> Result<Vec<(String, Derived)>, Error> {
+    let abi = &sampler.target.abi;
+    let (arguments, result) = call_registers(sampler)
+        .ok_or_else(|| sampler.compiler.fault(what, "has too few registers for a call"))?;
+    let shapes = || (0..=MAX_INT_ARGUMENTS).flat_map(|ints| [(ints, false), (ints, true)]);
+    let samples = shapes().map(|(ints, returns)| {
+        let names = &["a", "b", "c", "d"][..ints];
+        let passed = names.iter().zip(&arguments).map(|(name, reg)| (*name, *reg, true));
+        let operands = passed.chain(returns.then_some(("r", result, false)));
+        let operands: Vec<_> = operands.map(|(name, reg, live_in)| Operand { name, c_type: "word", reg, live_in, live_out: !live_in }).collect();
+        let moves = names.iter().zip(&abi.int_arguments).map(|(name, to)| format!("register word to_{name} __asm__(\"{to}\") = {name}; "));
+        let inputs = names.iter().map(|name| format!("\"r\"(to_{name})")).collect::<Vec<_>>().join(", ");
+        let call = match returns {
+            true => format!("register word from __asm__(\"{}\"); __asm__ volatile(CALL : \"=r\"(from) : {inputs}); r = from", abi.int_result),
+            false => format!("__asm__ volatile(CALL :: {inputs})"),
+        };
+        (sampler.sample(&operands, &(moves.collect::<String>() + &call), 0, true), true)
+    });
+    let compiled = sampler.compile(what, "", samples.collect())?;
+    let stencil = |((ints, returns), code): (_, Result<_, _>)| {
+        let name = format!("call_{ints}{}", if returns { "_int" } else { "" });
+        let code =
+            code.map_err(|reject| sampler.compiler.fault(&format!("stencil {name} of {what}"), reject))?;
+        Ok((name, Derived { pieces: vec![code], ..Derived::default() }))
+    };
+    shapes().zip(compiled).map(stencil).collect()
+}
+
+pub(super) fn build(deriver: &Deriver) -> Result<Primitives, Error> {
+    let Sampler { target, file, compiler, .. } = &deriver.sampler;
+    let what = &target.files[0].path;
+    let mut all: Vec<_> = steering(target)
+        .into_iter()
+        .map(|(primitive, name, spec)| (primitive, name.to_owned(), spec))
+        .collect();
+    all.extend(scalar_moves(target, &file.machine));
+    if file.machine.vector_bytes > 0 {
+        all.extend(vector_moves(target, &file.machine));
+    }
+    all.sort_by_key(|(primitive, ..)| *primitive);
+
+    let mut distinct = Vec::<&Spec>::new();
+    let positions: Vec<usize> = all.iter().map(|(.., spec)| super::intern(&mut distinct, spec)).collect();
+    let derived = deriver.derive(what, "", &distinct)?;
+    let stencil = |((primitive, name, _), position): (&(Primitive, String, Spec), usize)| {
+        let hint = "check the banks, reach and idioms";
+        let blame =
+            |reject| compiler.fault(&format!("stencil {name} of {what}"), format_args!("{reject}; {hint}"));
+        Ok((*primitive, name.clone(), derived[position].clone().map_err(blame)?))
+    };
+    let stencils = all.iter().zip(positions).map(stencil).collect::<Result<_, Error>>()?;
+    Ok(Primitives { stencils, calls: calls(&deriver.sampler, what)? })
+}

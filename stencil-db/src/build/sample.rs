@@ -1,0 +1,349 @@
+//! Compiles samples, and cuts each stencil out of the function around it.
+
+use std::collections::HashMap;
+
+use object::{Object as _, ObjectSection, ObjectSymbol};
+use rayon::prelude::*;
+use roneo_targets::{Target, Value};
+use roneo_templates::unit::{Cpu, Sample, Variable, string_literal};
+
+use super::compile::{Compiler, Object};
+use super::elf::{Destination, Reference, references};
+use super::fit::Code;
+use super::registers::RegisterFile;
+use crate::index::{Referent, Relocation};
+use crate::{Class, Error, Reg};
+
+/// Small enough to share among threads, large enough to hide the compiler's start.
+const SAMPLES_PER_UNIT: usize = 500;
+/// Stacks are aligned to at most 16 bytes, so no gap is larger than this many 32-bit words.
+const MAX_PADDING: u32 = 3;
+/// A body that shows where one jump ends and the next begins.
+const MARK: &str = "between the jump";
+
+/// A variable of a sample's body.
+#[derive(Clone, Copy)]
+pub(super) struct Operand<'a> {
+    pub name: &'a str,
+    pub c_type: &'a str,
+    pub reg: Reg,
+    pub live_in: bool,
+    pub live_out: bool,
+}
+
+/// Why a sample is no stencil.
+#[derive(Clone, Debug)]
+pub(super) enum Reject {
+    /// Control never reaches its end, which no form of the op can mend.
+    NoContinuation,
+    Other(String),
+}
+
+impl std::fmt::Display for Reject {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Reject::NoContinuation => "does not end in its continuation",
+            Reject::Other(reason) => reason,
+        })
+    }
+}
+
+/// A compiled sample's function.
+struct Function {
+    bytes: Vec<u8>,
+    /// By offset in the function. One to a place in the function's own section counts from the function too.
+    references: Vec<(u32, Result<Reference, String>)>,
+    frame: Option<u32>,
+}
+
+/// The jump to a stencil's continuation.
+#[derive(Default)]
+pub(super) struct Jump {
+    pub bytes: Vec<u8>,
+    /// Where in it its relocation is.
+    pub lead: u32,
+    pub addend: i32,
+}
+
+/// What surrounds the stencil in its function.
+#[derive(Default, PartialEq)]
+struct Wrapping {
+    before: Vec<u8>,
+    after: Vec<u8>,
+    frame: Option<u32>,
+}
+
+pub(super) struct Sampler<'a> {
+    pub target: &'a Target,
+    pub file: RegisterFile,
+    pub cpu: Cpu,
+    pub compiler: &'a Compiler<'a>,
+    pub jump: Jump,
+    /// The wrapping of a sample with no body.
+    bare: Wrapping,
+    padding: u32,
+}
+
+impl Function {
+    fn jumps(&self) -> Vec<u32> {
+        let is_jump = |reference: &Reference| matches!(&reference.destination, Destination::Undefined(name) if name == "roneo_next");
+        self.references
+            .iter()
+            .filter(|(_, reference)| reference.as_ref().is_ok_and(is_jump))
+            .map(|(at, _)| *at)
+            .collect()
+    }
+
+    /// The jump, from a sample whose body is [`MARK`].
+    fn jump_around_mark(&self) -> Option<Jump> {
+        let [first, second] = self.jumps()[..] else { return None };
+        let length = ((second - first) as usize).checked_sub(MARK.len())?;
+        let mark = self.bytes.windows(MARK.len()).position(|bytes| bytes == MARK.as_bytes())?;
+        let start = mark.checked_sub(length)?;
+        let bytes = self.bytes[start..mark].to_vec();
+        let (lead, addend) = (first.checked_sub(start as u32)?, self.references[0].1.as_ref().ok()?.addend);
+        self.bytes[mark + MARK.len()..].starts_with(&bytes).then_some(Jump { bytes, lead, addend })
+    }
+}
+
+impl<'a> Sampler<'a> {
+    /// Learns from samples with no body what the jump and the wrapping look like.
+    pub fn new(target: &'a Target, compiler: &'a Compiler<'a>) -> Result<Sampler<'a>, Error> {
+        let file = RegisterFile::new(target);
+        let (jump, bare) = Default::default();
+        let mut sampler = Sampler { target, file, cpu: describe(target), compiler, jump, bare, padding: 0 };
+        let what = format!("the `jump` idiom in {}", target.files[0].path);
+        let empty = |body: &str, padding| {
+            Sample::new(&sampler.sample_variables(&[], true, &mut Vec::new()), body, 0, padding)
+        };
+        let marked = empty(&format!("__asm__ volatile(\".ascii \\\"{MARK}\\\"\")"), 0);
+        let samples: Vec<_> = (0..=MAX_PADDING).map(|padding| empty("", padding)).chain([marked]).collect();
+        let mut functions = sampler.functions(&what, "", &samples)?;
+        sampler.jump = functions.pop().and_then(|marked| marked.jump_around_mark()).ok_or_else(|| {
+            compiler.fault(
+                &what,
+                "must be the same bytes wherever it stands, with one relocation to `roneo_next`",
+            )
+        })?;
+
+        // Saving registers can leave a gap in the stack frame, where a spill would go unnoticed. Padding fills it.
+        let padding =
+            functions.iter().rposition(|function| function.frame == functions[0].frame).unwrap_or(0);
+        sampler.padding = padding as u32;
+        sampler.bare = sampler.cut(&functions[padding]).map_err(|reject| compiler.fault(&what, reject))?.0;
+        Ok(sampler)
+    }
+
+    /// A sample of `body`. A guarded one keeps a value in every register that the stencil must leave alone.
+    pub fn sample(&self, operands: &[Operand], body: &str, number: u32, guarded: bool) -> Sample {
+        Sample::new(
+            &self.sample_variables(operands, guarded, &mut Vec::new()),
+            body,
+            number,
+            if guarded { self.padding } else { 0 },
+        )
+    }
+
+    fn sample_variables<'s>(
+        &'s self,
+        operands: &[Operand<'s>],
+        guarded: bool,
+        names: &'s mut Vec<(String, String)>,
+    ) -> Vec<Variable<'s>> {
+        let registers = &self.target.registers;
+        let renamed = |prefix: &str, number: u8| (!prefix.is_empty()).then(|| format!("{prefix}{number}"));
+        let mut all = Vec::new();
+        for operand in operands {
+            let number = self.file.number(operand.reg);
+            let special = match operand.c_type {
+                _ if self.file.class(operand.reg) == Class::Int => None,
+                "f32" => {
+                    renamed(&registers.half_prefix, 2 * number).or(renamed(&registers.single_prefix, number))
+                }
+                vector if vector.starts_with('v') => renamed(&registers.vector_prefix, number),
+                _ => None,
+            };
+            all.push(*operand);
+            names.push((
+                operand.name.to_owned(),
+                special.unwrap_or_else(|| self.file.name(operand.reg).to_owned()),
+            ));
+        }
+        let is_guarded = guarded && !self.compiler.toolchain.reserves_registers;
+        for reg in (0..self.file.registers.len() as u8).map(Reg).filter(|_| is_guarded) {
+            let is_float = self.file.class(reg) == Class::Float;
+            let mut users = operands.iter().filter(|operand| operand.reg == reg).peekable();
+            let (c_type, register) = if users.peek().is_none() {
+                let float = if registers.float_bytes == 8 { "f64" } else { "f32" };
+                (if is_float { float } else { "word" }, Some(self.file.name(reg).to_owned()))
+            } else {
+                let upper_half = renamed(&registers.half_prefix, 2 * self.file.number(reg) + 1);
+                ("f32", upper_half.filter(|_| is_float && users.all(|operand| operand.c_type == "f32")))
+            };
+            if let Some(register) = register {
+                all.push(Operand { name: "", c_type, reg, live_in: true, live_out: true });
+                names.push((format!("k{}", reg.0), register));
+            }
+        }
+        let variable = |(operand, (name, register)): (Operand<'s>, &'s (String, String))| {
+            let constraint =
+                if self.file.class(operand.reg) == Class::Float { &registers.float_constraint } else { "r" };
+            Variable {
+                name,
+                c_type: operand.c_type,
+                register,
+                constraint,
+                live_in: operand.live_in,
+                live_out: operand.live_out,
+            }
+        };
+        all.into_iter().zip(names.iter()).map(variable).collect()
+    }
+
+    /// Each sample's stencil, or why it has none. Only guarded samples, marked `true`, prove that it uses no stack.
+    pub fn compile(
+        &self,
+        what: &str,
+        definitions: &str,
+        samples: Vec<(Sample, bool)>,
+    ) -> Result<Vec<Result<Code, Reject>>, Error> {
+        let (samples, guarded): (Vec<_>, Vec<_>) = samples.into_iter().unzip();
+        let check = |(function, guarded): (Function, bool)| {
+            let (wrapping, code) = self.cut(&function)?;
+            if guarded && wrapping != self.bare {
+                let reason = if wrapping.frame == self.bare.frame {
+                    "has code or data outside its jumps"
+                } else {
+                    "needs stack"
+                };
+                return Err(Reject::Other(reason.to_owned()));
+            }
+            Ok(code)
+        };
+        Ok(self.functions(what, definitions, &samples)?.into_iter().zip(guarded).map(check).collect())
+    }
+
+    fn functions(&self, what: &str, definitions: &str, samples: &[Sample]) -> Result<Vec<Function>, Error> {
+        let toolchain = self.compiler.toolchain;
+        let flags =
+            [toolchain.flags(), vec!["-falign-functions=4".to_owned()], toolchain.stencil_flags.clone()]
+                .concat();
+        let units = samples.par_chunks(SAMPLES_PER_UNIT).map(|chunk| {
+            let object = self.compiler.compile_text(what, self.cpu.samples(definitions, chunk), &flags)?;
+            self.read(&object, chunk.len())
+                .ok_or_else(|| self.compiler.fault(what, "came out of the compiler incomplete"))
+        });
+        Ok(units.collect::<Result<Vec<_>, Error>>()?.into_iter().flatten().collect())
+    }
+
+    fn read(&self, object: &Object, count: usize) -> Option<Vec<Function>> {
+        let file = object::File::parse(&*object.elf).ok()?;
+        let symbols: HashMap<_, _> =
+            file.symbols().filter_map(|symbol| Some((symbol.name().ok()?, symbol))).collect();
+        let mut by_section = HashMap::new();
+        let function = |position| {
+            let name = format!("sample_{position}");
+            let symbol = symbols.get(name.as_str())?;
+            let section = file.section_by_index(symbol.section_index()?).ok()?;
+            let all = by_section
+                .entry(section.index())
+                .or_insert_with(|| references(&file, &section, &self.target.encodings));
+            let start = symbol.address() as u32 & !u32::from(self.target.thumb);
+            let bytes = section.data().ok()?.get(start as usize..)?.get(..symbol.size() as usize)?;
+            let from = |offset: u32| all.partition_point(|(at, _)| *at < offset);
+            let own =
+                all[from(start)..from(start + bytes.len() as u32)].iter().cloned().map(|(at, reference)| {
+                    let local = |reference: Reference| match reference.destination {
+                        Destination::Section(index, false) if index == section.index() => {
+                            Ok(Reference { addend: reference.addend - start as i32, ..reference })
+                        }
+                        Destination::Section(..) => Err("calls a function or reads a table".to_owned()),
+                        _ => Ok(reference),
+                    };
+                    (at - start, reference.and_then(local))
+                });
+            Some(Function {
+                bytes: bytes.to_vec(),
+                references: own.collect(),
+                frame: *object.frames.get(&name)?,
+            })
+        };
+        (0..count).map(function).collect()
+    }
+
+    /// Splits a function into what lies between its two jumps, and the rest.
+    fn cut(&self, function: &Function) -> Result<(Wrapping, Code), Reject> {
+        let other = |reason: &str| Reject::Other(reason.to_owned());
+        let Jump { bytes: jump, lead, .. } = &self.jump;
+        let (opening, closing) = match function.jumps()[..] {
+            [opening, closing] => {
+                (opening.saturating_sub(*lead) as usize, closing.saturating_sub(*lead) as usize)
+            }
+            [] | [_] => return Err(Reject::NoContinuation),
+            _ => return Err(other("has several exits")),
+        };
+        let start = opening + jump.len();
+        if start > closing || [opening, closing].iter().any(|at| !function.bytes[*at..].starts_with(jump)) {
+            return Err(Reject::NoContinuation);
+        }
+        let mut code = Code { bytes: function.bytes[start..closing].to_vec(), ..Code::default() };
+        for (at, reference) in &function.references {
+            let Reference { encoding, destination, addend } = reference.clone().map_err(Reject::Other)?;
+            let offset = at.wrapping_sub(start as u32);
+            let referent = match destination {
+                Destination::Undefined(name) if name == "roneo_next" => continue,
+                _ if offset as usize >= code.bytes.len() => {
+                    return Err(other("has code or data outside its jumps"));
+                }
+                Destination::Undefined(name) => match name.as_str() {
+                    "roneo_constants" => Referent::Constants,
+                    "roneo_label" => Referent::Label,
+                    "roneo_callee" => Referent::Callee,
+                    _ => return Err(Reject::Other(format!("uses `{name}`"))),
+                },
+                Destination::Constant(constant) => Referent::Section(constant),
+                Destination::Start => Referent::Start,
+                // The GNU assembler leaves a branch within the stencil to the linker on some CPUs.
+                Destination::Section(..) => {
+                    let place = i64::from(addend) - start as i64;
+                    let encoding = self.target.encodings.relocations.values().nth(encoding.into());
+                    let inside = encoding.filter(|e| {
+                        e.value == Value::Relative && (0..=code.bytes.len() as i64).contains(&place)
+                    });
+                    inside
+                        .and_then(|e| e.patch(&mut code.bytes, offset as usize, place).ok())
+                        .ok_or_else(|| other("branches out of itself"))?;
+                    continue;
+                }
+            };
+            code.relocations.push(Relocation { offset, encoding, referent, addend });
+        }
+        let (before, after) =
+            (function.bytes[..opening].to_vec(), function.bytes[closing + jump.len()..].to_vec());
+        Ok((Wrapping { before, after, frame: function.frame }, code))
+    }
+}
+
+pub(super) fn describe(target: &Target) -> Cpu {
+    let idioms = &target.idioms;
+    let all = [
+        ("enter", Some(&idioms.enter)),
+        ("leave", Some(&idioms.leave)),
+        ("jump", Some(&idioms.jump)),
+        ("call", Some(&idioms.call)),
+        ("repeat", Some(&idioms.repeat)),
+        ("skip_unless", Some(&idioms.skip_unless)),
+        ("immediate", idioms.immediate.as_ref()),
+        ("address", idioms.address.as_ref()),
+        ("advance", idioms.advance.as_ref()),
+        ("retreat", idioms.retreat.as_ref()),
+    ];
+    Cpu {
+        file: target.files[0].path.clone(),
+        vector_bytes: target.registers.vector_bytes,
+        prelude: target.prelude.clone(),
+        attribute: target.abi.attribute.clone(),
+        scratch: target.registers.scratch.clone(),
+        idioms: all.into_iter().filter_map(|(name, text)| Some((name, string_literal(text?)))).collect(),
+    }
+}

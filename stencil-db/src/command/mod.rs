@@ -1,0 +1,112 @@
+//! The commands that `cargo xtask` and `roneo` share. Each is a set of `clap` arguments with a `run`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::build::{Build, Report};
+use crate::{Error, ToolchainChoice};
+
+/// What differs between the programs that offer these commands.
+#[derive(Clone, Debug, Default)]
+pub struct Home {
+    /// The committed lock's file, in a checkout. Without it, the lock is the one compiled in.
+    pub lock: Option<PathBuf>,
+    /// The folder that holds `stencils/` and `dist/` unless `--out` says otherwise.
+    pub folder: PathBuf,
+}
+
+/// Which archives a command is about.
+#[derive(Args, Clone, Debug, Default)]
+pub struct Selection {
+    /// A target's name or alias, or `native`; may be repeated
+    #[arg(long = "target", value_name = "NAME")]
+    pub targets: Vec<String>,
+    /// Every target
+    #[arg(long, conflicts_with = "targets")]
+    pub all: bool,
+    /// The folder of archives
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// A folder of your own `ops/*.toml` and `targets/*.toml`, with its own lock
+    #[arg(long, value_name = "DIR")]
+    pub catalogue: Option<PathBuf>,
+    /// The compiler: pinned, or the system's clang or gcc
+    #[arg(long, value_name = "NAME", default_value = "pinned")]
+    pub toolchain: ToolchainChoice,
+}
+
+impl Selection {
+    /// Each kind of build has a default folder of its own, so that none overwrites the pinned archives.
+    fn build(&self, home: &Home, folder: &str) -> Build {
+        let name = match self.toolchain {
+            ToolchainChoice::Pinned => folder.to_owned(),
+            other => format!("{folder}-{}", other.name()),
+        };
+        Build {
+            targets: self.targets.clone(),
+            out: Some(
+                self.out
+                    .clone()
+                    .unwrap_or_else(|| self.catalogue.as_ref().unwrap_or(&home.folder).join(name)),
+            ),
+            lock: home.lock.clone(),
+            catalogue: self.catalogue.clone(),
+            toolchain: self.toolchain,
+            ..Build::default()
+        }
+    }
+}
+
+/// Builds stencil archives and checks them against the lock (by default, the host's)
+#[derive(Args, Clone, Debug, Default)]
+pub struct BuildStencils {
+    /// The archives to build.
+    #[command(flatten)]
+    pub selection: Selection,
+    /// The folder for compiled objects [default: the user's cache]
+    #[arg(long, value_name = "DIR")]
+    pub cache: Option<PathBuf>,
+    /// How many compilers to run at once [default: one for each core]
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub jobs: Option<u16>,
+    /// Fail instead of fetching the toolchain
+    #[arg(long)]
+    pub offline: bool,
+    /// Accept archives that differ from the lock, and write them into it
+    #[arg(long)]
+    pub update_lock: bool,
+    /// Leave Roneo's own ops out, to try a catalogue's quickly
+    #[arg(long, requires = "catalogue")]
+    pub no_builtin_ops: bool,
+    /// musl's source tree or release tarball [default: the copy in the pinned toolchain]
+    #[arg(long, value_name = "PATH")]
+    pub musl: Option<PathBuf>,
+    /// Show no progress
+    #[arg(long, short)]
+    pub quiet: bool,
+}
+
+impl BuildStencils {
+    fn build(&self, home: &Home, folder: &str) -> Build {
+        Build {
+            cache: self.cache.clone(),
+            jobs: self.jobs.map_or(0, usize::from),
+            offline: self.offline,
+            update_lock: self.update_lock,
+            builtin_ops: !self.no_builtin_ops,
+            musl: self.musl.clone(),
+            quiet: self.quiet,
+            ..self.selection.build(home, folder)
+        }
+    }
+
+    /// Runs the build.
+    pub fn run(&self, home: &Home) -> Result<Report, Error> {
+        let mut build = self.build(home, "stencils");
+        if build.targets.is_empty() && !self.selection.all {
+            build.targets.push("native".to_owned());
+        }
+        build.run()
+    }
+}

@@ -1,0 +1,135 @@
+//! Renders whole translation units: samples of stencils, and routines.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::LazyLock;
+
+use serde::Serialize;
+use tera::{Context, Tera};
+
+use crate::PRELUDE;
+
+/// The name and text of each template.
+pub const TEMPLATES: [(&str, &str); 3] = [
+    ("head.c.tera", include_str!("../templates/head.c.tera")),
+    ("routines.c.tera", include_str!("../templates/routines.c.tera")),
+    ("samples.c.tera", include_str!("../templates/samples.c.tera")),
+];
+
+static TERA: LazyLock<Tera> = LazyLock::new(|| {
+    let mut tera = Tera::default();
+    tera.autoescape_on(Vec::new());
+    let templates = TEMPLATES.map(|(name, text)| (name, text.replace("\r\n", "\n")));
+    tera.add_raw_templates(templates).expect("the built-in templates are well formed");
+    tera
+});
+
+/// What the templates need to know of a target.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Cpu {
+    /// The target's file, for the compiler's messages.
+    pub file: String,
+    /// The size of a vector, or 0.
+    pub vector_bytes: u32,
+    /// C that precedes the ops' prelude.
+    pub prelude: String,
+    /// The C attribute that every routine has.
+    pub attribute: String,
+    /// Callee-saved registers that stencils may overwrite.
+    pub scratch: Vec<String>,
+    /// Assembly by name, each as a [`string_literal`].
+    pub idioms: BTreeMap<&'static str, String>,
+}
+
+/// A C variable that lives in a given register.
+#[derive(Clone, Copy, Debug)]
+pub struct Variable<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// Its type.
+    pub c_type: &'a str,
+    /// The register's name.
+    pub register: &'a str,
+    /// The constraint letter of the register's class.
+    pub constraint: &'a str,
+    /// Whether it has a value before the body.
+    pub live_in: bool,
+    /// Whether its value is needed after the body.
+    pub live_out: bool,
+}
+
+/// A stencil's body with one choice of registers and number.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Sample {
+    declarations: String,
+    defined: String,
+    used: String,
+    body: String,
+    number: u32,
+    padding: u32,
+}
+
+impl Sample {
+    /// A sample whose body sees `number` as `n`, with `padding` unused 32-bit words on its stack.
+    pub fn new(variables: &[Variable], body: &str, number: u32, padding: u32) -> Sample {
+        let mut sample = Sample { body: body.to_owned(), number, padding, ..Sample::default() };
+        // Joined here because a build has half a million variables, too many for a template's loops.
+        let list = |list: &mut String, mode, Variable { name, constraint, .. }: &Variable| {
+            let comma = if list.is_empty() { "" } else { ", " };
+            let _ = write!(list, "{comma}\"{mode}{constraint}\"({name})");
+        };
+        for variable @ Variable { name, c_type, register, .. } in variables {
+            let _ = write!(sample.declarations, "register {c_type} {name} __asm__(\"{register}\"); ");
+            if variable.live_in {
+                list(&mut sample.defined, "=", variable);
+            }
+            if variable.live_out {
+                list(&mut sample.used, "", variable);
+            }
+        }
+        sample
+    }
+}
+
+/// A C function that stencils call. Its symbol is its name after `roneo_`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Routine {
+    /// Its name.
+    pub name: String,
+    /// Its return type.
+    pub returns: String,
+    /// Each parameter's declaration.
+    pub parameters: Vec<String>,
+    /// Its one statement.
+    pub body: String,
+}
+
+/// `text` as a C string literal.
+pub fn string_literal(text: &str) -> String {
+    let escape = |byte: u8| match byte {
+        b' '..=b'~' if !b"\"\\?".contains(&byte) => char::from(byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    format!("\"{}\"", text.bytes().map(escape).collect::<String>())
+}
+
+impl Cpu {
+    /// A unit whose functions `sample_0`, `sample_1` and so on follow `definitions`.
+    pub fn samples(&self, definitions: &str, samples: &[Sample]) -> String {
+        self.render("samples", definitions, samples)
+    }
+
+    /// A unit whose routines follow `definitions`.
+    pub fn routines(&self, definitions: &str, routines: &[Routine]) -> String {
+        self.render("routines", definitions, routines)
+    }
+
+    fn render(&self, kind: &str, definitions: &str, items: &[impl Serialize]) -> String {
+        let mut context = Context::new();
+        context.insert("cpu", self);
+        context.insert("prelude", &PRELUDE.replace("\r\n", "\n"));
+        context.insert("definitions", definitions);
+        context.insert(kind, items);
+        TERA.render(&format!("{kind}.c.tera"), &context).expect("the templates use only what they are given")
+    }
+}
