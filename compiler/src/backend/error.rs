@@ -85,6 +85,8 @@ pub enum Fault {
     WrongControl,
     #[error("a loop does not end with the values that it starts from")]
     LoopState,
+    #[error("a lane does not compute scalar value {0}")]
+    WrongLane(u32),
     #[error("buffer {0} overlaps another, or is not where it should be")]
     BadBuffer(u32),
 }

@@ -1,4 +1,4 @@
-//! From a kernel to machine code: schedule, plan, allocate, check, stitch.
+//! From a kernel to machine code: pack, schedule, plan, allocate, check, stitch.
 
 mod allocate;
 mod check;
@@ -7,6 +7,7 @@ mod evaluator;
 mod interleave;
 mod layout;
 mod lifetimes;
+mod pack;
 mod plan;
 mod schedule;
 mod stencils;
@@ -60,16 +61,23 @@ impl Code {
 /// Compiles a kernel for the archive's target. The checker sees every result.
 pub fn compile(kernel: &Kernel, archive: &Archive) -> Result<Code, Error> {
     let stencils = Stencils::of(archive)?;
-    let allocation = allocate(kernel, &stencils)?;
-    let checked = check::check(kernel, archive, &allocation)?;
-    stitch::stitch(kernel, archive, &stencils, checked)
+    let usage = Usage::of(kernel);
+    let Some(packed) = pack::pack(kernel, &usage, &stencils) else {
+        return generate(kernel, &usage, archive, &stencils);
+    };
+    check::check_packing(kernel, &packed, archive)?;
+    generate(&packed.kernel, &Usage::of(&packed.kernel), archive, &stencils)
 }
 
-fn allocate(kernel: &Kernel, stencils: &Stencils) -> Result<Allocation, Error> {
-    let usage = Usage::of(kernel);
-    let order = schedule::schedule(kernel, &usage, stencils);
-    let lifetimes = Lifetimes::of(kernel, &usage, &order);
-    let layout = Layout::of(kernel, &usage, &lifetimes, stencils)?;
-    let plan = plan::plan(kernel, &usage, &order, &lifetimes, &layout, stencils)?;
+fn generate(kernel: &Kernel, usage: &Usage, archive: &Archive, stencils: &Stencils) -> Result<Code, Error> {
+    let allocation = allocate(kernel, usage, stencils)?;
+    stitch::stitch(kernel, archive, stencils, check::check(kernel, archive, &allocation)?)
+}
+
+fn allocate(kernel: &Kernel, usage: &Usage, stencils: &Stencils) -> Result<Allocation, Error> {
+    let order = schedule::schedule(kernel, usage, stencils);
+    let lifetimes = Lifetimes::of(kernel, usage, &order);
+    let layout = Layout::of(kernel, usage, &lifetimes, stencils)?;
+    let plan = plan::plan(kernel, usage, &order, &lifetimes, &layout, stencils)?;
     allocate::allocate(plan, layout, stencils)
 }

@@ -78,6 +78,11 @@ impl<'a> Stencils<'a> {
         self.address.reach.max >= MAX_FRAME_BYTES - 1
     }
 
+    /// Whether an overload has code for vectors of this many lanes.
+    pub fn vectorises(&self, overload: Overload, lanes: u8) -> bool {
+        lanes > 1 && self.repertoire.implementation(overload, lanes).is_some()
+    }
+
     pub fn missing(&self, what: String) -> Error {
         missing(self.machine, what)
     }

@@ -22,6 +22,36 @@ impl Instruction {
         }
     }
 
+    /// The instruction with each value that it names replaced, those in its place's terms aside.
+    #[inline]
+    pub fn map_operands(self, mut map: impl FnMut(Value) -> Value) -> Instruction {
+        use Instruction::*;
+        match self {
+            Apply(overload, operands) => Apply(overload, operands.map(map)),
+            Shuffle(shuffle, operands) => Shuffle(shuffle, operands.map(map)),
+            Splat(a) => Splat(map(a)),
+            Reinterpret(a) => Reinterpret(map(a)),
+            Store(place, a) => Store(place, map(a)),
+            Clamp(a, length) => Clamp(map(a), length),
+            Carry(a) => Carry(map(a)),
+            Next(carry, a) => Next(map(carry), map(a)),
+            EndLoop(until) => EndLoop(until.map(map)),
+            If(a) => If(map(a)),
+            Constant(_) | Load(_) | Broadcast(_) | Loop(_) | EndIf => self,
+        }
+    }
+
+    /// The instruction with its place, if it has one, replaced.
+    #[inline]
+    pub fn map_place(self, map: impl FnOnce(Place) -> Place) -> Instruction {
+        match self {
+            Instruction::Load(place) => Instruction::Load(map(place)),
+            Instruction::Broadcast(place) => Instruction::Broadcast(map(place)),
+            Instruction::Store(place, value) => Instruction::Store(map(place), value),
+            _ => self,
+        }
+    }
+
     /// Whether it belongs to the start or end of a block. Straight-line runs lie between these.
     pub fn is_control(self) -> bool {
         use Instruction::{Carry, EndIf, EndLoop, If, Loop, Next};

@@ -16,11 +16,13 @@ mod accesses;
 mod blocks;
 mod buffers;
 mod ops;
+mod packing;
 mod primitives;
 mod state;
 #[cfg(test)]
 mod tests;
 
+pub(super) use packing::check_packing;
 use roneo_stencil_db::{Archive, Machine, Primitive, Reach, StencilId};
 
 use super::step::{Allocation, Step};

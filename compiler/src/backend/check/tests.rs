@@ -11,6 +11,7 @@ use smallvec::smallvec;
 use super::check;
 use crate::backend::stencils::Stencils;
 use crate::backend::step::{Allocation, Location, Role, Step};
+use crate::backend::usage::Usage;
 use crate::backend::{Error, Fault, allocate, stitch};
 use crate::kernel::{Builder, Instruction, Kernel, Place, Storage, Value};
 
@@ -89,7 +90,7 @@ impl Case {
     fn new() -> Case {
         let archive = Archive::find("native").unwrap();
         let kernel = kernel(&archive);
-        let allocation = allocate(&kernel, &Stencils::of(&archive).unwrap()).unwrap();
+        let allocation = allocate(&kernel, &Usage::of(&kernel), &Stencils::of(&archive).unwrap()).unwrap();
         Case { archive, kernel, allocation }
     }
 
@@ -204,6 +205,6 @@ fn refuses_buffers_that_overlap_while_they_hold_data() {
     let mut merged = case.kernel.clone();
     merged.fixed_bytes += 64;
     merged.buffers[2..].iter_mut().for_each(|buffer| buffer.storage = Storage::Fixed(FIXED_BYTES));
-    case.allocation = allocate(&merged, &Stencils::of(&case.archive).unwrap()).unwrap();
+    case.allocation = allocate(&merged, &Usage::of(&merged), &Stencils::of(&case.archive).unwrap()).unwrap();
     assert_eq!(case.fault_after(|_| {}), Fault::BadBuffer(3));
 }
