@@ -11,6 +11,8 @@ mod emit;
 mod gather;
 mod ports;
 mod profit;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 

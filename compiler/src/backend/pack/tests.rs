@@ -1,0 +1,189 @@
+//! Packed kernels against their scalar selves, and the lane checker against damaged ones.
+
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use roneo_runner::{Executable, Image};
+use roneo_stencil_db::{Archive, Kind, Shuffle};
+use roneo_types::{DType, Scalar};
+use smallvec::smallvec;
+
+use super::{Packed, pack};
+use crate::backend::check::check_packing;
+use crate::backend::stencils::Stencils;
+use crate::backend::usage::Usage;
+use crate::backend::{Error, generate};
+use crate::kernel::{Builder, Instruction, Kernel, Place, Storage, Value};
+
+const INPUTS: usize = 96;
+
+/// Makes layers of values, all of a layer by one formula on operands that are picked in some pattern.
+struct Layers<'a> {
+    archive: &'a Archive,
+    builder: Builder,
+    rng: SmallRng,
+    dtype: DType,
+    layers: Vec<Vec<Value>>,
+}
+
+impl Layers<'_> {
+    fn apply(&mut self, name: &str, operands: &[Value], output: DType) -> Value {
+        let (ops, inputs) =
+            (self.archive.ops(), operands.iter().map(|&operand| self.builder.kind(operand).dtype));
+        let overload = ops.overload(ops.find(name).unwrap(), &inputs.collect::<Vec<_>>(), output).unwrap();
+        self.builder.apply(overload, operands, Kind::scalar(output))
+    }
+
+    fn operands(&mut self, count: usize) -> Vec<Value> {
+        let latest = self.layers.len() - 1;
+        let layer =
+            self.layers[if self.rng.random() { latest } else { self.rng.random_range(0..=latest) }].clone();
+        let (pattern, start, stride) = (
+            self.rng.random_range(0..12),
+            self.rng.random_range(0..layer.len()),
+            self.rng.random_range(2..13),
+        );
+        let pick = |lane: usize| match pattern {
+            0 => self.builder.constant(number(self.dtype, lane), 1),
+            1 => self.builder.constant(number(self.dtype, start), 1),
+            2 => layer[start],
+            3 => layer[(start + lane) % layer.len()],
+            4 => layer[(start + lane * stride) % layer.len()],
+            5 => layer[lane / stride % layer.len()],
+            6 => layer[self.rng.random_range(0..layer.len())],
+            _ => layer[lane % layer.len()],
+        };
+        (0..count).map(pick).collect()
+    }
+
+    fn add_layer(&mut self, count: usize) {
+        let (formula, dtype) = (self.rng.random_range(0..8), self.dtype);
+        let (a, b) = (self.operands(count), self.operands(count));
+        let layer = a.into_iter().zip(b).map(|(a, b)| match formula {
+            0 if dtype == DType::F32 => self.apply("sin", &[a], dtype),
+            1 => {
+                let is_less = self.apply("less", &[a, b], DType::Bool);
+                self.apply("where", &[is_less, b, a], dtype)
+            }
+            2 | 3 => self.apply("subtract", &[a, b], dtype),
+            4 | 5 => self.apply("add", &[a, b], dtype),
+            _ => self.apply("multiply", &[b, a], dtype),
+        });
+        let layer = layer.collect();
+        self.layers.push(layer);
+    }
+}
+
+fn number(dtype: DType, n: usize) -> Scalar {
+    match dtype {
+        DType::F32 => Scalar::from(0.3 + n as f32 / 97.0),
+        DType::F64 => Scalar::from(0.3 + n as f64 / 97.0),
+        _ => Scalar::from(n as i32 * 7 - 40),
+    }
+}
+
+/// A seeded kernel, half of them with a loop between the layers, and its inputs.
+fn layered(archive: &Archive, seed: u64) -> (Kernel, Vec<u8>) {
+    let dtype = [DType::F32, DType::F32, DType::F64, DType::I32][seed as usize % 4];
+    let mut l = Layers {
+        archive,
+        builder: Builder::with_capacity(0),
+        rng: SmallRng::seed_from_u64(seed),
+        dtype,
+        layers: Vec::new(),
+    };
+    let mut end = 0;
+    let mut port = |builder: &mut Builder, elements: u32| {
+        end += dtype.bytes() * elements;
+        builder.buffer(Storage::Fixed(end - dtype.bytes() * elements), dtype.bytes() * elements)
+    };
+    let inputs = (0..INPUTS).map(|_| {
+        let place = Place::at(port(&mut l.builder, 1), 0);
+        l.builder.load(place, Kind::scalar(dtype))
+    });
+    l.layers = vec![inputs.collect()];
+    let count = l.rng.random_range(2..30);
+    for stage in 0..3 {
+        let firsts = l.layers[l.layers.len() - 1].clone();
+        let repeated = (stage == 1 && l.rng.random()).then(|| l.builder.begin_loop(3, &firsts));
+        let outer_layers = l.layers.len();
+        l.layers.extend(repeated.iter().map(|(_, carries)| carries.clone()));
+        for _ in 0..l.rng.random_range(1..6) {
+            l.add_layer(count);
+        }
+        if let Some((counter, _)) = repeated {
+            let nexts = l.layers[l.layers.len() - 1].clone();
+            let log = port(&mut l.builder, 3);
+            let place = l.builder.place(log, 0, smallvec![(counter, dtype.bytes() as i32)]);
+            l.builder.store(place, nexts[1]);
+            l.builder.end_loop(&nexts, None);
+            l.layers.truncate(outer_layers);
+            l.layers.push(nexts);
+        }
+    }
+    for value in [l.layers[l.layers.len() - 1].clone(), l.operands(count)].concat() {
+        let place = Place::at(port(&mut l.builder, 1), 0);
+        l.builder.store(place, value);
+    }
+    (l.builder.finish(end), (0..INPUTS).flat_map(|n| number(dtype, n).bytes().to_vec()).collect())
+}
+
+fn run(kernel: &Kernel, archive: &Archive, inputs: &[u8]) -> Result<Vec<u8>, Error> {
+    let code = generate(kernel, &Usage::of(kernel), archive, &Stencils::of(archive)?)?;
+    let mut frame = Executable::load(&Image::new(code.into_contents(archive))?)?.frame()?;
+    frame.memory_mut()[..inputs.len()].copy_from_slice(inputs);
+    frame.step();
+    Ok(frame.memory()[..kernel.fixed_bytes as usize].to_vec())
+}
+
+fn packed(kernel: &Kernel, archive: &Archive) -> Option<Packed> {
+    pack(kernel, &Usage::of(kernel), &Stencils::of(archive).unwrap())
+}
+
+#[test]
+fn packing_changes_no_bit() {
+    let archive = Archive::find("native").unwrap();
+    let mut vectorised = 0;
+    for seed in 0..1000 {
+        let (kernel, inputs) = layered(&archive, seed);
+        let Some(packed) = packed(&kernel, &archive) else { continue };
+        check_packing(&kernel, &packed, &archive).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        let outputs = [&kernel, &packed.kernel].map(|kernel| {
+            run(kernel, &archive, &inputs).unwrap_or_else(|error| panic!("seed {seed}: {error}"))
+        });
+        assert_eq!(outputs[0], outputs[1], "seed {seed}");
+        vectorised += 1;
+    }
+    assert!(vectorised > 400, "only {vectorised} kernels were vectorised");
+}
+
+#[test]
+fn whatever_the_lane_checker_accepts_computes_the_same() {
+    let archive = Archive::find("native").unwrap();
+    let mut refused = 0;
+    for seed in 0..24 {
+        let (kernel, inputs) = layered(&archive, seed);
+        let Some(mut packed) = packed(&kernel, &archive) else { continue };
+        let expected = run(&kernel, &archive, &inputs).unwrap();
+        for at in 0..packed.claims.len() {
+            let original = packed.kernel.instructions[at];
+            let damaged = match original {
+                Instruction::Shuffle(Shuffle::Even(bytes), operands) => {
+                    Instruction::Shuffle(Shuffle::Odd(bytes), operands)
+                }
+                Instruction::Shuffle(shuffle, [a, b]) => Instruction::Shuffle(shuffle, [b, a]),
+                Instruction::Apply(overload, [a, b, c]) => Instruction::Apply(overload, [b, a, c]),
+                Instruction::Splat(a) => Instruction::Splat(Value(a.0.saturating_sub(1))),
+                other => other.map_place(|place| Place { offset: place.offset + 8, ..place }),
+            };
+            packed.kernel.instructions[at] = damaged;
+            match check_packing(&kernel, &packed, &archive)
+                .and_then(|()| run(&packed.kernel, &archive, &inputs))
+            {
+                Ok(found) => assert_eq!(found, expected, "seed {seed}: {original:?} became {damaged:?}"),
+                Err(_) => refused += 1,
+            }
+            packed.kernel.instructions[at] = original;
+        }
+    }
+    assert!(refused > 500, "only {refused} were refused");
+}
