@@ -1,0 +1,166 @@
+//! Random programs give the interpreter's bits on every target, and in every way of running them.
+
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+use roneo::graph::{Graph, SourceRole};
+use roneo::{Batch, Role};
+
+use crate::harness::{Columns, Runner, compare, outputs, seeds, slices};
+use crate::random::{self, Style};
+
+const STEPS: usize = 3;
+
+fn inputs(graph: &Graph, rng: &mut SmallRng, rows: usize) -> Columns {
+    let inputs = graph.sources.iter().filter(|source| source.role == SourceRole::Input);
+    inputs
+        .map(|input| random::elements(rng, graph[input.node].dtype, rows * graph.size(input.node)))
+        .collect()
+}
+
+/// Fails with every fault, smallest graph first.
+fn report(mut faults: Vec<(usize, String)>) {
+    faults.sort();
+    let lines: Vec<String> =
+        faults.iter().take(30).map(|(nodes, fault)| format!("{fault} ({nodes} nodes)")).collect();
+    assert!(faults.is_empty(), "{} faults:\n{}", faults.len(), lines.join("\n"));
+}
+
+fn agree_on_every_target(style: Style, quick: u64) {
+    let (mut runners, mut faults): (Vec<Runner>, _) = (Runner::all().collect(), Vec::new());
+    for seed in seeds(quick) {
+        let graph = random::graph(seed, style);
+        if std::env::var("DUMP").is_ok() {
+            for (i, n) in graph.nodes.iter().enumerate() {
+                eprintln!(
+                    "{i} r{} {} {:?} {:?}",
+                    n.region.0, n.dtype, graph.shapes[n.shape.0 as usize], n.operation
+                );
+            }
+            eprintln!("{:?}", graph.outputs);
+            for r in &runners {
+                let a = roneo_stencil_db::Archive::find(&r.target).unwrap();
+                let k = roneo::lower::lower(
+                    &graph,
+                    roneo::lower::Target {
+                        machine: a.machine(),
+                        repertoire: a.repertoire(),
+                        contract: false,
+                    },
+                    usize::MAX,
+                )
+                .unwrap()
+                .kernel;
+                for (i, x) in k.instructions.iter().enumerate() {
+                    eprintln!("{i} {}x{} {x:?}", k.kinds[i].dtype, k.kinds[i].lanes);
+                }
+                eprintln!("{:?}", k.strides);
+            }
+        }
+        let inputs = inputs(&graph, &mut SmallRng::seed_from_u64(seed), STEPS);
+        let expected = crate::reference::simulate(&graph, STEPS, &inputs);
+        for runner in &mut runners {
+            let fault = runner
+                .simulate(&graph, STEPS, &inputs)
+                .and_then(|found| compare(&graph, &found, &expected))
+                .err();
+            faults.extend(
+                fault.map(|fault| (graph.nodes.len(), format!("seed {seed} on {}: {fault}", runner.target))),
+            );
+        }
+    }
+    report(faults);
+}
+
+#[test]
+fn scalars_agree_on_every_target() {
+    agree_on_every_target(Style::Scalars, 12);
+}
+
+#[test]
+fn arrays_agree_on_every_target() {
+    agree_on_every_target(Style::Arrays, 100);
+}
+
+#[test]
+fn loops_and_conds_agree_on_every_target() {
+    agree_on_every_target(Style::Control, 60);
+}
+
+#[test]
+fn arrays_in_loops_agree_on_every_target() {
+    agree_on_every_target(Style::Everything, 60);
+}
+
+#[test]
+fn borrowed_arrays_give_the_same_bits() {
+    let (mut faults, mut borrowed) = (Vec::new(), 0);
+    for seed in seeds(150) {
+        let graph = random::graph(seed, if seed % 2 == 0 { Style::Arrays } else { Style::Everything });
+        let inputs = inputs(&graph, &mut SmallRng::seed_from_u64(seed), STEPS);
+        let program = graph.compile("native").unwrap();
+        let [found, expected] = [program.borrowing().unwrap(), &program].map(|program| {
+            borrowed += program.image().ports.iter().filter(|port| port.borrowed).count();
+            outputs(program, STEPS, |outputs| {
+                program.instance()?.simulate_into(STEPS, &slices(&inputs), outputs)
+            })
+        });
+        faults.extend(
+            compare(&graph, &found, &expected)
+                .err()
+                .map(|fault| (graph.nodes.len(), format!("seed {seed}: {fault}"))),
+        );
+    }
+    report(faults);
+    assert!(borrowed > 0);
+}
+
+#[test]
+fn batches_give_the_bits_of_single_runs() {
+    let mut faults = Vec::new();
+    for seed in seeds(160) {
+        let style = [Style::Control, Style::Scalars, Style::Control, Style::Arrays, Style::Everything]
+            [seed as usize % 5];
+        let (graph, mut rng) = (random::graph(seed, style), SmallRng::seed_from_u64(seed));
+        let program = graph.compile("native").unwrap();
+        let (count, steps) = ([9, 0, 1, 5, 17, 8, 41][seed as usize % 7], 1 + seed as u32 % 3);
+        let inputs = inputs(&graph, &mut rng, count);
+        // Parameters take turns to have a value for each instance, one for all, and their default.
+        let params = program.ports(Role::Param).iter().zip([count, 1, usize::MAX].into_iter().cycle());
+        let params: Vec<_> = params
+            .filter(|param| param.1 != usize::MAX)
+            .map(|(port, rows)| (port, random::elements(&mut rng, port.dtype, rows * port.elements())))
+            .collect();
+
+        let mut expected = vec![Vec::new(); graph.outputs.len()];
+        for row in 0..count {
+            let mut instance = program.instance().unwrap();
+            let given = program
+                .ports(Role::Input)
+                .iter()
+                .zip(&inputs)
+                .chain(params.iter().map(|(port, bytes)| (*port, bytes)));
+            for (port, bytes) in given {
+                let id = program.image().port(port.role, &port.name).unwrap();
+                instance
+                    .frame_mut()
+                    .write(id, &bytes[row * port.bytes() % bytes.len()..][..port.bytes()])
+                    .unwrap();
+            }
+            (0..steps).for_each(|_| instance.step());
+            for (column, id) in expected.iter_mut().zip(program.image().ids(Role::Output)) {
+                column.extend(instance.frame().bytes(id));
+            }
+        }
+        let params = params.iter().map(|(port, bytes)| (&port.name[..], &bytes[..])).collect();
+        let batch = Batch { params, steps, threads: [None, Some(3)][seed as usize % 2] };
+        let mut result = Ok(());
+        let found = outputs(&program, count, |outputs| {
+            result = program.batch_into(count, &slices(&inputs), outputs, &batch);
+            Ok(())
+        });
+        let fault =
+            result.map_err(|error| error.to_string()).and_then(|()| compare(&graph, &found, &expected)).err();
+        faults.extend(fault.map(|fault| (graph.nodes.len(), format!("seed {seed}: {fault}"))));
+    }
+    report(faults);
+}

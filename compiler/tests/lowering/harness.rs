@@ -1,0 +1,88 @@
+//! Runs programs on any target, and compares their results.
+
+use roneo::graph::Graph;
+use roneo::{Program, Role};
+use roneo_runner::Device;
+use roneo_stencil_db::Archive;
+use roneo_types::{Category, DType};
+
+/// For each port, its bytes at every step or for every instance.
+pub type Columns = Vec<Vec<u8>>;
+
+/// `quick` seeds, or those that `RONEO_SEEDS` gives as `COUNT` or `FIRST..END`.
+pub fn seeds(quick: u64) -> std::ops::Range<u64> {
+    let Ok(text) = std::env::var("RONEO_SEEDS") else { return 0..quick };
+    let (first, end) = text.split_once("..").unwrap_or(("0", &text));
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+pub fn slices(columns: &Columns) -> Vec<&[u8]> {
+    columns.iter().map(Vec::as_slice).collect()
+}
+
+/// The outputs that `fill` writes, for this many steps or instances.
+pub fn outputs(
+    program: &Program,
+    rows: usize,
+    fill: impl FnOnce(&mut [&mut [u8]]) -> roneo::Result<()>,
+) -> Columns {
+    let mut columns: Columns =
+        program.ports(Role::Output).iter().map(|port| vec![0x55; rows * port.bytes()]).collect();
+    fill(&mut columns.iter_mut().map(Vec::as_mut_slice).collect::<Vec<_>>()).unwrap();
+    columns
+}
+
+/// One target, in this process if it can be and under emulation otherwise.
+pub struct Runner {
+    pub target: String,
+    device: Option<Device>,
+}
+
+impl Runner {
+    pub fn all() -> impl Iterator<Item = Runner> {
+        let only = std::env::var("RONEO_TARGET").ok();
+        roneo_stencil_db::targets()
+            .into_iter()
+            .filter(move |target| only.as_ref().is_none_or(|only| only == target))
+            .map(|target| Runner { target, device: None })
+    }
+
+    pub fn simulate(&mut self, graph: &Graph, steps: usize, inputs: &Columns) -> Result<Columns, String> {
+        let program = graph.compile(&self.target).map_err(|error| error.to_string())?;
+        if let Ok(mut instance) = program.instance() {
+            return Ok(outputs(&program, steps, |outputs| {
+                instance.simulate_into(steps, &slices(inputs), outputs)
+            }));
+        }
+        let mut device = self.device.take().unwrap_or_else(|| {
+            let archive = Archive::find(&self.target).unwrap();
+            Device::emulate(archive.runner().emulator, archive.runner().bytes).unwrap()
+        });
+        let outputs = device.load(program.image()).and_then(|()| device.run(steps, &slices(inputs)));
+        self.device = outputs.is_ok().then_some(device);
+        outputs.map_err(|error| error.to_string())
+    }
+}
+
+/// Finds the first output whose bits differ, other than in which NaN they hold.
+pub fn compare(graph: &Graph, found: &Columns, expected: &Columns) -> Result<(), String> {
+    assert_eq!((found.len(), expected.len()), (graph.outputs.len(), graph.outputs.len()));
+    for (((name, node), found), expected) in graph.outputs.iter().zip(found).zip(expected) {
+        let dtype = graph[*node].dtype;
+        let part = if dtype.category() == Category::Complex { dtype.real() } else { dtype };
+        let is_nan = |bytes: &[u8]| match part {
+            DType::F32 => f32::from_le_bytes(bytes.try_into().unwrap()).is_nan(),
+            DType::F64 => f64::from_le_bytes(bytes.try_into().unwrap()).is_nan(),
+            _ => false,
+        };
+        assert_eq!(found.len(), expected.len());
+        let pairs = found.chunks(part.bytes() as usize).zip(expected.chunks(part.bytes() as usize));
+        if let Some((position, (a, b))) =
+            pairs.enumerate().find(|(_, (a, b))| a != b && !(is_nan(a) && is_nan(b)))
+        {
+            let [a, b] = [a, b].map(|bytes| roneo_types::Scalar::from_bytes(part, bytes));
+            return Err(format!("{name} (node {}) has {a} at {position}, not {b}", node.0));
+        }
+    }
+    Ok(())
+}
