@@ -113,6 +113,13 @@ impl Run {
     pub fn apply(self, operands: u64) -> u64 {
         (operands >> (self.from & 63) & !(!0 << (self.bits & 63))) << (self.to & 63)
     }
+
+    /// XORs the run into code that need not end on a whole word.
+    #[cfg(feature = "build")]
+    pub fn toggle(self, code: &mut [u8], operands: u64) {
+        let word = code[usize::from(self.word) * 8..].iter_mut();
+        word.zip(self.apply(operands).to_le_bytes()).for_each(|(byte, change)| *byte ^= change);
+    }
 }
 
 impl Piece {

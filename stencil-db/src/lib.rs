@@ -9,6 +9,8 @@ mod assembler;
 pub mod build;
 #[cfg(feature = "command")]
 pub mod command;
+#[cfg(feature = "disassemble")]
+mod disassemble;
 mod error;
 mod index;
 mod link;
@@ -20,6 +22,8 @@ mod search;
 
 pub use archive::{Archive, Runner};
 pub use assembler::{Assembler, Label};
+#[cfg(feature = "disassemble")]
+pub use disassemble::{Instruction, disassemble};
 pub use error::Error;
 pub use link::{Linked, Symbol};
 pub use lock::{Lock, Pinned};

@@ -49,7 +49,7 @@ pub struct Target {
     /// More flags, for stencils only.
     pub stencil_flags: Vec<String>,
     /// How GCC builds the target, if it can.
-    pub gcc: Option<Gcc>,
+    pub gcc: Gcc,
     /// Which build of the device runner goes into the archive.
     pub port: Port,
     /// The command that runs the runner, whose path is appended.
@@ -213,6 +213,11 @@ impl Target {
         "immediate",
         "address",
     ];
+
+    /// How GCC builds the target, unless its triple is empty.
+    pub fn gcc(&self) -> Option<&Gcc> {
+        Some(&self.gcc).filter(|gcc| !gcc.triple.is_empty())
+    }
 
     /// The reach under the first of `keys` that the file has, else under `memory`.
     pub fn reach_of(&self, keys: &[&str]) -> &[u32] {

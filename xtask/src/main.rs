@@ -1,5 +1,6 @@
 //! The contributor's commands.
 
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -11,6 +12,12 @@ use roneo_stencil_db::command::{self, Home};
 #[command(name = "cargo xtask", bin_name = "cargo xtask", about)]
 enum Command {
     BuildStencils(command::BuildStencils),
+    Verify(command::Verify),
+    Inspect(command::Inspect),
+    Diff(command::Diff),
+    Doctor(command::Doctor),
+    Dist(command::Dist),
+    NewTarget(command::NewTarget),
 }
 
 /// The top of the checkout.
@@ -18,11 +25,25 @@ fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
 }
 
+/// Prints a result. A reader that has seen enough, such as `head`, is no error.
+fn show(result: impl std::fmt::Display) -> io::Result<()> {
+    match writeln!(io::stdout(), "{}", result.to_string().trim_end()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
 fn run(command: Command) -> anyhow::Result<()> {
     let home =
         Home { lock: Some(root().join("stencil-db").join(Lock::FILE_NAME)), folder: root().join("target") };
     match command {
-        Command::BuildStencils(build) => println!("{}", build.run(&home)?),
+        Command::BuildStencils(build) => show(build.run(&home)?)?,
+        Command::Verify(verify) => show(verify.run(&home)?)?,
+        Command::Inspect(inspect) => show(inspect.run()?)?,
+        Command::Diff(diff) => show(diff.run()?)?,
+        Command::Doctor(doctor) => show(doctor.run(&home)?)?,
+        Command::Dist(dist) => show(dist.run(&home)?)?,
+        Command::NewTarget(new) => show(new.run(&root().join("targets/cpus"))?)?,
     }
     Ok(())
 }

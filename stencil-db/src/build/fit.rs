@@ -69,9 +69,6 @@ pub(super) fn fit(plan: &Plan, samples: &[Code]) -> Result<Code, String> {
     }
 
     let mut bytes = first.bytes.clone();
-    for run in &runs {
-        let change = run.apply(plan.choices[0].word).to_le_bytes();
-        bytes[usize::from(run.word) * 8..].iter_mut().zip(change).for_each(|(byte, change)| *byte ^= change);
-    }
+    runs.iter().for_each(|run| run.toggle(&mut bytes, plan.choices[0].word));
     Ok(Code { bytes, runs, relocations: first.relocations.clone() })
 }

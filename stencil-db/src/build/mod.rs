@@ -6,6 +6,8 @@
 mod cache;
 mod compile;
 mod derive;
+mod dist;
+mod doctor;
 mod elf;
 mod error;
 mod fetch;
@@ -23,10 +25,11 @@ mod sample;
 mod sources;
 mod store;
 mod toolchain;
+mod verify;
 
 use std::fmt;
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
@@ -34,9 +37,12 @@ use roneo_musl::Source;
 use roneo_targets::{Target, Targets};
 use roneo_templates::Catalogue;
 
+pub(crate) use cache::write_atomically;
+pub use doctor::{Diagnosis, Finding};
 pub use error::BuildError;
+pub use verify::Verified;
 
-use self::cache::{Cache, exclusive, sha256, write_atomically};
+use self::cache::{Cache, exclusive, sha256};
 use self::compile::Compiler;
 use self::fetch::Installation;
 use self::pinning::Keeper;
@@ -44,7 +50,7 @@ use self::progress::Progress;
 use self::sources::Sources;
 use self::toolchain::{Hashes, Toolchain};
 use crate::search::{cached_archive, resolve};
-use crate::{Archive, Error, Lock, ToolchainChoice, cache_directory};
+use crate::{Archive, Error, ToolchainChoice, cache_directory};
 
 /// The position of `item` in `items`, which gain it if they lack it.
 fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
@@ -123,6 +129,12 @@ pub struct Report {
     pub elapsed: Duration,
 }
 
+impl Report {
+    fn built(&self) -> Vec<&Archive> {
+        self.archives.iter().map(|outcome| &outcome.archive).collect()
+    }
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
@@ -158,19 +170,16 @@ impl Job {
 }
 
 impl Build {
-    fn all_targets(&self) -> Result<Targets, Error> {
+    pub(crate) fn all_targets(&self) -> Result<Targets, Error> {
         Ok(self.catalogue.as_deref().map_or_else(|| Ok(Targets::builtin()), Targets::with_directory)?)
     }
 
     /// The targets asked for, sorted by name.
     fn chosen(&self, all: &Targets) -> Result<Vec<Target>, Error> {
         if self.targets.is_empty() {
-            let has_gcc = |target: &Target| target.gcc.as_ref().is_some_and(|gcc| !gcc.triple.is_empty());
-            return Ok(all
-                .all()?
-                .into_iter()
-                .filter(|target| self.toolchain != ToolchainChoice::Gcc || has_gcc(target))
-                .collect());
+            let can_build =
+                |target: &Target| self.toolchain != ToolchainChoice::Gcc || target.gcc().is_some();
+            return Ok(all.all()?.into_iter().filter(can_build).collect());
         }
         let mut chosen = self.targets.iter().map(|name| resolve(all, name)).collect::<Result<Vec<_>, _>>()?;
         chosen.sort_by(|a, b| a.name.cmp(&b.name));
@@ -196,9 +205,26 @@ impl Build {
     ///
     /// Nothing in `out` or the lock changes unless every archive was built and accepted.
     pub fn run(&self) -> Result<Report, Error> {
+        let keeper = Keeper::of(self)?;
+        let report = self.run_with(&keeper)?;
+        if let Some(out) = &self.out {
+            for archive in report.built() {
+                write_atomically(&out.join(format!("{}.a", archive.machine().name)), archive.bytes())?;
+            }
+            keeper.accompany(&report.built(), out, &self.cache_folder()?)?;
+        }
+        Ok(report)
+    }
+
+    fn cache_folder(&self) -> Result<PathBuf, Error> {
+        self.cache.clone().map_or_else(cache_directory, Ok)
+    }
+
+    /// All of [`Build::run`] but writing to `out`.
+    fn run_with(&self, keeper: &Keeper) -> Result<Report, Error> {
         let start = Instant::now();
         let progress = Progress::new(self.quiet);
-        let (all, keeper) = (self.all_targets()?, Keeper::of(self)?);
+        let all = self.all_targets()?;
         let targets = self.chosen(&all)?;
         let zig = || {
             let zig = Installation::locate(&cache_directory()?)?;
@@ -206,7 +232,7 @@ impl Build {
         };
         let sources = self.sources(|| Ok(zig()?.musl()))?;
         let pinned = (self.toolchain == ToolchainChoice::Pinned).then(zig).transpose()?;
-        let cache = Cache::open(&self.cache.clone().map_or_else(cache_directory, Ok)?)?;
+        let cache = Cache::open(&self.cache_folder()?)?;
 
         let (mut jobs, mut hashes) = (Vec::new(), Hashes::default());
         for target in targets {
@@ -230,16 +256,13 @@ impl Build {
         let outcomes =
             pool.install(|| jobs.into_par_iter().with_max_len(1).map(build).collect::<Result<Vec<_>, _>>())?;
 
-        let archives: Vec<&Archive> = outcomes.iter().map(|outcome| &outcome.archive).collect();
+        let report = Report { archives: outcomes, elapsed: start.elapsed() };
         if self.update_lock {
-            keeper.update(&archives, cache.root(), &all)?;
+            keeper.update(&report.built(), cache.root(), &all)?;
         } else {
-            keeper.check(&archives, cache.root())?;
+            keeper.check(&report.built(), cache.root())?;
         }
-        if let Some(out) = &self.out {
-            write_out(out, &archives, &keeper, &cache)?;
-        }
-        Ok(Report { archives: outcomes, elapsed: start.elapsed() })
+        Ok(report)
     }
 
     fn build_one(
@@ -264,17 +287,4 @@ impl Build {
         let tool_time = Some(Duration::from_nanos(compiler.spent.into_inner()));
         Ok(Outcome { archive: Archive::open(&path, &[&hash])?, tool_time })
     }
-}
-
-fn write_out(out: &Path, archives: &[&Archive], keeper: &Keeper, cache: &Cache) -> Result<(), Error> {
-    for archive in archives {
-        write_atomically(&out.join(format!("{}.a", archive.machine().name)), archive.bytes())?;
-    }
-    // The lock that is compiled in does not know these archives, so the folder carries its own.
-    if matches!(keeper, Keeper::Local(_)) {
-        pinning::amend(&out.join(Lock::FILE_NAME), cache.root(), |lock| {
-            pinning::record(lock, archives.iter().copied())
-        })?;
-    }
-    Ok(())
 }

@@ -39,10 +39,7 @@ fn is_target_file(name: &str) -> bool {
 }
 
 /// Puts archives into a lock.
-pub(super) fn record<'a>(
-    lock: &mut Lock,
-    archives: impl IntoIterator<Item = &'a Archive>,
-) -> Result<(), Error> {
+fn record<'a>(lock: &mut Lock, archives: impl IntoIterator<Item = &'a Archive>) -> Result<(), Error> {
     for archive in archives {
         let (pinned, inputs) = pin(archive)?;
         lock.archives.insert(archive.machine().name.clone(), pinned);
@@ -85,7 +82,7 @@ fn difference(lock: &Lock, archive: &Archive) -> Result<Option<String>, Error> {
 }
 
 /// Changes the lock at `path` while no other build can.
-pub(super) fn amend(
+fn amend(
     path: &Path,
     cache: &Path,
     change: impl FnOnce(&mut Lock) -> Result<(), Error>,
@@ -134,6 +131,12 @@ impl Keeper {
             lock.inputs.retain(|name, _| targets.files().any(|file| file.path == *name));
             record(lock, archives.iter().copied())
         })
+    }
+
+    /// Gives a folder of archives a lock of its own, if the one that is compiled in does not know them.
+    pub fn accompany(&self, archives: &[&Archive], folder: &Path, cache: &Path) -> Result<(), Error> {
+        let Keeper::Local(_) = self else { return Ok(()) };
+        amend(&folder.join(Lock::FILE_NAME), cache, |lock| record(lock, archives.iter().copied()))
     }
 
     /// Fails, saying what changed, unless each archive is the one pinned.

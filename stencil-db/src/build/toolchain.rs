@@ -190,7 +190,7 @@ impl Toolchain {
     }
 
     pub fn gcc(target: &Target, hashes: &mut Hashes) -> Result<Toolchain, Error> {
-        let gcc = target.gcc.as_ref().filter(|gcc| !gcc.triple.is_empty()).ok_or_else(|| {
+        let gcc = target.gcc().ok_or_else(|| {
             BuildError::Refused(format!(
                 "{} has no [gcc] table, so GCC cannot build it",
                 target.files[0].path

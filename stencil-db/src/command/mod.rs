@@ -1,10 +1,19 @@
 //! The commands that `cargo xtask` and `roneo` share. Each is a set of `clap` arguments with a `run`.
 
+mod diff;
+mod inspect;
+mod listing;
+mod new_target;
+
 use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::build::{Build, Report};
+pub use diff::Diff;
+pub use inspect::Inspect;
+pub use new_target::NewTarget;
+
+use crate::build::{Build, Diagnosis, Report, Verified};
 use crate::{Error, ToolchainChoice};
 
 /// What differs between the programs that offer these commands.
@@ -108,5 +117,52 @@ impl BuildStencils {
             build.targets.push("native".to_owned());
         }
         build.run()
+    }
+}
+
+/// Checks built archives against the lock (by default, all that are in the folder)
+#[derive(Args, Clone, Debug, Default)]
+pub struct Verify {
+    /// The archives to check.
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+impl Verify {
+    /// Runs the check.
+    pub fn run(&self, home: &Home) -> Result<Verified, Error> {
+        self.selection.build(home, "stencils").verify(self.selection.all)
+    }
+}
+
+/// Says which tools are found, which are missing, and how to get them
+#[derive(Args, Clone, Debug, Default)]
+pub struct Doctor {
+    /// A folder of your own `targets/*.toml`, to look for their tools too
+    #[arg(long, value_name = "DIR")]
+    pub catalogue: Option<PathBuf>,
+}
+
+impl Doctor {
+    /// Looks for the tools.
+    pub fn run(&self, home: &Home) -> Result<Diagnosis, Error> {
+        Build { catalogue: self.catalogue.clone(), lock: home.lock.clone(), ..Build::default() }.diagnose()
+    }
+}
+
+/// Writes each target's archive, runner, notices, provenance and checksums (by default, every target's)
+#[derive(Args, Clone, Debug, Default)]
+pub struct Dist {
+    /// How to build the archives.
+    #[command(flatten)]
+    pub build: BuildStencils,
+}
+
+impl Dist {
+    /// Builds the archives and writes the folders.
+    pub fn run(&self, home: &Home) -> Result<String, Error> {
+        let build = self.build.build(home, "dist");
+        let folder = build.out.clone().unwrap_or_default();
+        Ok(format!("{}\nwrote {}", build.distribute(&folder)?, folder.display()))
     }
 }

@@ -1,0 +1,156 @@
+//! Lists what an archive holds.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use clap::Args;
+use roneo_targets::suggestion;
+use roneo_types::OpId;
+
+use super::listing::{self, LEGEND, names, shortest};
+use crate::build::BuildError;
+use crate::index::{Routine, Stencil};
+use crate::{Archive, Error, Implementation, Search, StencilId, ToolchainChoice};
+
+/// Lists a target's ops and stencils, or disassembles one with its holes
+#[derive(Args, Clone, Debug)]
+pub struct Inspect {
+    /// An op such as `add`, a stencil such as `add_f32.memory` or `enter`, or a routine such as `sin_f32`
+    pub name: Option<String>,
+    /// A target's name or alias
+    #[arg(long, value_name = "NAME", default_value = "native")]
+    pub target: String,
+    /// A folder of archives to look in first
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// A folder of your own ops and targets
+    #[arg(long, value_name = "DIR")]
+    pub catalogue: Option<PathBuf>,
+    /// The compiler: pinned, or the system's clang or gcc
+    #[arg(long, value_name = "NAME", default_value = "pinned")]
+    pub toolchain: ToolchainChoice,
+}
+
+impl Inspect {
+    /// The listing.
+    pub fn run(&self) -> Result<String, Error> {
+        let search = Search::new().toolchain(self.toolchain);
+        let search =
+            self.catalogue.iter().fold(self.out.iter().fold(search, Search::directory), Search::catalogue);
+        let archive = search.find(&self.target)?;
+        let Some(name) = &self.name else { return Ok(overview(&archive)) };
+        let index = &archive.index;
+        let stencils = || index.stencils.iter().filter(|stencil| stencil.name == *name);
+        let routines = || index.routines.iter().filter(|routine| routine.name == *name);
+        let mut text: String = stencils().map(|stencil| stencil_detail(&archive, stencil)).collect();
+        text.extend(routines().map(|routine| routine_detail(&archive, routine)));
+        text.extend(archive.ops().find(name).map(|op| op_detail(&archive, op)));
+        if text.is_empty() {
+            let known = index
+                .stencils
+                .iter()
+                .map(|stencil| &stencil.name)
+                .chain(index.routines.iter().map(|r| &r.name));
+            let hint = suggestion(name, known.chain(archive.ops().ops.iter().map(|op| &op.name)));
+            let reason = format!("{} has no op, stencil or routine `{name}`{hint}", archive.machine().name);
+            return Err(BuildError::Refused(reason).into());
+        }
+        Ok(text + LEGEND)
+    }
+}
+
+fn stencil_of(archive: &Archive, id: StencilId) -> &Stencil {
+    &archive.index.stencils[id.0 as usize]
+}
+
+fn routine_summary(archive: &Archive, routine: &Routine) -> String {
+    let section = &archive.index.sections[routine.section as usize];
+    let why = routine
+        .demotion
+        .as_ref()
+        .map(|reason| format!("; not in line because it {reason}"))
+        .unwrap_or_default();
+    format!("routine {}: {} bytes, {} of stack{why}", routine.name, section.bytes.len(), routine.stack)
+}
+
+fn stencil_detail(archive: &Archive, stencil: &Stencil) -> String {
+    let reach =
+        stencil.holes.reach.map(|reach| format!(", n up to {} in steps of {}", reach.max, reach.step));
+    format!("stencil {}{}\n{}\n", stencil.name, reach.unwrap_or_default(), listing::stencil(archive, stencil))
+}
+
+fn routine_detail(archive: &Archive, routine: &Routine) -> String {
+    let section = &archive.index.sections[routine.section as usize];
+    format!("{}\n{}\n", routine_summary(archive, routine), listing::section(archive, section))
+}
+
+/// Each way to compute an op, with its signature's position and its lanes.
+fn implementations(archive: &Archive, op: OpId) -> impl Iterator<Item = (usize, u8, &Implementation)> {
+    let signatures =
+        archive.repertoire().implementations.get(usize::from(op.0)).into_iter().flatten().enumerate();
+    signatures.flat_map(|(signature, all)| {
+        all.iter().map(move |(lanes, implementation)| (signature, *lanes, implementation))
+    })
+}
+
+fn op_detail(archive: &Archive, op: OpId) -> String {
+    let mut text = op_summary(archive, op) + "\n";
+    for (.., implementation) in implementations(archive, op) {
+        if let Implementation::Inline(forms) = implementation {
+            text.extend(forms.iter().map(|form| stencil_detail(archive, stencil_of(archive, form.stencil))));
+        }
+    }
+    text
+}
+
+fn op_summary(archive: &Archive, op: OpId) -> String {
+    let entry = &archive.ops()[op];
+    let mut text = format!("{} (id {})\n", entry.name, entry.stable_id);
+    for (signature, lanes, implementation) in implementations(archive, op) {
+        let lanes = if lanes > 1 { format!(" x{lanes}") } else { String::new() };
+        let how = match implementation {
+            Implementation::Call(call) => {
+                routine_summary(archive, &archive.index.routines[call.routine.0 as usize])
+            }
+            Implementation::Inline(forms) => {
+                let stencils = forms.iter().map(|form| stencil_of(archive, form.stencil));
+                let sizes =
+                    stencils.map(|stencil| format!("{}: {} bytes", stencil.name, shortest(archive, stencil)));
+                format!("in line {}", sizes.collect::<Vec<_>>().join(", "))
+            }
+        };
+        let _ = writeln!(text, "  {:42} {how}", format!("{}{lanes}", entry.signatures[signature]));
+    }
+    text
+}
+
+fn overview(archive: &Archive) -> String {
+    let (machine, index) = (archive.machine(), &archive.index);
+    let mut text = format!("{}, sha256 {}\n", machine.name, hex::encode(archive.sha256()));
+    let _ = writeln!(
+        text,
+        "{} ops, {} stencils in {} pieces, {} routines",
+        index.ops.ops.len(),
+        index.stencils.len(),
+        index.pieces.len(),
+        index.routines.len()
+    );
+    let one = |reg| crate::RegSet::default().with(reg);
+    for (role, registers) in [
+        ("integer", machine.int),
+        ("float", machine.float),
+        ("preserved", machine.preserved),
+        ("frame", one(machine.frame)),
+        ("constants", one(machine.constants)),
+    ] {
+        let _ = writeln!(text, "{role:>10}: {}", names(archive, registers));
+    }
+    text += "\nprimitives\n";
+    for (_, stencil, reach) in archive.repertoire().primitives() {
+        let stencil = stencil_of(archive, *stencil);
+        let reach = if reach.max > 0 { format!(", reaches {}", reach.max) } else { String::new() };
+        let _ = writeln!(text, "  {:42} {} bytes{reach}", stencil.name, shortest(archive, stencil));
+    }
+    text.extend((0..index.ops.ops.len() as u16).map(|op| op_summary(archive, OpId(op))));
+    text
+}
