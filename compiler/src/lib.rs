@@ -9,4 +9,6 @@ pub mod program;
 
 pub use error::{Error, Result};
 pub use program::{Batch, Handle, Instance, Options, Program, Report};
+pub use program::{On, Remote};
+pub use roneo_runner::export::{Budget, Footprint};
 pub use roneo_runner::{Role, Snapshot};

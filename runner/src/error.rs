@@ -1,6 +1,7 @@
 //! What can go wrong in reading, loading and running an image.
 
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use roneo_types::DType;
@@ -50,6 +51,12 @@ pub enum Error {
     Changed { role: Role, name: String, old: String, new: String },
     #[error("the snapshot comes from a program with other parameters or state")]
     ForeignSnapshot,
+    #[error("cannot {action} {}: {source}", path.display())]
+    File { action: &'static str, path: PathBuf, source: io::Error },
+    #[error("cannot export the program: {0}")]
+    Export(String),
+    #[error("the program needs {needed} bytes of {memory}, and the budget is {budget}")]
+    OverBudget { memory: &'static str, needed: u32, budget: u64 },
     #[error("the program takes {expected} inputs, not {found}")]
     InputCount { expected: usize, found: usize },
     #[error("cannot open or start {what}: {source}")]

@@ -8,6 +8,8 @@
 
 pub mod device;
 mod error;
+pub mod export;
+mod files;
 mod host;
 mod image;
 mod remote;

@@ -2,8 +2,10 @@
 
 mod batch;
 mod compile;
+mod deploy;
 mod instance;
 mod listing;
+mod remote;
 mod series;
 
 use std::fmt;
@@ -14,6 +16,7 @@ pub use batch::Batch;
 use compile::Source;
 pub use compile::{Math, Options};
 pub use instance::{Handle, Instance};
+pub use remote::{On, Remote};
 use roneo_runner::{Executable, Image, Port, Role};
 use roneo_stencil_db::Archive;
 

@@ -1,0 +1,183 @@
+//! An instance that runs outside this process: under QEMU, behind a serial port, or behind a command.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+use std::str::FromStr;
+
+use roneo_runner::{Device, Role, Snapshot};
+use roneo_stencil_db::Search;
+use roneo_types::Element;
+
+use super::Program;
+use super::series::check_columns;
+use crate::{Error, Result};
+
+/// Where a [`Remote`] instance runs. `"qemu"`, `"serial:DEVICE"` and `"serial:DEVICE@BAUD"` parse as one.
+#[derive(Clone, Debug)]
+pub enum On {
+    /// Under QEMU, with the runner in the program's archive. The search finds that for a loaded program.
+    Qemu(Search),
+    /// On a device behind a serial port.
+    Serial {
+        /// The port, such as `/dev/ttyUSB0` or `COM3`.
+        path: PathBuf,
+        /// Its speed.
+        baud: u32,
+    },
+    /// Behind the standard streams of a program with these arguments, such as `ssh pi roneo-runner`.
+    Command(Vec<OsString>),
+}
+
+impl On {
+    /// Under QEMU.
+    pub fn qemu() -> On {
+        On::Qemu(Search::default())
+    }
+
+    /// Behind a command's standard streams.
+    pub fn command(words: impl IntoIterator<Item = impl Into<OsString>>) -> On {
+        On::Command(words.into_iter().map(Into::into).collect())
+    }
+
+    fn connect(&self, program: Option<&Program>) -> Result<Device> {
+        Ok(match (self, program) {
+            (On::Qemu(search), Some(program)) => {
+                let archive = program.archive().cloned().map_or_else(|| search.find(program.target()), Ok)?;
+                let runner = archive.runner();
+                Device::emulate(runner.emulator, runner.bytes)?
+            }
+            (On::Qemu(_), None) => {
+                return Err(Error::Misuse("a new emulator runs no program to attach to".into()));
+            }
+            (On::Serial { path, baud }, _) => Device::serial(path, *baud)?,
+            (On::Command(words), _) => {
+                let (name, arguments) =
+                    words.split_first().ok_or(Error::Misuse("the command is empty".into()))?;
+                Device::spawn(Command::new(name).args(arguments))?
+            }
+        })
+    }
+}
+
+impl FromStr for On {
+    type Err = Error;
+
+    fn from_str(place: &str) -> Result<On> {
+        let port = place.strip_prefix("serial:").and_then(|port| match port.rsplit_once('@') {
+            Some((path, baud)) => Some((path, baud.parse().ok().filter(|&baud| baud > 0)?)),
+            None => Some((port, Device::DEFAULT_BAUD)),
+        });
+        match port {
+            Some((path, baud)) if !path.is_empty() => Ok(On::Serial { path: path.into(), baud }),
+            _ if place == "qemu" => Ok(On::qemu()),
+            _ => Err(Error::Name(format!(
+                "cannot run on {place:?}: give \"qemu\", \"serial:DEVICE\", \"serial:DEVICE@BAUD\" or a command's words"
+            ))),
+        }
+    }
+}
+
+/// An instance on a device. It offers what [`Instance`](super::Instance) does, but each call is a round trip
+/// that may fail. Dropping it ends its emulator or command; a device behind a serial port runs on.
+#[derive(Debug)]
+pub struct Remote {
+    program: Program,
+    device: Device,
+}
+
+impl Program {
+    /// A new instance on a device, in place of whatever ran there.
+    pub fn instance_on(&self, place: &On) -> Result<Remote> {
+        Remote::load(place.connect(Some(self))?, self)
+    }
+}
+
+macro_rules! by_name {
+    ($role:ident, $what:literal, $get:ident $(, $set:ident)?) => {
+        #[doc = concat!("Fetches the elements of ", $what, ", row-major.")]
+        pub fn $get<T: Element>(&mut self, name: &str) -> Result<Vec<T>> {
+            Ok(self.device.get_named(Role::$role, name)?)
+        }
+        $(
+            #[doc = concat!("Replaces the elements of ", $what, " on the device, between two steps.")]
+            pub fn $set<T: Element>(&mut self, name: &str, elements: &[T]) -> Result<()> {
+                Ok(self.device.set_named(Role::$role, name, elements)?)
+            }
+        )?
+    };
+}
+
+impl Remote {
+    /// Starts `program` on a device that is already connected.
+    pub fn load(mut device: Device, program: &Program) -> Result<Remote> {
+        device.load(program.image())?;
+        Ok(Remote { program: program.clone(), device })
+    }
+
+    /// Joins the program that a device already runs, without disturbing it.
+    pub fn attach(place: &On) -> Result<Remote> {
+        let mut device = place.connect(None)?;
+        Ok(Remote { program: Program::from_image(device.image()?), device })
+    }
+
+    /// The program that it runs.
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// The connection, for time-outs, status, and access by port number.
+    pub fn device(&mut self) -> &mut Device {
+        &mut self.device
+    }
+
+    by_name!(Input, "an input", input, set_input);
+    by_name!(Output, "an output", output);
+    by_name!(Param, "a parameter", param, set_param);
+    by_name!(State, "a state", state, set_state);
+
+    /// Runs one step on the inputs that the device holds.
+    pub fn step(&mut self) -> Result<()> {
+        Ok(self.device.step()?)
+    }
+
+    /// Runs one step on these inputs, in order, and writes each output, in one round trip.
+    pub fn step_into(&mut self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<()> {
+        self.simulate_into(1, inputs, outputs)
+    }
+
+    /// Runs `steps` steps in few round trips. Each input and output holds its values at all steps, end to end.
+    pub fn simulate_into(&mut self, steps: usize, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<()> {
+        check_columns(&self.device.image()?, steps, inputs, outputs)?;
+        let results = self.device.run(steps, inputs)?;
+        outputs.iter_mut().zip(results).for_each(|(output, result)| output.copy_from_slice(&result));
+        Ok(())
+    }
+
+    /// Gives the device's state its initial values. Parameters stay as they were tuned.
+    pub fn reset(&mut self) -> Result<()> {
+        Ok(self.device.reset()?)
+    }
+
+    /// Gives the device's parameters their defaults.
+    pub fn reset_params(&mut self) -> Result<()> {
+        Ok(self.device.reset_params()?)
+    }
+
+    /// Copies the parameters and state. An instance in this process can restore them too.
+    pub fn snapshot(&mut self) -> Result<Snapshot> {
+        Ok(self.device.snapshot()?)
+    }
+
+    /// Sends the device a snapshot of any instance with the same parameters and state.
+    pub fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
+        Ok(self.device.restore(snapshot)?)
+    }
+
+    /// Changes to another program between two steps, as [`Instance::swap`](super::Instance::swap) does.
+    pub fn swap(&mut self, program: &Program, reset: &[&str]) -> Result<()> {
+        self.device.swap(program.image(), reset)?;
+        self.program = program.clone();
+        Ok(())
+    }
+}

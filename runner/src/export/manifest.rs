@@ -1,0 +1,63 @@
+//! The JSON manifest of an export.
+
+use serde_json::{Value, json};
+
+use super::names::{Names, group};
+use super::{Footprint, frame_align, initial};
+use crate::{Image, Role};
+
+/// The JSON Schema that every manifest follows.
+pub const SCHEMA: &str = include_str!("../../export.schema.json");
+
+const VERSION: u32 = 1;
+
+/// What a manifest says of any image: its target, sizes and values.
+pub fn describe(image: &Image) -> Value {
+    let (platform, footprint) = (&image.platform, Footprint::of(image));
+    let mut description = json!({
+        "version": VERSION,
+        "target": platform.target,
+        "isa": platform.isa,
+        "features": platform.features,
+        "archive_sha256": hex::encode(platform.archive_hash),
+        "sizes": {
+            "code_bytes": image.code_bytes,
+            "const_bytes": image.const_bytes(),
+            "flash_bytes": footprint.flash_bytes,
+            "frame_bytes": footprint.frame_bytes,
+            "frame_align": frame_align(image),
+            "stack_bytes": footprint.stack_bytes,
+        },
+    });
+    for role in Role::ALL {
+        description[format!("{role}s")] = (image.ports_of(role).iter())
+            .map(|port| {
+                json!({
+                    "name": port.name,
+                    "dtype": port.dtype,
+                    "shape": port.shape,
+                    "offset": port.offset,
+                    "bytes": port.bytes(),
+                })
+            })
+            .collect();
+    }
+    description
+}
+
+pub(super) fn manifest(image: &Image, names: &Names, notices: &str) -> String {
+    let mut manifest = describe(image);
+    for role in Role::ALL {
+        for (position, id) in image.ids(role).enumerate() {
+            let member = format!("{}.{}", group(role), names.members[id]);
+            manifest[format!("{role}s")][position]["member"] =
+                json!((image.ports[id].bytes() > 0).then_some(member));
+        }
+    }
+    manifest["name"] = json!(names.export);
+    manifest["entry_points"] =
+        json!({ "step": names.symbol("step"), "init": names.symbol("init"), "reset": names.symbol("reset") });
+    manifest["initial"] = json!({ "symbol": names.symbol("initial"), "offset": image.initial_offset, "bytes": initial(image).len() });
+    manifest["notices"] = json!(notices);
+    format!("{manifest:#}\n")
+}

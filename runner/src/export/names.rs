@@ -1,0 +1,121 @@
+//! The C identifiers of an export. A user's name reaches C only through here.
+
+use std::collections::HashMap;
+
+use crate::{Error, Image, Role};
+
+/// Keywords of C23 and C++20, and lower-case macros that compilers or standard headers define.
+const RESERVED: &str = "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t \
+    char16_t char32_t class co_await co_return co_yield compl concept const const_cast consteval constexpr \
+    constinit continue decltype default delete do double dynamic_cast else enum explicit export extern false \
+    float for friend goto if inline int long mutable namespace new noexcept not not_eq nullptr operator or \
+    or_eq private protected public register reinterpret_cast requires restrict return short signed sizeof \
+    static static_assert static_cast struct switch template this thread_local throw true try typedef typeid \
+    typename typeof typeof_unqual union unsigned using virtual void volatile wchar_t while xor xor_eq \
+    complex errno i386 imaginary linux math_errhandling noreturn offsetof stderr stdin stdout unix \
+    max_align_t nullptr_t ptrdiff_t size_t EOF INFINITY NAN NULL";
+
+/// What the header defines, after the export's name in capitals.
+pub(super) const MACROS: [&str; 5] = ["FLASH_BYTES", "FRAME_BYTES", "FRAME_ALIGN", "STACK_BYTES", "ALIGNED"];
+
+pub(super) struct Names {
+    /// The frame's type, and the prefix of every symbol.
+    pub export: String,
+    /// The member for each port.
+    pub members: Vec<String>,
+}
+
+impl Names {
+    pub fn new(image: &Image, export: &str) -> Result<Names, Error> {
+        // `roneo_init` and `roneo_step` belong to the device runner.
+        if identifier(export) != export || export.ends_with('_') || ["main", "roneo", "std"].contains(&export)
+        {
+            return Err(Error::Export(format!(
+                "{export:?} cannot name a C type: use a letter, then letters, digits and single underscores, \
+                 and no word that C or C++ reserves"
+            )));
+        }
+        let mut names = Names { export: export.to_owned(), members: Vec::new() };
+        let macros = MACROS.map(|suffix| names.constant(suffix));
+        let mut taken = HashMap::new();
+        for port in &image.ports {
+            let mut member = identifier(&port.name);
+            if macros.contains(&member) || member == names.guard() {
+                member.push('_');
+            }
+            if let Some(other) = taken.insert((port.role, member.clone()), &port.name) {
+                let (role, name) = (port.role, &port.name);
+                return Err(Error::Export(format!(
+                    "the {role}s {other:?} and {name:?} would both be `{member}` in C: rename one"
+                )));
+            }
+            names.members.push(member);
+        }
+        Ok(names)
+    }
+
+    pub fn symbol(&self, suffix: &str) -> String {
+        format!("{}_{suffix}", self.export)
+    }
+
+    pub fn constant(&self, suffix: &str) -> String {
+        self.symbol(suffix).to_uppercase()
+    }
+
+    pub fn guard(&self) -> String {
+        format!("RONEO_EXPORT_{}_H", self.export)
+    }
+}
+
+/// The member of the frame that holds the ports of a role.
+pub(super) fn group(role: Role) -> &'static str {
+    ["in", "out", "param", "state"][role as usize]
+}
+
+/// Punctuation becomes `_` and other letters their code point. The result never starts with `_`, which
+/// leaves such names to the header's padding.
+fn identifier(name: &str) -> String {
+    let mut mapped = String::new();
+    for character in name.chars() {
+        if character.is_ascii_alphanumeric() {
+            mapped.push(character);
+        } else if !character.is_ascii() {
+            mapped += &format!("u{:04x}", u32::from(character));
+        } else if !mapped.ends_with('_') {
+            mapped.push('_');
+        }
+    }
+    if !mapped.starts_with(|first: char| first.is_ascii_alphabetic()) {
+        mapped.insert(0, 'v');
+    }
+    if is_reserved(&mapped) {
+        mapped.push('_');
+    }
+    mapped
+}
+
+fn is_reserved(name: &str) -> bool {
+    // The patterns that C keeps for <stdint.h>.
+    let has = |prefixes: &[&str], suffixes: &[&str]| {
+        let is_width = |rest: &str| {
+            rest.starts_with(|first: char| first.is_ascii_digit())
+                || ["_fast", "_least", "max_", "ptr_"]
+                    .iter()
+                    .any(|word| rest.to_lowercase().starts_with(word))
+        };
+        prefixes.iter().filter_map(|prefix| name.strip_prefix(prefix)).any(is_width)
+            && suffixes.iter().any(|suffix| name.ends_with(suffix))
+    };
+    let limit = ["_MIN", "_MAX", "_WIDTH"];
+    let limited = ["INT", "UINT", "PTRDIFF", "SIG_ATOMIC", "SIZE", "WCHAR", "WINT"];
+    RESERVED.split(' ').any(|word| word == name)
+        || has(&["int", "uint"], &["_t"])
+        || has(&["INT", "UINT"], &limit)
+        || limit.iter().filter_map(|suffix| name.strip_suffix(suffix)).any(|stem| limited.contains(&stem))
+}
+
+/// `text` with nothing left that could end a C comment or its line.
+pub(super) fn commented(text: &str) -> String {
+    let plain = |character: char| character.is_ascii_alphanumeric() || " _.,:-+[]()".contains(character);
+    text.chars().map(|c| if plain(c) { c.to_string() } else { c.escape_unicode().to_string() }).collect()
+}
