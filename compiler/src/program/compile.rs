@@ -4,10 +4,9 @@ use std::mem::take;
 use std::sync::{Arc, OnceLock};
 
 use roneo_runner::{Contents, Image, Role};
-use roneo_stencil_db::{Archive, Search};
+use roneo_stencil_db::{Archive, Search, Symbol};
 
 use super::batch::Variants;
-use super::listing::Notes;
 use super::{Program, get_or_try};
 use crate::graph::Graph;
 use crate::lower::{self, Layout, Lowered, Target};
@@ -42,9 +41,18 @@ pub(super) struct Source {
     pub graph: Arc<Graph>,
     pub archive: Arc<Archive>,
     pub math: Math,
+    #[cfg_attr(not(feature = "disassemble"), allow(dead_code))]
     pub notes: Notes,
     pub batches: Variants,
     borrowing: OnceLock<Program>,
+}
+
+/// What the compiler knows about each part of an image's code.
+#[cfg_attr(not(feature = "disassemble"), allow(dead_code))]
+pub(super) struct Notes {
+    /// The offsets at which the code of another node starts, each with that node.
+    pub nodes: Vec<(u32, u32)>,
+    pub symbols: Vec<Symbol>,
 }
 
 impl Graph {

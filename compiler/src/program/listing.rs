@@ -1,11 +1,106 @@
 //! The annotated disassembly.
 
-use roneo_stencil_db::Symbol;
+use std::fmt::{self, Write};
+use std::ops::Range;
 
-/// What the compiler knows about each part of an image's code.
-#[derive(Default)]
-pub(super) struct Notes {
-    /// The offsets at which the code of another node starts, each with that node.
-    pub nodes: Vec<(u32, u32)>,
-    pub symbols: Vec<Symbol>,
+use roneo_stencil_db::disassemble;
+
+use super::Program;
+use crate::graph::{Graph, NodeId, Operation};
+
+impl Program {
+    /// A listing of the ports and the code. Each stretch of code is headed by the value that it computes and the
+    /// line that asked for it, and each library routine by its name. A loaded image has no such notes.
+    pub fn disassemble(&self) -> String {
+        let mut text = String::new();
+        self.list(&mut text).expect("writing to a string cannot fail");
+        text
+    }
+
+    fn list(&self, text: &mut String) -> fmt::Result {
+        let image = self.image();
+        writeln!(text, "; {}: {}", self.target(), self.report())?;
+        for port in &image.ports {
+            writeln!(
+                text,
+                "; frame + {:#06x}: {} {:?}, {}",
+                port.offset,
+                port.role,
+                port.name,
+                port.type_name()
+            )?;
+        }
+        let Some(source) = &self.0.source else { return self.list_code(text, 0..image.code_bytes, &[]) };
+        let describe = |&(offset, node): &(u32, u32)| (offset, describe(&source.graph, NodeId(node)));
+        let notes: Vec<_> = source.notes.nodes.iter().map(describe).collect();
+        writeln!(text, "\nstep:")?;
+        self.list_code(
+            text,
+            0..source.notes.symbols.first().map_or(image.code_bytes, |first| first.offset),
+            &notes,
+        )?;
+        for symbol in &source.notes.symbols {
+            writeln!(text, "\n{}:", symbol.name)?;
+            if symbol.is_code {
+                self.list_code(text, symbol.offset..symbol.offset + symbol.bytes, &[])?;
+            } else {
+                writeln!(text, "{:6x}  ({} bytes of data)", symbol.offset, symbol.bytes)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `notes` are headings, in order of offset.
+    fn list_code(&self, text: &mut String, range: Range<u32>, notes: &[(u32, String)]) -> fmt::Result {
+        let image = self.image();
+        let mut notes = notes.iter().peekable();
+        for instruction in
+            disassemble(&image.platform, &image.text[range.start as usize..range.end as usize], range.start)
+        {
+            while let Some((_, note)) = notes.next_if(|note| note.0 <= instruction.offset) {
+                writeln!(text, "        ; {note}")?;
+            }
+            writeln!(text, "{:6x}  {}", instruction.offset, instruction.text)?;
+        }
+        Ok(())
+    }
+}
+
+/// One line on a node, such as `%7 = add %3 %5: float32[4], at filter.rs:12`.
+fn describe(graph: &Graph, id: NodeId) -> String {
+    const MOST_OPERANDS: usize = 4;
+    let node = &graph[id];
+    let mut operands = Vec::new();
+    node.operation.for_each_operand(|operand| operands.push(format!(" %{}", operand.0)));
+    let name = match &node.operation {
+        Operation::Source(position) => format!("{:?}", graph.sources[*position as usize].name),
+        Operation::Scalar(scalar) => scalar.to_string(),
+        Operation::Apply(overload, _) => {
+            operands.truncate(graph.ops.signature(*overload).inputs.len());
+            graph.ops[overload.op].name.clone()
+        }
+        Operation::Reduce { with, .. } => format!("{}.reduce", graph.ops[with.op].name),
+        Operation::Loop(body) => return format!("%{} = loop of {}{}", id.0, body.count, line(graph, id)),
+        Operation::Cond(cond) => return format!("%{} = cond %{}{}", id.0, cond.test.0, line(graph, id)),
+        Operation::Constant(_) => "constant".into(),
+        Operation::Iota => "arange".into(),
+        Operation::View(..) => "view".into(),
+        Operation::Concatenate(..) | Operation::Pack(_) => "concatenate".into(),
+        Operation::MatMul(..) => "matmul".into(),
+        Operation::Take { .. } => "take".into(),
+        Operation::Put { .. } => "put".into(),
+        Operation::Counter => "counter".into(),
+        Operation::Carry(position) => format!("carry {position}"),
+        Operation::Result(_, position) => format!("result {position} of"),
+        Operation::Routine(routine, _) => format!("{routine:?}"),
+    };
+    if operands.len() > MOST_OPERANDS {
+        operands.splice(MOST_OPERANDS.., [" ...".to_owned()]);
+    }
+    let shape = if node.shape.0 == 0 { String::new() } else { format!("{:?}", graph.shape(id)) };
+    format!("%{} = {name}{}: {}{shape}{}", id.0, operands.concat(), node.dtype, line(graph, id))
+}
+
+fn line(graph: &Graph, id: NodeId) -> String {
+    graph.location(id).map_or_else(String::new, |location| format!(", at {location}"))
 }

@@ -4,6 +4,7 @@ mod batch;
 mod compile;
 mod deploy;
 mod instance;
+#[cfg(feature = "disassemble")]
 mod listing;
 mod remote;
 mod series;
