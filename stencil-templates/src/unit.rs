@@ -1,13 +1,15 @@
 //! Renders whole translation units: samples of stencils, and routines.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::sync::LazyLock;
 
 use serde::Serialize;
 use tera::{Context, Tera};
 
 use crate::PRELUDE;
+
+/// GCC takes at most 30 operands in one `asm`.
+const MAX_OPERANDS: usize = 30;
 
 /// The name and text of each template.
 pub const TEMPLATES: [(&str, &str); 3] = [
@@ -59,11 +61,12 @@ pub struct Variable<'a> {
 }
 
 /// A stencil's body with one choice of registers and number.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Sample {
     declarations: String,
-    defined: String,
-    used: String,
+    /// Operand lists, of which the first goes with the jump.
+    defined: Vec<String>,
+    used: Vec<String>,
     body: String,
     number: u32,
     padding: u32,
@@ -72,22 +75,23 @@ pub struct Sample {
 impl Sample {
     /// A sample whose body sees `number` as `n`, with `padding` unused 32-bit words on its stack.
     pub fn new(variables: &[Variable], body: &str, number: u32, padding: u32) -> Sample {
-        let mut sample = Sample { body: body.to_owned(), number, padding, ..Sample::default() };
         // Joined here because a build has half a million variables, too many for a template's loops.
-        let list = |list: &mut String, mode, Variable { name, constraint, .. }: &Variable| {
-            let comma = if list.is_empty() { "" } else { ", " };
-            let _ = write!(list, "{comma}\"{mode}{constraint}\"({name})");
+        let declare =
+            |v: &Variable| format!("register {} {} __asm__(\"{}\"); ", v.c_type, v.name, v.register);
+        let lists = |mode: &str, is_live: fn(&&Variable) -> bool| {
+            let operand = |v: &Variable| format!("\"{mode}{}\"({})", v.constraint, v.name);
+            let operands: Vec<String> = variables.iter().filter(is_live).map(operand).collect();
+            let lists = operands.chunks(MAX_OPERANDS).map(|chunk| chunk.join(", "));
+            lists.chain(operands.is_empty().then(String::new)).collect()
         };
-        for variable @ Variable { name, c_type, register, .. } in variables {
-            let _ = write!(sample.declarations, "register {c_type} {name} __asm__(\"{register}\"); ");
-            if variable.live_in {
-                list(&mut sample.defined, "=", variable);
-            }
-            if variable.live_out {
-                list(&mut sample.used, "", variable);
-            }
+        Sample {
+            declarations: variables.iter().map(declare).collect(),
+            defined: lists("=", |variable| variable.live_in),
+            used: lists("", |variable| variable.live_out),
+            body: body.to_owned(),
+            number,
+            padding,
         }
-        sample
     }
 }
 

@@ -134,6 +134,15 @@ impl Encoding {
         if value % multiple != 0 {
             return Err(PatchError::Alignment { value, multiple });
         }
+        self.write(image, place, value)
+    }
+
+    /// Zeroes the value in the instruction at `place`, where assemblers leave different things.
+    pub fn clear(&self, code: &mut [u8], place: usize) -> Result<(), PatchError> {
+        self.write(code, place, 0)
+    }
+
+    fn write(&self, image: &mut [u8], place: usize, value: i64) -> Result<(), PatchError> {
         let mut word = self.read(image, place)?;
         for field in &self.fields {
             let bits = ((value + field.half()) >> field.from) as u64 & field.mask();

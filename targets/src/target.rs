@@ -198,7 +198,7 @@ pub struct Idioms {
 
 impl Target {
     /// The keys that `[reach]` may have.
-    pub(crate) const REACH_KEYS: [&str; 13] = [
+    pub(crate) const REACH_KEYS: [&str; 14] = [
         "memory",
         "int",
         "int1",
@@ -209,7 +209,8 @@ impl Target {
         "float4",
         "float8",
         "vector",
-        "broadcast",
+        "broadcast4",
+        "broadcast8",
         "immediate",
         "address",
     ];

@@ -27,6 +27,12 @@ pub enum BuildError {
     Refused(String),
 }
 
+/// What a tool printed, if the error is that it failed.
+pub(super) fn tool_output(error: &crate::Error) -> Option<&str> {
+    let crate::Error::Build(error) = error else { return None };
+    if let BuildError::Tool { output, .. } = &**error { Some(output) } else { None }
+}
+
 impl From<BuildError> for crate::Error {
     fn from(error: BuildError) -> crate::Error {
         crate::Error::Build(Box::new(error))

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::compile::Object;
 use super::derive::{Derived, Deriver, Spec};
+use super::error::tool_output;
 use super::fit::Code;
+use super::intern;
 use super::primitives::{lane_bytes, reach};
 use super::sample::{Reject, Sampler};
 use super::toolchain::owned;
-use super::{BuildError, intern};
 use crate::{Class, Error, Kind, Machine};
 
 const INPUTS: [&str; 3] = ["a", "b", "c"];
@@ -231,7 +232,7 @@ fn compile_routines(
 
 /// A unit holds many signatures. When it does not compile, this finds the first that fails alone.
 fn name_types(sampler: &Sampler, catalogue: &Catalogue, functions: &[Typed], error: Error) -> Error {
-    if !matches!(&error, Error::Build(error) if matches!(**error, BuildError::Tool { .. })) {
+    if tool_output(&error).is_none() {
         return error;
     }
     let alone = |typed: &Typed| {

@@ -139,7 +139,7 @@ fn vector_moves(target: &Target, machine: &Machine) -> Vec<(Primitive, String, S
         if dtype != DType::Bool {
             let bits = 8 * size;
             let broadcast = spec(Some(floats), &[], format!("r = (vf32)splat_vf{bits}(AT(f{bits}))"));
-            let limits = target.reach_of(&["broadcast"]);
+            let limits = target.reach_of(&[&format!("broadcast{size}")]);
             all.push((
                 Primitive::Broadcast(kind),
                 format!("broadcast_{name}"),

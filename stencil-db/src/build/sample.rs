@@ -9,6 +9,7 @@ use roneo_templates::unit::{Cpu, Sample, Variable, string_literal};
 
 use super::compile::{Compiler, Object};
 use super::elf::{Destination, Reference, references};
+use super::error::tool_output;
 use super::fit::Code;
 use super::registers::RegisterFile;
 use crate::index::{Referent, Relocation};
@@ -18,6 +19,8 @@ use crate::{Class, Error, Reg};
 const SAMPLES_PER_UNIT: usize = 500;
 /// Stacks are aligned to at most 16 bytes, so no gap is larger than this many 32-bit words.
 const MAX_PADDING: u32 = 3;
+/// How GCC and clang say that a sample needs more registers than are left. Any other failure stops the build.
+const OUT_OF_REGISTERS: [&str; 2] = ["unable to find a register", "ran out of registers"];
 /// A body that shows where one jump ends and the next begins.
 const MARK: &str = "between the jump";
 
@@ -169,8 +172,7 @@ impl<'a> Sampler<'a> {
                 special.unwrap_or_else(|| self.file.name(operand.reg).to_owned()),
             ));
         }
-        let is_guarded = guarded && !self.compiler.toolchain.reserves_registers;
-        for reg in (0..self.file.registers.len() as u8).map(Reg).filter(|_| is_guarded) {
+        for reg in (0..self.file.registers.len() as u8).map(Reg).filter(|_| guarded) {
             let is_float = self.file.class(reg) == Class::Float;
             let mut users = operands.iter().filter(|operand| operand.reg == reg).peekable();
             let (c_type, register) = if users.peek().is_none() {
@@ -208,19 +210,42 @@ impl<'a> Sampler<'a> {
         samples: Vec<(Sample, bool)>,
     ) -> Result<Vec<Result<Code, Reject>>, Error> {
         let (samples, guarded): (Vec<_>, Vec<_>) = samples.into_iter().unzip();
-        let check = |(function, guarded): (Function, bool)| {
-            let (wrapping, code) = self.cut(&function)?;
-            if guarded && wrapping != self.bare {
-                let reason = if wrapping.frame == self.bare.frame {
-                    "has code or data outside its jumps"
-                } else {
-                    "needs stack"
-                };
-                return Err(Reject::Other(reason.to_owned()));
+        let check = |(function, guarded): (Option<Function>, bool)| {
+            let other = |reason: &str| Reject::Other(reason.to_owned());
+            let (wrapping, code) = self.cut(&function.ok_or_else(|| other("needs more temporaries"))?)?;
+            match guarded && wrapping != self.bare {
+                false => Ok(code),
+                true if wrapping.frame == self.bare.frame => Err(other("has code or data outside its jumps")),
+                true => Err(other("needs stack")),
             }
-            Ok(code)
         };
-        Ok(self.functions(what, definitions, &samples)?.into_iter().zip(guarded).map(check).collect())
+        let units = samples.par_chunks(SAMPLES_PER_UNIT).map(|unit| self.feasible(what, definitions, unit));
+        Ok(units.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().zip(guarded).map(check).collect())
+    }
+
+    /// Each sample's function, or `None` if the compiler runs out of registers for it.
+    fn feasible(
+        &self,
+        what: &str,
+        definitions: &str,
+        samples: &[Sample],
+    ) -> Result<Vec<Option<Function>>, Error> {
+        match self.functions(what, definitions, samples) {
+            Err(error)
+                if !tool_output(&error)
+                    .is_some_and(|text| OUT_OF_REGISTERS.iter().any(|sign| text.contains(sign))) =>
+            {
+                Err(error)
+            }
+            Err(_) if samples.len() == 1 => Ok(vec![None]),
+            Err(_) => {
+                let (front, back) = samples.split_at(samples.len() / 2);
+                let mut functions = self.feasible(what, definitions, front)?;
+                functions.extend(self.feasible(what, definitions, back)?);
+                Ok(functions)
+            }
+            Ok(functions) => Ok(functions.into_iter().map(Some).collect()),
+        }
     }
 
     fn functions(&self, what: &str, definitions: &str, samples: &[Sample]) -> Result<Vec<Function>, Error> {
@@ -228,12 +253,9 @@ impl<'a> Sampler<'a> {
         let flags =
             [toolchain.flags(), vec!["-falign-functions=4".to_owned()], toolchain.stencil_flags.clone()]
                 .concat();
-        let units = samples.par_chunks(SAMPLES_PER_UNIT).map(|chunk| {
-            let object = self.compiler.compile_text(what, self.cpu.samples(definitions, chunk), &flags)?;
-            self.read(&object, chunk.len())
-                .ok_or_else(|| self.compiler.fault(what, "came out of the compiler incomplete"))
-        });
-        Ok(units.collect::<Result<Vec<_>, Error>>()?.into_iter().flatten().collect())
+        let object = self.compiler.compile_text(what, self.cpu.samples(definitions, samples), &flags)?;
+        self.read(&object, samples.len())
+            .ok_or_else(|| self.compiler.fault(what, "came out of the compiler incomplete"))
     }
 
     fn read(&self, object: &Object, count: usize) -> Option<Vec<Function>> {
@@ -287,9 +309,11 @@ impl<'a> Sampler<'a> {
             return Err(Reject::NoContinuation);
         }
         let mut code = Code { bytes: function.bytes[start..closing].to_vec(), ..Code::default() };
+        let encodings: Vec<_> = self.target.encodings.relocations.values().collect();
         for (at, reference) in &function.references {
             let Reference { encoding, destination, addend } = reference.clone().map_err(Reject::Other)?;
             let offset = at.wrapping_sub(start as u32);
+            let kind = &encodings[usize::from(encoding)];
             let referent = match destination {
                 Destination::Undefined(name) if name == "roneo_next" => continue,
                 _ if offset as usize >= code.bytes.len() => {
@@ -306,16 +330,16 @@ impl<'a> Sampler<'a> {
                 // The GNU assembler leaves a branch within the stencil to the linker on some CPUs.
                 Destination::Section(..) => {
                     let place = i64::from(addend) - start as i64;
-                    let encoding = self.target.encodings.relocations.values().nth(encoding.into());
-                    let inside = encoding.filter(|e| {
-                        e.value == Value::Relative && (0..=code.bytes.len() as i64).contains(&place)
-                    });
-                    inside
-                        .and_then(|e| e.patch(&mut code.bytes, offset as usize, place).ok())
-                        .ok_or_else(|| other("branches out of itself"))?;
+                    let inside =
+                        kind.value == Value::Relative && (0..=code.bytes.len() as i64).contains(&place);
+                    if !inside || kind.patch(&mut code.bytes, offset as usize, place).is_err() {
+                        return Err(other("branches out of itself"));
+                    }
                     continue;
                 }
             };
+            kind.clear(&mut code.bytes, offset as usize)
+                .map_err(|_| other("has a relocation past its end"))?;
             code.relocations.push(Relocation { offset, encoding, referent, addend });
         }
         let (before, after) =

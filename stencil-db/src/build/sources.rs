@@ -77,7 +77,7 @@ impl Sources {
     /// A digest of all that a stencil depends on beside its op.
     pub fn setting(&self, target: &Target, toolchain: &Toolchain) -> String {
         let cpu = describe(target);
-        let templates = (cpu.samples("", &[Sample::default()]), cpu.routines("", &[]), TEMPLATES);
+        let templates = (cpu.samples("", &[Sample::new(&[], "", 0, 0)]), cpu.routines("", &[]), TEMPLATES);
         digest(&(
             &self.builder,
             format!("{target:?}"),

@@ -104,8 +104,6 @@ pub(super) struct Toolchain {
     pub cpu_flags: Vec<String>,
     /// Those for samples only.
     pub stencil_flags: Vec<String>,
-    /// Whether `stencil_flags` keep the compiler out of the allocated registers.
-    pub reserves_registers: bool,
 }
 
 pub(super) fn owned(words: &[&str]) -> Vec<String> {
@@ -158,7 +156,6 @@ impl Toolchain {
             fingerprint,
             cpu_flags: [own, target.flags.clone()].concat(),
             stencil_flags: [owned(CLANG_STENCIL_FLAGS), target.stencil_flags.clone()].concat(),
-            reserves_registers: false,
         }
     }
 
@@ -209,17 +206,10 @@ impl Toolchain {
         let version = compiler.ask("--version")?;
         let fingerprint = digest(&(&version, hashes.of(&[&compiler.0, &cc1, &assembler, &linker])?));
 
-        // GCC takes at most 30 operands in an `asm`, too few to pass every register through one.
+        // GCC computes straight into a named register only if it may not allocate that register itself.
         let registers = &target.registers;
-        let halves = |name: &String| match (&registers.half_prefix, registers.number(name)) {
-            (prefix, Some(n)) if !prefix.is_empty() => {
-                vec![format!("{prefix}{}", 2 * n), format!("{prefix}{}", 2 * n + 1)]
-            }
-            _ => vec![name.clone()],
-        };
-        let floats: Vec<String> = registers.float.iter().flatten().flat_map(halves).collect();
-        let fixed =
-            registers.base_banks().into_iter().flatten().chain(floats).map(|name| format!("-ffixed-{name}"));
+        let fixed = [registers.base_banks(), registers.float.clone()].concat().concat();
+        let fixed = fixed.iter().map(|name| format!("-ffixed-{name}"));
         Ok(Toolchain {
             headers: compiler.ask("-print-file-name=include")?.into(),
             compiler,
@@ -228,7 +218,6 @@ impl Toolchain {
             fingerprint,
             cpu_flags: gcc.flags.clone(),
             stencil_flags: [owned(GCC_STENCIL_FLAGS), gcc.stencil_flags.clone(), fixed.collect()].concat(),
-            reserves_registers: true,
         })
     }
 }
