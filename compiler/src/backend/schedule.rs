@@ -99,8 +99,15 @@ impl Scheduler<'_> {
         self.kernel.for_each_operand(self.kernel[value], |operand| {
             let waiting = self.waiting[operand.index()];
             tree.height = tree.height.max(waiting.height + 1);
-            tree.held +=
-                if waiting.height > 0 { waiting.held } else { u32::from(!self.usage.is_ambient(operand)) };
+            // A block of a matrix product shares each vector that it loads, so its users stay together.
+            let is_shared = self.kernel.kind(operand).lanes > 1
+                && self.usage.users[operand.index()] > 1
+                && self.kernel[operand].place().is_some();
+            tree.held += match (is_shared, waiting.height > 0) {
+                (true, _) => 1,
+                (false, true) => waiting.held,
+                (false, false) => u32::from(!self.usage.is_ambient(operand)),
+            };
         });
         if self.usage.users[value.index()] == 1 && tree.held <= 1 {
             self.waiting[value.index()] = tree;

@@ -54,6 +54,7 @@ impl<'a> Lowering<'a> {
     /// Lowers an inner region, which may write the results' targets, and ends by handing them over.
     fn enter(&mut self, region: RegionId, results: &[(NodeId, Array)], start: impl FnOnce(&mut Self)) {
         self.region = region;
+        self.out.stores.forget();
         for (id, target) in results {
             self.offer(*id, target);
         }
@@ -64,6 +65,7 @@ impl<'a> Lowering<'a> {
     /// Goes back to the region of a loop or cond, and gives its results their values.
     fn leave(&mut self, owner: NodeId, results: &[Held]) {
         (self.region, self.now) = (self.graph[owner].region, self.plan[owner].time);
+        self.out.stores.forget();
         for held in results {
             if let Held::Memory(array) = held {
                 self.tenancies.insert(array.buffer, Tenancy { region: self.region, tenants: Vec::new() });

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::Error;
 use super::array::{Array, At};
+use super::forward::Stores;
 use super::plan::TINY;
 use crate::kernel::{BufferId, Builder, Instruction, Kernel, Place, Storage, Value};
 
@@ -42,6 +43,7 @@ pub(super) struct Emitter<'a> {
     pub compact: bool,
     /// The constants that have been laid out again, by the array that they stand for.
     pub relaid: FxHashMap<Array, Array>,
+    pub stores: Stores,
     shared: FxHashMap<Recipe, Value>,
     /// The keys of `shared`, oldest first.
     history: Vec<Recipe>,
@@ -57,6 +59,7 @@ impl<'a> Emitter<'a> {
             vector_bytes,
             compact: target.machine.vector_bytes == 0 && target.machine.word_bytes < 8,
             relaid: FxHashMap::default(),
+            stores: Stores::default(),
             shared: FxHashMap::default(),
             history: Vec::new(),
             oversized: None,
@@ -68,8 +71,10 @@ impl<'a> Emitter<'a> {
             return Err(Error::TooLarge { bytes });
         }
         let mut kernel = self.code.finish(fixed_bytes);
-        // Only a loop's carries can be dead in a way that the back end does not see.
-        if kernel.instructions.iter().any(|instruction| matches!(instruction, Instruction::Carry(_))) {
+        // The back end drops dead values itself, but not dead carries or stores.
+        if kernel.buffers.iter().any(|buffer| matches!(buffer.storage, Storage::Scratch | Storage::Local(_)))
+            || kernel.instructions.iter().any(|instruction| matches!(instruction, Instruction::Carry(_)))
+        {
             kernel.prune();
         }
         Ok(kernel)
@@ -201,7 +206,7 @@ impl<'a> Emitter<'a> {
 
     /// How many of `count` steps, of about `cost` instructions each, make one iteration. `count` means no loop.
     pub fn unrolling(&self, count: usize, cost: usize) -> usize {
-        let (whole, iteration) = if self.compact { (8, 1) } else { (160, 40) };
+        let (whole, iteration) = if self.compact { (8, 1) } else { (160, 48) };
         let unrolled = 1 << (iteration / cost.max(1)).clamp(1, 8).ilog2();
         if count.saturating_mul(cost) <= whole || count < 2 * unrolled { count } else { unrolled }
     }

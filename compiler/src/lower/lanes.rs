@@ -142,7 +142,9 @@ impl Emitter<'_> {
     /// The element at `place` in every lane.
     pub fn broadcast(&mut self, place: Place, dtype: DType, lanes: u8) -> Lanes {
         let kind = Kind { dtype, lanes };
-        if self.moves(dtype, lanes) && self.has(Primitive::Broadcast(kind)) {
+        if let Some(value) = self.stored(place, Kind::scalar(dtype), 1) {
+            Lanes::Same(value)
+        } else if self.moves(dtype, lanes) && self.has(Primitive::Broadcast(kind)) {
             Lanes::Vector(self.share(Instruction::Broadcast(place), kind))
         } else {
             Lanes::Same(self.share(Instruction::Load(place), Kind::scalar(dtype)))
@@ -156,17 +158,21 @@ impl Emitter<'_> {
             && (run.filled == run.lanes || self.is_padded(array))
     }
 
+    fn load(&mut self, place: Place, kind: Kind, filled: u8) -> Value {
+        self.stored(place, kind, filled).unwrap_or_else(|| self.share(Instruction::Load(place), kind))
+    }
+
     pub fn read(&mut self, array: &Array, at: &At, run: Run) -> Lanes {
         let (place, dtype) = (self.place(array, at), array.dtype);
         if run.lanes == 1 || array.strides[run.axis] == 0 {
             return self.broadcast(place, dtype, run.lanes);
         }
         if self.reads_at_once(array, run) {
-            return Lanes::Vector(self.share(Instruction::Load(place), Kind { dtype, lanes: run.lanes }));
+            return Lanes::Vector(self.load(place, Kind { dtype, lanes: run.lanes }, run.filled));
         }
         let load = |lane: u8| {
             let offset = place.offset + i32::from(lane.min(run.filled - 1)) * array.strides[run.axis] as i32;
-            self.share(Instruction::Load(Place { offset, ..place }), Kind::scalar(dtype))
+            self.load(Place { offset, ..place }, Kind::scalar(dtype), 1)
         };
         Lanes::Each((0..run.lanes).map(load).collect())
     }
@@ -182,12 +188,12 @@ impl Emitter<'_> {
         let place = self.place(array, at);
         if run.lanes > 1 && self.writes_at_once(array, run, overrun) && !matches!(x, Lanes::Each(_)) {
             let vector = self.vector(x, run.lanes);
-            return self.code.store(place, vector);
+            return self.store(place, vector, run.filled);
         }
         let stride = array.strides.get(run.axis).map_or(0, |&stride| stride as i32);
         for lane in 0..run.filled {
             let scalar = self.lane(x, lane);
-            self.code.store(Place { offset: place.offset + i32::from(lane) * stride, ..place }, scalar);
+            self.store(Place { offset: place.offset + i32::from(lane) * stride, ..place }, scalar, 1);
         }
     }
 

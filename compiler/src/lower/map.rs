@@ -28,6 +28,7 @@ impl Emitter<'_> {
         if pass.shape.contains(&0) {
             return;
         }
+        self.stores.begin_pass();
         pass.collapse(&mut [], 0);
         if pass.shape.is_empty() {
             let (at, run) = (At::origin(0), Run::new(0, 1, 1));

@@ -90,7 +90,8 @@ impl Lowering<'_> {
                     return self.out.code.constant(scalar, 1);
                 }
                 let place = self.out.place(array, &at);
-                self.out.code.load(place, Kind::scalar(array.dtype))
+                let kind = Kind::scalar(array.dtype);
+                self.out.stored(place, kind, 1).unwrap_or_else(|| self.out.code.load(place, kind))
             }
         }
     }
@@ -156,10 +157,11 @@ impl Lowering<'_> {
             let template = self.out.constant_array(target.dtype, &target.shape, bytes);
             self.out.fill(target, Term::Read(template));
         }
+        self.out.stores.begin_pass();
         for (number, &element) in elements.iter().enumerate() {
             if !(by_loop && known(self, number).is_some_and(|scalar| !mostly_zero || scalar == zero)) {
                 let place = self.out.place(target, &At::element(&target.shape, number));
-                self.out.code.store(place, element);
+                self.out.store(place, element, 1);
             }
         }
     }

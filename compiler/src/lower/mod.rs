@@ -10,6 +10,7 @@ mod array;
 mod batch;
 mod control;
 mod emitter;
+mod forward;
 mod fuse;
 mod index;
 mod lanes;

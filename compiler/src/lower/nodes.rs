@@ -209,7 +209,7 @@ impl Lowering<'_> {
         let [zero, one] = [0, 1].map(|number: i32| self.out.code.constant(number.into(), 1));
         let (counter, carries) = self.out.code.begin_loop(count as u32, &[zero]);
         let place = self.out.place(&array, &At::origin(1).walking(counter, 0, 1));
-        self.out.code.store(place, carries[0]);
+        self.out.store(place, carries[0], 1);
         let next = self.out.basic("add", &[carries[0], one], dtype);
         self.out.code.end_loop(&[next], None);
         Held::Memory(array)

@@ -67,6 +67,7 @@ impl Emitter<'_> {
             target.strides.truncate(split);
         }
 
+        self.stores.begin_pass();
         let mut nest = Nest { sum: Sum { pass, reductions, order }, targets: wide };
         let run = self.best_reduction_run(&nest);
         self.lay_out_reads(&mut nest.sum.pass, run);
@@ -85,11 +86,13 @@ impl Emitter<'_> {
             let ending = if run.lanes == 1 {
                 results
             } else if run.axis == reduced {
-                results * if results < 4.0 { 8.0 } else { 4.0 }
+                results * if results < 4.0 { 8.0 } else { 3.0 }
             } else {
                 let at_once = |target| self.writes_at_once(target, run, self.is_open_ended(target));
                 let each = if nest.targets.iter().all(at_once) { 1.0 } else { 2.0 * f32::from(run.filled) };
-                each * run_count(&pass.shape[..reduced], run)
+                // With lanes waiting in registers, the block is narrow and shares fewer loads.
+                let narrowness = if order.in_lanes { 0.4 * order.terms as f32 } else { 0.0 };
+                (each + narrowness) * run_count(&pass.shape[..reduced], run)
             };
             (self.run_cost(pass, run, |_| false) + count) * run_count(&pass.shape, run) + count * ending
         };
@@ -174,7 +177,7 @@ impl Emitter<'_> {
         let mut accumulators = self.accumulators(sum, run.lanes);
         if sum.order.in_lanes {
             // Lanes that are done wait in registers too.
-            accumulators = accumulators.div_ceil(4);
+            accumulators = accumulators.div_ceil(2);
         }
         let vectors = length.div_ceil(lanes);
         let widest = if rows.is_none() {

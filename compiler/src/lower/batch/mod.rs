@@ -98,6 +98,7 @@ pub fn lower_batch(
         } else {
             body(out);
         }
+        out.stores.forget();
         for (interleaved, passed) in results {
             out.fill(&passed, Term::Read(interleaved));
         }
