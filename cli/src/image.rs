@@ -1,0 +1,126 @@
+//! The commands that read an image without running it.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use roneo::{Budget, Footprint, Program, Role};
+use roneo_runner::export::describe;
+use roneo_types::Scalar;
+use serde_json::{Value, json};
+
+use crate::Outcome;
+
+/// The image that a command is about.
+#[derive(Args)]
+pub struct ImageFile {
+    /// An image, as `Program::save` or Python's `program.save` writes it
+    #[arg(value_name = "IMAGE")]
+    path: PathBuf,
+}
+
+impl ImageFile {
+    pub fn load(&self) -> Result<Program> {
+        Program::load(&self.path).with_context(|| self.path.display().to_string())
+    }
+}
+
+fn sizes(Footprint { flash_bytes, frame_bytes, stack_bytes }: Footprint) -> String {
+    format!("flash {flash_bytes} B, frame {frame_bytes} B, stack {stack_bytes} B")
+}
+
+/// Shows an image's target, sizes and values
+#[derive(Args)]
+pub struct Inspect {
+    #[command(flatten)]
+    image: ImageFile,
+}
+
+impl Inspect {
+    pub fn run(&self) -> Result<Outcome> {
+        let program = self.image.load()?;
+        let (image, platform) = (program.image(), &program.image().platform);
+        let mut lines = vec![
+            format!(
+                "target   {} ({}: {})",
+                platform.target.escape_debug(),
+                platform.isa,
+                platform.features.join(" ")
+            ),
+            format!("archive  {}", hex::encode(platform.archive_hash)),
+            format!("memory   {}", sizes(Footprint::of(image))),
+            format!("flash    code {} B, constants {} B", image.code_bytes, image.const_bytes()),
+            format!("\n{:<7}{:>7}  {:<18} name", "role", "offset", "type"),
+        ];
+        for port in &image.ports {
+            let (role, offset, name) = (port.role, port.offset, port.name.escape_debug());
+            let mut line = format!("{role:<7}{offset:>7}  {:<18} {name}", port.type_name());
+            if role >= Role::Param && port.shape.is_empty() {
+                line += &format!(" = {}", Scalar::from_bytes(port.dtype, &image.initial_value(port)));
+            }
+            lines.push(line);
+        }
+        Ok(Outcome::new(lines.join("\n"), describe(image)))
+    }
+}
+
+/// Lists an image's machine code
+#[derive(Args)]
+pub struct Disassemble {
+    #[command(flatten)]
+    image: ImageFile,
+}
+
+impl Disassemble {
+    pub fn run(&self) -> Result<Outcome> {
+        let program = self.image.load()?;
+        let image = program.image();
+        let code =
+            roneo_stencil_db::disassemble(&image.platform, &image.text[..image.code_bytes as usize], 0);
+        let lines: Vec<String> = code.iter().map(ToString::to_string).collect();
+        let items = code.iter().map(
+            |each| json!({ "offset": each.offset, "bytes": hex::encode(each.bytes), "text": each.text }),
+        );
+        Ok(Outcome::new(
+            lines.join("\n"),
+            json!({ "target": program.target(), "instructions": Value::from_iter(items) }),
+        ))
+    }
+}
+
+/// Writes an image as NAME.o, NAME.h and NAME.json, to link into firmware
+#[derive(Args)]
+pub struct Export {
+    #[command(flatten)]
+    image: ImageFile,
+    /// The C type's name, and the prefix of its functions [default: the image's file name]
+    #[arg(long)]
+    name: Option<String>,
+    /// The folder to write into
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    out: PathBuf,
+    /// Fail if code, constants and initial values take more
+    #[arg(long, value_name = "BYTES")]
+    max_flash: Option<u64>,
+    /// Fail if an instance takes more
+    #[arg(long, value_name = "BYTES")]
+    max_frame: Option<u64>,
+    /// Fail if a step may use more stack
+    #[arg(long, value_name = "BYTES")]
+    max_stack: Option<u64>,
+}
+
+impl Export {
+    pub fn run(&self) -> Result<Outcome> {
+        let stem = self.image.path.file_stem().unwrap_or_default().to_string_lossy();
+        let name = self.name.as_deref().unwrap_or(&stem);
+        let budget =
+            Budget { flash_bytes: self.max_flash, frame_bytes: self.max_frame, stack_bytes: self.max_stack };
+        let program = self.image.load()?;
+        let footprint = program.export_within(&self.out, name, &budget)?;
+        let files =
+            ["o", "h", "json"].map(|kind| self.out.join(name).with_extension(kind).display().to_string());
+        let text = format!("wrote {}\n{}", files.join(", "), sizes(footprint));
+        Ok(Outcome::new(text, json!({ "files": files, "sizes": describe(program.image())["sizes"] })))
+    }
+}
