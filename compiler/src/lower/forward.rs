@@ -6,6 +6,7 @@
 use roneo_stencil_db::Kind;
 use rustc_hash::FxHashMap;
 
+use super::array::Array;
 use super::emitter::Emitter;
 use crate::kernel::{BufferId, Place, StridesId, Value};
 
@@ -55,6 +56,12 @@ impl Emitter<'_> {
         if pieces.len() < MOST_PIECES {
             pieces.push(Piece { bytes, value, filled, pass });
         }
+    }
+
+    /// Whether the array was just written one scalar at a time.
+    pub fn is_in_scalars(&self, array: &Array) -> bool {
+        let first = Place::at(array.buffer, array.offset as i32);
+        array.terms.is_empty() && self.stored(first, Kind::scalar(array.dtype), 1).is_some()
     }
 
     /// The value that holds the `filled` elements at `place`, if there is one of this kind.

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use roneo_stencil_db::Kind;
 use roneo_types::{DType, Scalar};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::array::{Array, At, row_major};
 use super::nodes::Lowering;
@@ -32,6 +32,12 @@ pub(super) struct Tenancy {
     pub region: RegionId,
     /// The nodes of that region that live in it, or did. Inner regions' views are covered by what they view.
     pub tenants: Vec<NodeId>,
+}
+
+/// The memory of a concatenation, and where each part starts on its axis.
+pub(super) struct Reserved {
+    pub whole: Array,
+    starts: FxHashMap<NodeId, usize>,
 }
 
 /// What a value asks of the memory that it is made in.
@@ -222,11 +228,15 @@ impl Lowering<'_> {
                     let whole =
                         self.wished(heir, Claim::Fresh, depth + 1).unwrap_or_else(|| self.allocate(heir));
                     self.move_in(heir, whole.buffer);
-                    self.reserved.insert(heir, whole);
+                    let (mut starts, mut start) = (FxHashMap::default(), 0);
+                    for &part in parts {
+                        starts.entry(part).or_insert(start);
+                        start += graph.shape(part)[usize::from(*axis)];
+                    }
+                    self.reserved.insert(heir, Reserved { whole, starts });
                 }
-                let length = |part: &NodeId| graph.shape(*part)[usize::from(*axis)];
-                let start = parts.iter().take_while(|&&part| part != id).map(length).sum();
-                Some(self.reserved[&heir].slice((*axis).into(), start, length(&id)))
+                let (Reserved { whole, starts }, axis) = (&self.reserved[&heir], usize::from(*axis));
+                Some(whole.slice(axis, starts[&id], graph.shape(id)[axis]))
             }
             Operation::View(_, view) => {
                 let shape = graph.shape(heir);

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::array::{Array, At};
 use super::emitter::Emitter;
-use super::memory::{Claim, Held, Tenancy};
+use super::memory::{Claim, Held, Reserved, Tenancy};
 use super::pass::Term;
 use super::plan::{Plan, TINY, Time};
 use super::ports::{self, Layout};
@@ -28,7 +28,7 @@ pub(super) struct Lowering<'a> {
     /// Where values are wanted in the end.
     pub wishes: FxHashMap<NodeId, Array>,
     /// The memory of concatenations that some part has already been written to.
-    pub reserved: FxHashMap<NodeId, Array>,
+    pub reserved: FxHashMap<NodeId, Reserved>,
     /// For each loop body: the kernel's loop, the first counter, its step, and the count.
     pub counters: FxHashMap<RegionId, (Value, i64, i64, u32)>,
     pub region: RegionId,
@@ -189,6 +189,12 @@ impl Lowering<'_> {
             Operation::Source(_) | Operation::Counter | Operation::Carry(_) | Operation::Result(..) => return,
             Operation::Routine(..) => unreachable!("an unfinished graph was refused"),
         };
+        // Scalars that make up an array are written out once, rather than on each iteration that needs it.
+        if matches!(&held, Held::Elements(elements) if elements.len() > TINY) && self.plan[id].used_within {
+            let array = self.destination(id, Claim::Fresh);
+            self.copy(&held, &array);
+            return self.hold(id, Held::Memory(array));
+        }
         self.hold(id, held);
     }
 
@@ -201,16 +207,22 @@ impl Lowering<'_> {
         /// Longer ranges are counted out at run time, so that they take no room in the image.
         const LONGEST_CONSTANT: usize = 256;
         let (count, dtype) = (self.graph.size(id), self.graph[id].dtype);
+        let numbers = |count: usize| (0..count as i32).flat_map(i32::to_le_bytes).collect();
         if count <= LONGEST_CONSTANT {
-            let bytes = (0..count as i32).flat_map(i32::to_le_bytes).collect();
-            return Held::Memory(self.out.constant_array(dtype, &[count], bytes));
+            return Held::Memory(self.out.constant_array(dtype, &[count], numbers(count)));
         }
         let array = self.destination(id, Claim::Fresh);
-        let [zero, one] = [0, 1].map(|number: i32| self.out.code.constant(number.into(), 1));
-        let (counter, carries) = self.out.code.begin_loop(count as u32, &[zero]);
-        let place = self.out.place(&array, &At::origin(1).walking(counter, 0, 1));
-        self.out.store(place, carries[0], 1);
-        let next = self.out.basic("add", &[carries[0], one], dtype);
+        let lanes = (self.out.vector_bytes / dtype.bytes()) as u8;
+        let add = self.out.find("add", &[dtype; 2], dtype);
+        let in_vectors = self.out.is_open_ended(&array) && add.is_some_and(|add| self.out.computes(add, lanes));
+        let lanes = if in_vectors { lanes } else { 1 };
+        let start = self.out.constant_array(dtype, &[lanes.into()], numbers(lanes.into()));
+        let first = self.out.code.load(Place::at(start.buffer, 0), Kind { dtype, lanes });
+        let step = self.out.code.constant(i32::from(lanes).into(), lanes);
+        let (counter, carries) = self.out.code.begin_loop(count.div_ceil(lanes.into()) as u32, &[first]);
+        let place = self.out.place(&array, &At::origin(1).walking(counter, 0, lanes.into()));
+        self.out.store(place, carries[0], lanes);
+        let next = self.out.basic("add", &[carries[0], step], dtype);
         self.out.code.end_loop(&[next], None);
         Held::Memory(array)
     }
@@ -249,7 +261,7 @@ impl Lowering<'_> {
             }
             return Held::Elements(elements.into());
         }
-        let whole = self.reserved.remove(&id).unwrap_or_else(|| self.destination(id, Claim::Fresh));
+        let whole = self.reserved.remove(&id).map_or_else(|| self.destination(id, Claim::Fresh), |reserved| reserved.whole);
         let mut start = 0;
         for &part in parts {
             let length = graph.shape(part)[axis];

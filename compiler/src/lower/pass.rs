@@ -169,6 +169,9 @@ impl Emitter<'_> {
                         self.relayout_cost(array, run)
                     };
                     cost += extra.map_or(lanes, |extra| 1.0 + extra);
+                    if extra.is_some() && self.is_in_scalars(array) {
+                        cost += gather_cost(run) * array.distinct_len() as f32 / array.len() as f32;
+                    }
                     Some(extra.is_some())
                 }
                 Term::Apply(overload, operands, _) => {

@@ -49,6 +49,8 @@ pub(super) struct Entry {
     pub stored: bool,
     /// A node that would need no copy if this one were made in its memory.
     pub heir: Option<NodeId>,
+    /// Whether a loop or cond uses it from within.
+    pub used_within: bool,
     /// The earliest use by a pass.
     fusable: Option<(Time, Seat)>,
     /// The earliest of all other uses.
@@ -108,6 +110,7 @@ impl Plan {
             seat: None,
             stored: false,
             heir: None,
+            used_within: false,
             fusable: None,
             other: None,
         };
@@ -282,6 +285,7 @@ impl Planner<'_> {
     fn note_use(&mut self, id: NodeId, mut region: RegionId, mut time: Time, mut seat: Option<Seat>) {
         while region != self.graph[id].region {
             (time, seat) = (2 * self.owners[region.0 as usize].0 + 1, None);
+            self.entry(id).used_within = true;
             region = self.graph.regions[region.0 as usize].parent;
         }
         self.entry(id).note_use(time, seat);
