@@ -158,7 +158,10 @@ impl Emitter<'_> {
                 if totals.is_empty() { part } else { this.combine(sum, std::mem::take(totals), part) }
             };
         };
-        let cost = span.saturating_mul(tile.points.len() * (sum.pass.size() + sum.reductions.len()));
+        // Points share most loads, and the rest fold into ops.
+        let reads = sum.pass.reads().count();
+        let cost =
+            span.saturating_mul(tile.points.len() * (sum.pass.size() - reads + sum.reductions.len()) + reads);
         let mut walk =
             Walk { axis: sum.axis(), count: cascade.count / span, step: span * cascade.step, cost };
         let (mut totals, mut start) = (Vec::new(), shift.clone());

@@ -211,6 +211,24 @@ impl<'a> Emitter<'a> {
         if count.saturating_mul(cost) <= whole || count < 2 * unrolled { count } else { unrolled }
     }
 
+    /// Starts a loop that runs as often as a `uint32` port says, and `most` times at most. If that is once,
+    /// there is no loop and need be no port.
+    pub fn begin_countdown(&mut self, most: u32, port: usize) -> Option<Countdown> {
+        (most > 1).then(|| {
+            let count = self.code.load(Place::at(BufferId(port as u32), 0), Kind::scalar(DType::U32));
+            let (counter, carries) = self.code.begin_loop(most, &[count]);
+            Countdown { counter, left: carries[0] }
+        })
+    }
+
+    pub fn end_countdown(&mut self, countdown: Option<Countdown>) {
+        let Some(Countdown { left, .. }) = countdown else { return };
+        let [zero, one] = [0_u32, 1].map(|number| self.code.constant(number.into(), 1));
+        let left = self.basic("subtract", &[left, one], DType::U32);
+        let done = self.basic("equal", &[left, zero], DType::Bool);
+        self.code.end_loop(&[left], Some(done));
+    }
+
     /// Runs `body` at each position of a walk from `at`, in order.
     pub fn repeat(&mut self, at: &At, walk: Walk, body: &mut dyn FnMut(&mut Self, &At)) {
         self.fold(at, walk, &mut Vec::new(), &mut |this, at, _| body(this, at));
@@ -250,6 +268,13 @@ impl<'a> Emitter<'a> {
         let walk = Walk { axis, count: shape[axis], step: 1, cost: step_cost };
         self.repeat(at, walk, &mut |this, at| this.nest(at, shape, inner, cost, body));
     }
+}
+
+/// An open loop whose count is known only at run time.
+#[derive(Clone, Copy)]
+pub(super) struct Countdown {
+    pub counter: Value,
+    left: Value,
 }
 
 /// The body of [`Emitter::fold`].

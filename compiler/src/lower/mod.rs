@@ -27,7 +27,7 @@ mod relayout;
 pub use batch::{Batched, lower_batch};
 pub use emitter::Target;
 pub use order::Order;
-pub use ports::Layout;
+pub use ports::{Layout, Passing};
 
 use crate::backend::MAX_FRAME_BYTES;
 use crate::graph::Graph;
@@ -58,7 +58,7 @@ pub struct Lowered {
     pub layout: Layout,
 }
 
-/// Lowers a finished graph. Inputs and outputs of at least `borrow_from` bytes stay in the caller's memory.
-pub fn lower(graph: &Graph, target: Target, borrow_from: usize) -> Result<Lowered, Error> {
-    nodes::lower(graph, target, target.machine.vector_bytes, borrow_from)
+/// Lowers a finished graph.
+pub fn lower(graph: &Graph, target: Target, passing: Passing) -> Result<Lowered, Error> {
+    nodes::lower(graph, target, target.machine.vector_bytes, passing)
 }

@@ -11,7 +11,7 @@ use super::emitter::Emitter;
 use super::memory::{Claim, Held, Reserved, Tenancy};
 use super::pass::Term;
 use super::plan::{Plan, TINY, Time};
-use super::ports::{self, Layout};
+use super::ports::{self, Layout, Passing};
 use super::{Error, Lowered, Target};
 use crate::graph::{Graph, NodeId, Operation, RegionId, View};
 use crate::kernel::{BufferId, Instruction, Place, Storage, Value};
@@ -39,9 +39,9 @@ pub(super) fn lower(
     graph: &Graph,
     target: Target,
     vector_bytes: u32,
-    borrow_from: usize,
+    passing: Passing,
 ) -> Result<Lowered, Error> {
-    let layout = Layout::new(graph, target, vector_bytes, borrow_from)?;
+    let layout = Layout::new(graph, target, vector_bytes, passing)?;
     let plan;
     let mut out = Emitter::new(target, &graph.ops, vector_bytes, graph.nodes.len() + layout.ports.len());
     for port in &layout.ports {
@@ -49,7 +49,7 @@ pub(super) fn lower(
             if port.borrowed { Storage::Borrowed(port.offset) } else { Storage::Fixed(port.offset) };
         out.code.buffer(storage, port.bytes() as u32 + ports::padding(port, vector_bytes));
     }
-    let mut is_scalar = true;
+    let mut is_scalar = !matches!(passing, Passing::Series(_));
     for node in &graph.nodes {
         match node.operation {
             Operation::Source(_) | Operation::Scalar(_) | Operation::Apply(..) => {
@@ -76,7 +76,10 @@ pub(super) fn lower(
             region: RegionId(0),
             now: 0,
         };
-        lowering.step(&layout);
+        let rows = if let Passing::Series(rows) = passing { rows } else { 1 };
+        let time = lowering.out.begin_countdown(rows, layout.nodes.len());
+        lowering.step(&layout, time.map(|time| time.counter));
+        lowering.out.end_countdown(time);
         out = lowering.out;
     }
     Ok(Lowered { kernel: out.finish(layout.bytes)?, layout })
@@ -119,12 +122,15 @@ fn lower_scalars(graph: &Graph, layout: &Layout, out: &mut Emitter) {
 }
 
 impl Lowering<'_> {
-    fn step(&mut self, layout: &Layout) {
+    /// `time` is the loop that walks the inputs and outputs, if there is one.
+    fn step(&mut self, layout: &Layout, time: Option<Value>) {
         let graph = self.graph;
         let nexts: FxHashMap<NodeId, NodeId> = ports::updates(graph).collect();
         let (mut sources, mut results) = (Vec::new(), Vec::new());
         for (port, (&node, described)) in layout.nodes.iter().zip(&layout.ports).enumerate() {
-            let array = Array::whole(BufferId(port as u32), described.dtype, graph.shape(node));
+            let mut array = Array::whole(BufferId(port as u32), described.dtype, graph.shape(node));
+            let bytes = array.len() as i32 * array.dtype.bytes() as i32;
+            array.terms.extend(time.filter(|_| described.role <= Role::Output).map(|time| (time, bytes)));
             let result = if described.role == Role::Output { Some(node) } else { nexts.get(&node).copied() };
             if let Some(result) = result {
                 self.offer(result, &array);
@@ -214,7 +220,8 @@ impl Lowering<'_> {
         let array = self.destination(id, Claim::Fresh);
         let lanes = (self.out.vector_bytes / dtype.bytes()) as u8;
         let add = self.out.find("add", &[dtype; 2], dtype);
-        let in_vectors = self.out.is_open_ended(&array) && add.is_some_and(|add| self.out.computes(add, lanes));
+        let in_vectors =
+            self.out.is_open_ended(&array) && add.is_some_and(|add| self.out.computes(add, lanes));
         let lanes = if in_vectors { lanes } else { 1 };
         let start = self.out.constant_array(dtype, &[lanes.into()], numbers(lanes.into()));
         let first = self.out.code.load(Place::at(start.buffer, 0), Kind { dtype, lanes });
@@ -261,7 +268,10 @@ impl Lowering<'_> {
             }
             return Held::Elements(elements.into());
         }
-        let whole = self.reserved.remove(&id).map_or_else(|| self.destination(id, Claim::Fresh), |reserved| reserved.whole);
+        let whole = self
+            .reserved
+            .remove(&id)
+            .map_or_else(|| self.destination(id, Claim::Fresh), |reserved| reserved.whole);
         let mut start = 0;
         for &part in parts {
             let length = graph.shape(part)[axis];

@@ -1,6 +1,7 @@
 //! Lays out a program's named values at the start of its frame.
 
 use roneo_runner::{Port, Role};
+use roneo_types::DType;
 
 use super::emitter::MAX_ARRAY_BYTES;
 use super::plan::TINY;
@@ -9,6 +10,18 @@ use crate::graph::{Graph, NodeId, SourceRole};
 
 /// Each role's ports start at a multiple of this.
 const GROUP_ALIGNMENT: usize = 16;
+
+/// How a kernel gets its inputs and gives its outputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passing {
+    /// In the frame.
+    Frame,
+    /// Those of at least this many bytes stay in the caller's memory.
+    Borrowed(usize),
+    /// In the frame, with a first axis of this length that is time. One step of the kernel takes as many of the
+    /// program as its last port, a `uint32`, says: at least one.
+    Series(u32),
+}
 
 /// Where the inputs, outputs, parameters and state are.
 #[derive(Clone, Debug, Default)]
@@ -44,12 +57,11 @@ pub(super) fn padding(port: &Port, vector_bytes: u32) -> u32 {
 }
 
 impl Layout {
-    /// Inputs and outputs of at least `borrow_from` bytes stay in the caller's memory.
     pub(super) fn new(
         graph: &Graph,
         target: Target,
         vector_bytes: u32,
-        borrow_from: usize,
+        passing: Passing,
     ) -> Result<Layout, Error> {
         let mut members: [Vec<(&str, NodeId, &[u8])>; 4] = Default::default();
         for source in &graph.sources {
@@ -70,7 +82,13 @@ impl Layout {
                 layout.initial_offset = end as u32;
             }
             for (name, node, initial) in members {
-                let shape = graph.shape(node).iter().map(|&length| length as u32).collect();
+                let rows = if let Passing::Series(rows) = passing {
+                    Some(rows).filter(|_| role <= Role::Output)
+                } else {
+                    None
+                };
+                let shape =
+                    rows.into_iter().chain(graph.shape(node).iter().map(|&length| length as u32)).collect();
                 let mut port = Port {
                     name: name.into(),
                     role,
@@ -79,7 +97,8 @@ impl Layout {
                     offset: 0,
                     borrowed: false,
                 };
-                port.borrowed = role <= Role::Output && port.bytes() >= borrow_from;
+                port.borrowed = role <= Role::Output
+                    && matches!(passing, Passing::Borrowed(from) if port.bytes() >= from);
                 let (word, padding) = (target.machine.word_bytes, padding(&port, vector_bytes));
                 let (alignment, bytes) = match port.borrowed {
                     true => (word, word as usize),
@@ -97,6 +116,13 @@ impl Layout {
                 layout.ports.push(Port { offset: offset as u32, ..port });
                 layout.nodes.push(node);
             }
+        }
+        if let Passing::Series(_) = passing {
+            // No name of the program's can then clash with the counter's.
+            layout.ports.iter_mut().enumerate().for_each(|(id, port)| port.name = id.to_string());
+            let offset = end.next_multiple_of(4);
+            layout.ports.push(Port::new("steps", Role::State, DType::U32, &[], offset as u32));
+            end = offset + 4;
         }
         layout.bytes = end as u32;
         Ok(layout)

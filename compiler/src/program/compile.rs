@@ -3,13 +3,13 @@
 use std::mem::take;
 use std::sync::{Arc, OnceLock};
 
-use roneo_runner::{Contents, Image, Role};
+use roneo_runner::{Contents, Executable, Image, Role};
 use roneo_stencil_db::{Archive, Search, Symbol};
 
 use super::batch::Variants;
 use super::{Program, get_or_try};
 use crate::graph::Graph;
-use crate::lower::{self, Layout, Lowered, Target};
+use crate::lower::{self, Layout, Lowered, Passing, Target};
 use crate::{Error, Result, backend};
 
 /// Below this size, copying an array costs less than lending it.
@@ -44,6 +44,8 @@ pub(super) struct Source {
     #[cfg_attr(not(feature = "disassemble"), allow(dead_code))]
     pub notes: Notes,
     pub batches: Variants,
+    /// The code that runs many steps in one call.
+    pub series: OnceLock<Executable>,
     borrowing: OnceLock<Program>,
 }
 
@@ -92,7 +94,7 @@ impl Program {
                 archive.machine().name
             )));
         }
-        Program::build(graph, archive, options.math, options.structure.clone(), usize::MAX)
+        Program::build(graph, archive, options.math, options.structure.clone(), Passing::Frame)
     }
 
     fn build(
@@ -100,12 +102,19 @@ impl Program {
         archive: Arc<Archive>,
         math: Math,
         structure: Vec<u8>,
-        borrow_from: usize,
+        passing: Passing,
     ) -> Result<Program> {
-        let lowered = lower::lower(&graph, target(&archive, math), borrow_from)?;
+        let lowered = lower::lower(&graph, target(&archive, math), passing)?;
         let (image, notes) = assemble(lowered, &archive, structure)?;
-        let source =
-            Source { graph, archive, math, notes, batches: Variants::default(), borrowing: OnceLock::new() };
+        let source = Source {
+            graph,
+            archive,
+            math,
+            notes,
+            batches: Variants::default(),
+            series: OnceLock::new(),
+            borrowing: OnceLock::new(),
+        };
         Ok(Program::new(image, Some(source)))
     }
 
@@ -124,7 +133,7 @@ impl Program {
                 source.archive.clone(),
                 source.math,
                 image.structure.clone(),
-                SMALLEST_LOAN,
+                Passing::Borrowed(SMALLEST_LOAN),
             )
         })
     }

@@ -1,10 +1,12 @@
 //! Steps that take their inputs from the caller's bytes and leave their outputs there.
 
-use roneo_runner::{Borrow, Frame, Image, Port, Role};
+use roneo_runner::{Borrow, Executable, Frame, Image, Port, Role};
 use roneo_types::DType;
 use smallvec::SmallVec;
 
-use super::Instance;
+use super::compile::{assemble, target};
+use super::{Instance, Program, get_or_try};
+use crate::lower::{Passing, lower};
 use crate::{Error, Result};
 
 /// Checks that `bytes` hold `rows` values for a port. Those that will be read must be valid.
@@ -89,6 +91,30 @@ impl Slots {
     }
 }
 
+/// The slots of the inputs and of the outputs of `placed`, a variant of `image`.
+fn slots(placed: &Image, image: &Image) -> [Slots; 2] {
+    [Role::Input, Role::Output].map(|role| Slots::new(placed.ports_of(role), image.ports_of(role)))
+}
+
+impl Program {
+    /// Code with the time loop in it, and how many steps it takes at once, where the cost of a call would show.
+    fn series(&self, steps: usize) -> Result<Option<(&Executable, usize)>> {
+        const FEWEST_STEPS: usize = 256;
+        const MOST_CODE_BYTES: u32 = 8 << 10;
+        const CHUNK_BYTES: usize = 16 << 10;
+        let image = self.image();
+        let capacity = (CHUNK_BYTES / image.span(Role::Input, Role::Output).len().max(1)).min(FEWEST_STEPS);
+        let gains = steps >= FEWEST_STEPS && capacity >= 16 && image.code_bytes <= MOST_CODE_BYTES;
+        let Some(source) = self.0.source.as_ref().filter(|_| gains) else { return Ok(None) };
+        let series = get_or_try(&source.series, || {
+            let target = target(&source.archive, source.math);
+            let lowered = lower(&source.graph, target, Passing::Series(capacity as u32))?;
+            Ok(Executable::load(&assemble(lowered, &source.archive, Vec::new())?.0)?)
+        })?;
+        Ok(Some((series, capacity)))
+    }
+}
+
 impl Instance {
     /// Runs one step on these inputs, in order, and writes each output. All are row-major bytes.
     ///
@@ -105,14 +131,28 @@ impl Instance {
         if image.ports.iter().any(|port| port.borrowed) {
             return (0..steps).try_for_each(|step| self.step_row(step, inputs, outputs));
         }
-        let [sources, results] =
-            [Role::Input, Role::Output].map(|role| Slots::new(image.ports_of(role), image.ports_of(role)));
-        for step in 0..steps {
-            sources.fill(&mut self.frame, inputs, step, 1);
-            self.frame.step();
-            results.drain(&self.frame, outputs, step, 1);
+        let Some((series, capacity)) = self.program.series(steps)? else {
+            let [sources, results] = slots(image, image);
+            for step in 0..steps {
+                sources.fill(&mut self.frame, inputs, step, 1);
+                self.frame.step();
+                results.drain(&self.frame, outputs, step, 1);
+            }
+            return Ok(());
+        };
+        let (mut frame, [sources, results]) = (series.frame()?, slots(series.image(), image));
+        let kept = image.ids(Role::Param).start..image.ports.len();
+        kept.clone().for_each(|id| copy(frame.bytes_mut(id), self.frame.bytes(id)));
+        // The last step is the instance's own, so that it is left with that step's inputs and outputs.
+        for first in (0..steps - 1).step_by(capacity) {
+            let count = capacity.min(steps - 1 - first);
+            frame.set(image.ports.len(), &[count as u32])?;
+            sources.fill(&mut frame, inputs, first, count);
+            frame.step();
+            results.drain(&frame, outputs, first, count);
         }
-        Ok(())
+        kept.for_each(|id| copy(self.frame.bytes_mut(id), frame.bytes(id)));
+        self.step_row(steps - 1, inputs, outputs)
     }
 
     /// Runs one step on one row of each column, which it lends to the code where it can.

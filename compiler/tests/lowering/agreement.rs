@@ -3,7 +3,7 @@
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use roneo::graph::{Graph, SourceRole};
-use roneo::{Batch, Role};
+use roneo::{Batch, Program, Role};
 
 use crate::harness::{Columns, Runner, compare, outputs, seeds, slices};
 use crate::random::{self, Style};
@@ -46,7 +46,7 @@ fn agree_on_every_target(style: Style, quick: u64) {
                         repertoire: a.repertoire(),
                         contract: false,
                     },
-                    usize::MAX,
+                    roneo::lower::Passing::Frame,
                 )
                 .unwrap()
                 .kernel;
@@ -112,6 +112,30 @@ fn borrowed_arrays_give_the_same_bits() {
     }
     report(faults);
     assert!(borrowed > 0);
+}
+
+#[test]
+fn a_long_series_gives_the_bits_of_single_steps() {
+    let mut faults = Vec::new();
+    for seed in seeds(60) {
+        let graph = random::graph(seed, if seed % 3 == 0 { Style::Everything } else { Style::Control });
+        let (program, steps) = (graph.compile("native").unwrap(), 256 + seed as usize % 3);
+        let inputs = inputs(&graph, &mut SmallRng::seed_from_u64(seed), steps);
+        // Without its graph, a program takes one call for each step. The second run starts from a used state.
+        let [found, expected] =
+            [program.clone(), Program::from_image(program.image().clone())].map(|program| {
+                let mut instance = program.instance().unwrap();
+                [(); 2].map(|()| {
+                    outputs(&program, steps, |outputs| {
+                        instance.simulate_into(steps, &slices(&inputs), outputs)
+                    })
+                })
+            });
+        let fault =
+            found.iter().zip(&expected).find_map(|(found, expected)| compare(&graph, found, expected).err());
+        faults.extend(fault.map(|fault| (graph.nodes.len(), format!("seed {seed}: {fault}"))));
+    }
+    report(faults);
 }
 
 #[test]

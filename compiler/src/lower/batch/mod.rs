@@ -7,15 +7,14 @@ mod divergence;
 mod widen;
 
 use roneo_runner::{Port, Role};
-use roneo_stencil_db::Kind;
 use roneo_types::{DType, Scalar};
 
 use super::array::Array;
 use super::emitter::Emitter;
 use super::pass::Term;
-use super::{Error, Layout, Lowered, Target};
+use super::{Error, Layout, Lowered, Passing, Target};
 use crate::graph::Graph;
-use crate::kernel::{Buffer, BufferId, Instruction, Kernel, Place, Storage, Value};
+use crate::kernel::{Buffer, BufferId, Instruction, Kernel, Storage, Value};
 use divergence::Divergence;
 use widen::{Home, Widening};
 
@@ -48,7 +47,7 @@ pub fn lower_batch(
     target: Target,
     own: &dyn Fn(usize) -> bool,
 ) -> Result<Option<Batched>, Error> {
-    let Lowered { kernel, layout } = super::nodes::lower(graph, target, 0, usize::MAX)?;
+    let Lowered { kernel, layout } = super::nodes::lower(graph, target, 0, Passing::Frame)?;
     let mut out =
         Emitter::new(target, &graph.ops, target.machine.vector_bytes, 2 * kernel.instructions.len());
     let Some(lanes) = best_lanes(&kernel, &out) else { return Ok(None) };
@@ -71,38 +70,34 @@ pub fn lower_batch(
 
     varies.resize(kernel.buffers.len(), false);
     let divergence = Divergence::of(&kernel, varies);
-    count_down(&mut out, vectors as u32, vectors_port, |out, vector| {
-        let mut homes = Vec::with_capacity(kernel.buffers.len());
-        let mut results = Vec::new();
-        for (id, port) in layout.ports.iter().enumerate() {
-            let rows = Rows { id, port, lanes, vector };
-            let home = if port.role == Role::State {
-                rows.state(out, &layout)
-            } else if !divergence.buffers[id] {
-                Home::shared(BufferId(id as u32))
-            } else if port.elements() <= 1 {
-                Home::interleaved(&rows.passed(), lanes)
-            } else {
-                let interleaved = rows.interleaved(out);
-                match port.role {
-                    Role::Output => results.push((interleaved.clone(), rows.passed())),
-                    _ => out.fill(&interleaved, Term::Read(rows.passed())),
-                }
-                Home::interleaved(&interleaved, lanes)
-            };
-            homes.push(home);
-        }
-        let body = |out: &mut Emitter| Widening::run(out, &kernel, &divergence, homes, lanes);
-        if layout.ports.iter().any(|port| port.role == Role::State) {
-            count_down(out, u32::MAX, steps_port, |out, _| body(out));
+    let outer = out.begin_countdown(vectors as u32, vectors_port);
+    let (mut homes, mut results) = (Vec::with_capacity(layout.ports.len()), Vec::new());
+    for (id, port) in layout.ports.iter().enumerate() {
+        let rows = Rows { id, port, lanes, vector: outer.map(|outer| outer.counter) };
+        homes.push(if port.role == Role::State {
+            rows.state(&mut out, &layout)
+        } else if !divergence.buffers[id] {
+            Home::shared(BufferId(id as u32))
+        } else if port.elements() <= 1 {
+            Home::interleaved(&rows.passed(), lanes)
         } else {
-            body(out);
-        }
-        out.stores.forget();
-        for (interleaved, passed) in results {
-            out.fill(&passed, Term::Read(interleaved));
-        }
-    });
+            let interleaved = rows.interleaved(&mut out);
+            match port.role {
+                Role::Output => results.push((interleaved.clone(), rows.passed())),
+                _ => out.fill(&interleaved, Term::Read(rows.passed())),
+            }
+            Home::interleaved(&interleaved, lanes)
+        });
+    }
+    let has_state = layout.ports.iter().any(|port| port.role == Role::State);
+    let inner = out.begin_countdown(if has_state { u32::MAX } else { 1 }, steps_port);
+    Widening::run(&mut out, &kernel, &divergence, homes, lanes);
+    out.end_countdown(inner);
+    out.stores.forget();
+    for (interleaved, passed) in results {
+        out.fill(&passed, Term::Read(interleaved));
+    }
+    out.end_countdown(outer);
     let lowered = Lowered { kernel: out.finish(wide.bytes)?, layout: wide };
     Ok(Some(Batched { lowered, lanes: lanes.into(), capacity }))
 }
@@ -140,20 +135,6 @@ fn widen_layout(layout: &Layout, varies: &[bool], capacity: usize, out: &mut Emi
         wide.bytes += bytes;
     }
     wide
-}
-
-/// Runs `body` as often as a port says, which is `most` times at most. It gets the loop, unless there is none.
-fn count_down(out: &mut Emitter, most: u32, port: usize, body: impl FnOnce(&mut Emitter, Option<Value>)) {
-    if most == 1 {
-        return body(out, None);
-    }
-    let count = out.code.load(Place::at(BufferId(port as u32), 0), Kind::scalar(DType::U32));
-    let (counter, carries) = out.code.begin_loop(most, &[count]);
-    body(out, Some(counter));
-    let [zero, one] = [0_u32, 1].map(|number| out.code.constant(number.into(), 1));
-    let left = out.basic("subtract", &[carries[0], one], DType::U32);
-    let done = out.basic("equal", &[left, zero], DType::Bool);
-    out.code.end_loop(&[left], Some(done));
 }
 
 /// One port's values for one vector of instances, as arrays of the shape `[lanes, elements]`.
