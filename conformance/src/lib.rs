@@ -49,6 +49,18 @@ pub struct Report {
     pub failures: Vec<String>,
 }
 
+impl std::fmt::Display for Report {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Report { stencils, trials, results, failures } = self;
+        write!(f, "{results:>7} results")?;
+        if *stencils > 0 {
+            write!(f, ", {stencils:>5} stencils and routines in {trials:>6} trials")?;
+        }
+        write!(f, ": {} failed", failures.len())?;
+        failures.iter().try_for_each(|failure| write!(f, "\n  {failure}"))
+    }
+}
+
 impl Report {
     fn note<T>(&mut self, subject: &str, outcome: Result<T>) -> Option<T> {
         outcome.map_err(|error| self.failures.push(format!("{subject}: {error:#}"))).ok()
@@ -103,6 +115,7 @@ impl<'a> Baseline<'a> {
             }
             report.note(&subject, claims::check_nans(&mut cpu, overload, &results));
             report.note(&subject, claims::check_derivatives(&mut cpu, overload));
+            report.results += results.values.len();
             baseline.results.push((overload, results));
         }
         Ok((baseline, report))

@@ -1,10 +1,11 @@
 //! Runs a float32 function on every one of its 2^32 operands, on the host.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use roneo_runner::{Executable, Frame};
 use roneo_stencil_db::Archive;
-use roneo_types::{DType, Overload};
+use roneo_templates::Catalogue;
+use roneo_types::DType;
 
 use crate::values::{Loop, Variant};
 
@@ -24,7 +25,7 @@ pub struct Sweep {
     /// An operand with that error.
     pub worst: f32,
     /// How many operands give other bits in a vector than alone.
-    pub lane_mismatches: u64,
+    lane_mismatches: u64,
 }
 
 impl Sweep {
@@ -71,8 +72,14 @@ fn run_batch(frames: &mut [Frame; 2], batch: u32, reference: Reference) -> Sweep
 /// Runs the scalar and the vector code of a float32 op on one in `stride` of all operands.
 ///
 /// # Errors
-/// If the archive lacks either, or is not for this CPU.
-pub fn sweep(archive: &Archive, op: &str, reference: Reference, stride: usize) -> Result<(Overload, Sweep)> {
+/// If the two differ, an error passes the op's bound, or the archive is not for this CPU.
+pub fn sweep(
+    catalogue: &Catalogue,
+    archive: &Archive,
+    op: &str,
+    reference: Reference,
+    stride: usize,
+) -> Result<Sweep> {
     let table = archive.ops();
     let overload = table.find(op).and_then(|op| table.overload(op, &[DType::F32], DType::F32));
     let overload = overload.with_context(|| format!("`{op}` does not take one float32"))?;
@@ -90,5 +97,10 @@ pub fn sweep(archive: &Archive, op: &str, reference: Reference, stride: usize) -
             .map(|batch| run_batch(&mut frames, *batch, reference))
             .fold(Sweep::default(), Sweep::merge))
     };
-    Ok((overload, batches.par_chunks(256).map(run_all).try_reduce(Sweep::default, |a, b| Ok(a.merge(b)))?))
+    let found = batches.par_chunks(256).map(run_all).try_reduce(Sweep::default, |a, b| Ok(a.merge(b)))?;
+    let (Sweep { ulps, worst, lane_mismatches }, bound) =
+        (found, catalogue.reference(overload).ulps.unwrap_or(0.5));
+    ensure!(lane_mismatches == 0, "{op}: {lane_mismatches} operands give other bits in a vector");
+    ensure!(ulps <= bound, "{op}({worst:e}) is {ulps} ULP off, but its file allows {bound}");
+    Ok(found)
 }

@@ -1,5 +1,8 @@
 //! The contributor's commands.
 
+mod conform;
+mod new_op;
+
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -18,6 +21,9 @@ enum Command {
     Doctor(command::Doctor),
     Dist(command::Dist),
     NewTarget(command::NewTarget),
+    NewOp(new_op::NewOp),
+    Conform(conform::Conform),
+    Sweep(conform::Sweep),
 }
 
 /// The top of the checkout.
@@ -43,6 +49,9 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Diff(diff) => show(diff.run()?)?,
         Command::Doctor(doctor) => show(doctor.run(&home)?)?,
         Command::Dist(dist) => show(dist.run(&home)?)?,
+        Command::NewOp(new) => show(new.run()?)?,
+        Command::Conform(conform) => conform.run(&home)?,
+        Command::Sweep(sweep) => sweep.run()?,
         Command::NewTarget(new) => show(new.run(&root().join("targets/cpus"))?)?,
     }
     Ok(())

@@ -47,7 +47,7 @@ pub struct Selection {
 
 impl Selection {
     /// Each kind of build has a default folder of its own, so that none overwrites the pinned archives.
-    fn build(&self, home: &Home, folder: &str) -> Build {
+    pub fn build(&self, home: &Home, folder: &str) -> Build {
         let name = match self.toolchain {
             ToolchainChoice::Pinned => folder.to_owned(),
             other => format!("{folder}-{}", other.name()),

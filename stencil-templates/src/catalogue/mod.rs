@@ -122,6 +122,14 @@ impl Catalogue {
         (0..self.files.len() as u16).map(OpId)
     }
 
+    /// The op with this name or alias.
+    ///
+    /// # Errors
+    /// If there is none, with the nearest name.
+    pub fn find(&self, name: &str) -> Result<OpId, String> {
+        find_op(&self.table, name)
+    }
+
     /// The file that defines an op.
     pub fn file(&self, op: OpId) -> &OpFile {
         &self.files[usize::from(op.0)]
