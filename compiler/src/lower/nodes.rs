@@ -5,6 +5,7 @@ use std::rc::Rc;
 use roneo_runner::Role;
 use roneo_stencil_db::Kind;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::array::{Array, At};
 use super::emitter::Emitter;
@@ -171,8 +172,12 @@ impl Lowering<'_> {
                 Held::Same(self.out.code.push(Instruction::Apply(overload, operands), kind))
             }
             &Operation::Apply(overload, operands) => self.each_element(id, |this, number| {
-                let operands = operands.map(|operand| this.element(operand, number));
-                this.out.code.push(Instruction::Apply(overload, operands), kind)
+                let mut values: SmallVec<[Value; 3]> = SmallVec::new();
+                for operand in operands {
+                    let earlier = operands[..values.len()].iter().position(|&earlier| earlier == operand);
+                    values.push(earlier.map_or_else(|| this.element(operand, number), |earlier| values[earlier]));
+                }
+                this.out.code.apply(overload, &values, kind)
             }),
             &Operation::Constant(position) => Held::Memory(self.out.constant_array(
                 node.dtype,
