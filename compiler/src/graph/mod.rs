@@ -5,6 +5,7 @@
 //! A finished graph holds no dead node, no [`Operation::Routine`] and no op that is only a composition. Only
 //! its sources and constants can be empty arrays, and those feed nothing but outputs and states.
 
+mod dot;
 pub mod limits;
 mod operands;
 
@@ -13,6 +14,8 @@ use std::sync::Arc;
 
 use roneo_types::{DType, OpTable, Overload, Scalar};
 use smallvec::SmallVec;
+
+use crate::Host;
 
 /// The length of each axis; none for a scalar.
 pub type Shape = SmallVec<[usize; 4]>;
@@ -110,6 +113,8 @@ pub enum Routine {
     Variable(u32),
     /// Its operand, with no derivative.
     StopGradient,
+    /// The square root of a sum of squares. Its derivative at zero is zero, as that of `abs`.
+    Magnitude,
     /// The lower Cholesky factor.
     Cholesky,
     /// The solution of a system, from the matrix's lower triangle.
@@ -230,6 +235,8 @@ pub struct Graph {
     pub locations: Arc<Vec<Location>>,
     /// The line that first made each node; may be shorter than `nodes`.
     pub origins: Vec<LocationId>,
+    /// What folded its constants, if it was traced.
+    pub host: Option<Arc<Host>>,
 }
 
 impl Graph {
@@ -245,7 +252,13 @@ impl Graph {
             outputs: Vec::new(),
             locations: Arc::default(),
             origins: Vec::new(),
+            host: None,
         }
+    }
+
+    /// What computes its ops on this machine.
+    pub(crate) fn host(&self) -> crate::Result<Arc<Host>> {
+        self.host.clone().map_or_else(Host::native, Ok)
     }
 
     /// The line of the user's code that first made a value.

@@ -1,0 +1,85 @@
+//! The rewrites that a user allows with fast math. Contraction is left to lowering, which knows the target.
+
+use roneo_types::OpId;
+
+use super::{Builder, NO_NODE, Substitution};
+use crate::Result;
+use crate::graph::{Graph, NodeId, Operation, SourceRole};
+
+/// A long sum or product is dealt to this many chains: enough to hide an add's latency, few enough for registers.
+const CHAINS: usize = 4;
+
+struct Fast {
+    new: Vec<NodeId>,
+    /// The op of each node's user, if it has only one, in its own region.
+    sole_user: Vec<Option<OpId>>,
+}
+
+impl Substitution for Fast {
+    fn get(&self, old: NodeId) -> NodeId {
+        self.new[old.0 as usize]
+    }
+
+    fn set(&mut self, old: NodeId, new: NodeId) {
+        self.new[old.0 as usize] = new;
+    }
+
+    fn rewrite(&self, builder: &mut Builder, old: NodeId) -> Result<Option<NodeId>> {
+        builder.rules.zeros_vanish = true;
+        let (known, dtype) = (builder.host.known, builder.dtype(old));
+        let Operation::Apply(overload, [a, b, _]) = builder.graph[old].operation else { return Ok(None) };
+        let op = overload.op;
+        if !dtype.is_inexact() {
+            return Ok(None);
+        } else if op == known.divide && builder.as_real(self.get(b)).is_some_and(|it| (it.recip() as f32).is_normal()) {
+            return builder.eval(self.get(a) * (super::Formula::from(1) / self.get(b))).map(Some);
+        } else if (op != known.add && op != known.multiply) || self.sole_user[old.0 as usize] == Some(op) {
+            return Ok(None);
+        }
+        let (mut terms, mut pending) = (Vec::new(), vec![b, a]);
+        while let Some(term) = pending.pop() {
+            match builder.graph[term].operation {
+                Operation::Apply(inner, [a, b, _]) if inner == overload && self.sole_user[term.0 as usize] == Some(op) => pending.extend([b, a]),
+                _ => terms.push(self.get(term)),
+            }
+        }
+        terms.sort_unstable();
+        let (constants, terms): (Vec<_>, Vec<_>) = terms.into_iter().partition(|term| builder.as_scalar(*term).is_some());
+        let width = (terms.len() / CHAINS).clamp(1, CHAINS);
+        let mut combine = |terms: Vec<NodeId>| {
+            terms.into_iter().try_fold(None, |total, term| total.map_or(Ok(term), |total| builder.apply_overload(overload, &[total, term])).map(Some))
+        };
+        let mut totals = Vec::new();
+        for chain in 0..width {
+            totals.extend(combine(terms.iter().copied().skip(chain).step_by(width).collect())?);
+        }
+        totals.extend(combine(constants)?);
+        let total = combine(totals)?;
+        total.map(|total| builder.broadcast_to(total, &builder.dims(old))).transpose()
+    }
+}
+
+impl Graph {
+    /// The graph with `x * 0` as 0, division by a constant as multiplication, and sums and products reordered
+    /// to merge their constants and shorten their chains.
+    pub fn with_fast_math(&self) -> Result<Graph> {
+        let (mut uses, mut sole_user) = (vec![0u32; self.nodes.len()], vec![None; self.nodes.len()]);
+        let mut note = |operand: NodeId, user: Option<OpId>| {
+            uses[operand.0 as usize] += 1;
+            sole_user[operand.0 as usize] = user.filter(|_| uses[operand.0 as usize] == 1);
+        };
+        for node in &self.nodes {
+            match node.operation {
+                Operation::Apply(overload, operands) => {
+                    for &operand in &operands[..self.ops[overload.op].operands.len()] {
+                        note(operand, (self[operand].region == node.region).then_some(overload.op));
+                    }
+                }
+                ref other => other.for_each_operand(|operand| note(operand, None)),
+            }
+        }
+        let nexts = self.sources.iter().filter_map(|source| if let SourceRole::State(_, next) = source.role { next } else { None });
+        nexts.chain(self.outputs.iter().map(|(_, output)| *output)).for_each(|root| note(root, None));
+        Builder::rebuild(self.clone(), &mut Fast { new: vec![NO_NODE; self.nodes.len()], sole_user })
+    }
+}

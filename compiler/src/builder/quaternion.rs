@@ -1,0 +1,118 @@
+//! Quaternions, each the vector `[w, x, y, z]`.
+
+use super::{Arg, Builder, Formula, call, require, select};
+use crate::Result;
+use crate::graph::NodeId;
+use crate::tensor::ShapeText;
+
+impl Builder {
+    fn parts(&mut self, q: NodeId) -> Result<[NodeId; 4]> {
+        require!(self.shape(q) == [4], "a quaternion has shape (4,), not {}", ShapeText(self.shape(q)));
+        self.components(q, "a quaternion")
+    }
+
+    /// The Hamilton product.
+    pub fn quaternion_product(&mut self, p: NodeId, q: NodeId) -> Result<NodeId> {
+        let ([a, b, c, d], [w, x, y, z]) = (self.parts(p)?, self.parts(q)?);
+        self.vector([
+            a * w - b * x - c * y - d * z,
+            a * x + b * w + c * z - d * y,
+            a * y - b * z + c * w + d * x,
+            a * z + b * y - c * x + d * w,
+        ])
+    }
+
+    /// The quaternion with its vector part negated.
+    pub fn quaternion_conjugate(&mut self, q: NodeId) -> Result<NodeId> {
+        let [w, x, y, z] = self.parts(q)?;
+        self.vector([w.into(), -x, -y, -z])
+    }
+
+    /// `q / divisor`, or the identity if that is zero.
+    fn divided_or_identity(&mut self, q: NodeId, divisor: NodeId) -> Result<NodeId> {
+        let ([w, x, y, z], is_zero) = (self.parts(q)?, self.eval(divisor.equals(0))?);
+        let divisor = self.eval(select(is_zero, 1, divisor))?;
+        self.vector([select(is_zero, 1, w) / divisor, x / divisor, y / divisor, z / divisor])
+    }
+
+    /// The inverse; the identity for zero.
+    pub fn quaternion_inverse(&mut self, q: NodeId) -> Result<NodeId> {
+        let q = self.inexact(q)?;
+        let (conjugate, squared) = (self.quaternion_conjugate(q)?, self.matmul(q, q)?);
+        self.divided_or_identity(conjugate, squared)
+    }
+
+    /// The quaternion of norm one for the same rotation; the identity for zero.
+    pub fn quaternion_normalize(&mut self, q: NodeId) -> Result<NodeId> {
+        let norm = self.magnitude(q)?;
+        self.divided_or_identity(q, norm)
+    }
+
+    /// The vector part of `q (0, v) q⁻¹`: `v` rotated. `q` need not have norm one.
+    pub fn quaternion_rotate(&mut self, q: NodeId, v: NodeId) -> Result<NodeId> {
+        let q = self.convert(q, self.result_type(&[q.into(), v.into(), 1.0.into()]))?;
+        let ([w, x, y, z], axis) = (self.parts(q)?, self.narrow(q, 0, 1, 3)?);
+        let squared = self.eval(w * w + x * x + y * y + z * z)?;
+        let (scale, once) = (self.eval(Formula::from(2) / select(squared.equals(0), 1, squared))?, self.cross(axis, v)?);
+        let twice = self.cross(axis, once)?;
+        self.eval(v + (once * w + twice) * scale)
+    }
+
+    /// The rotation `Rz(yaw) Ry(pitch) Rx(roll)`, for scalar angles in radians.
+    pub fn quaternion_from_euler(&mut self, angles: [Arg; 3]) -> Result<NodeId> {
+        let dtype = self.result_type(&[angles[0], angles[1], angles[2], 1.0.into()]);
+        let mut half = |angle: Arg| -> Result<[NodeId; 2]> {
+            let angle = self.convert(angle, dtype)?;
+            Ok([self.eval(call("cos", [angle * 0.5]))?, self.eval(call("sin", [angle * 0.5]))?])
+        };
+        let ([cr, sr], [cp, sp], [cy, sy]) = (half(angles[0])?, half(angles[1])?, half(angles[2])?);
+        self.vector([
+            cr * cp * cy + sr * sp * sy,
+            sr * cp * cy - cr * sp * sy,
+            cr * sp * cy + sr * cp * sy,
+            cr * cp * sy - sr * sp * cy,
+        ])
+    }
+
+    /// The right-handed rotation about an axis of any length, by an angle in radians.
+    pub fn quaternion_from_axis_angle(&mut self, axis: NodeId, angle: Arg) -> Result<NodeId> {
+        let dtype = self.result_type(&[axis.into(), angle, 1.0.into()]);
+        let (axis, angle) = (self.convert(axis, dtype)?, self.convert(angle, dtype)?);
+        let (axis, sin) = (self.normalize(axis)?, self.eval(call("sin", [angle * 0.5]))?);
+        let [x, y, z] = self.components(axis, "an axis")?;
+        self.vector([call("cos", [angle * 0.5]), x * sin, y * sin, z * sin])
+    }
+
+    /// The rotation matrix of a quaternion of norm one: 3 by 3, or 4 by 4 if `homogeneous`.
+    pub fn quaternion_to_matrix(&mut self, q: NodeId, homogeneous: bool) -> Result<NodeId> {
+        let q = self.inexact(q)?;
+        let [w, x, y, z] = self.parts(q)?;
+        let diagonal = |a: NodeId, b: NodeId| Formula::from(1) - (a * a + b * b) * 2;
+        let rows = [
+            [diagonal(y, z), (x * y - w * z) * 2, (x * z + w * y) * 2, 0.into()],
+            [(x * y + w * z) * 2, diagonal(x, z), (y * z - w * x) * 2, 0.into()],
+            [(x * z - w * y) * 2, (y * z + w * x) * 2, diagonal(x, y), 0.into()],
+            [0, 0, 0, 1].map(Formula::from),
+        ];
+        let side = 3 + usize::from(homogeneous);
+        let flat = self.vector(rows.into_iter().take(side).flat_map(|row| row.into_iter().take(side)))?;
+        self.with_shape(flat, &[side, side])
+    }
+
+    /// `[roll, pitch, yaw]` of a quaternion of norm one.
+    pub fn quaternion_to_euler(&mut self, q: NodeId) -> Result<NodeId> {
+        let matrix = self.quaternion_to_matrix(q, false)?;
+        let (m, [w, x, y, z]) = (self.elements(matrix)?, self.parts(q)?);
+        let sine = call("clip", [(w * y - x * z) * 2.0, (-1).into(), 1.into()]);
+        self.vector([call("arctan2", [m[7], m[8]]), call("arcsin", [sine]), call("arctan2", [m[3], m[0]])])
+    }
+
+    /// The unit axis and the angle, from 0 to 2 pi, of the rotation. With none, they are `[1, 0, 0]` and 0.
+    pub fn quaternion_to_axis_angle(&mut self, q: NodeId) -> Result<[NodeId; 2]> {
+        let ([w, x, y, z], axis) = (self.parts(q)?, self.narrow(q, 0, 1, 3)?);
+        let sine = self.magnitude(axis)?;
+        let still = self.eval(sine.equals(0))?;
+        let axis = self.vector([select(still, 1, x / sine), select(still, 0, y / sine), select(still, 0, z / sine)])?;
+        Ok([axis, self.eval(select(still, 0, call("arctan2", [sine, w]) * 2))?])
+    }
+}

@@ -1,0 +1,168 @@
+//! Reductions and running totals along any axes.
+
+use roneo_types::{Category, DType, OpId};
+
+use super::shape::{axes_of, axis_of};
+use super::{Builder, Step, call, require, select};
+use crate::Result;
+use crate::graph::{NodeId, Operation, Shape};
+
+/// Running totals of at most this many items are written out.
+const UNROLLED: usize = 4;
+
+/// Some axes, which may count from the end; `None` is all of them.
+pub type Axes<'a> = Option<&'a [isize]>;
+
+/// NumPy's reduction of the same name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Reduction {
+    Sum,
+    Prod,
+    Mean,
+    Min,
+    Max,
+    ArgMin,
+    ArgMax,
+    Any,
+    All,
+    Median,
+    /// The variance, with NumPy's `ddof`.
+    Var(usize),
+    /// The standard deviation, with NumPy's `ddof`.
+    Std(usize),
+}
+
+impl Builder {
+    /// Reduces these axes. `keepdims` leaves each with length one.
+    pub fn reduce(&mut self, reduction: Reduction, x: NodeId, axes: Axes<'_>, keepdims: bool) -> Result<NodeId> {
+        let (shape, mut reduced) = (self.dims(x), axes_of(axes, self.rank(x))?);
+        reduced.sort_unstable();
+        let kept = (0..shape.len()).filter(|axis| !reduced.contains(axis));
+        let moved = self.permute(x, &kept.chain(reduced.iter().copied()).collect::<Shape>())?;
+        let result = self.reduce_last(reduction, moved, reduced.len())?;
+        let ones: Shape = (0..shape.len()).map(|axis| if reduced.contains(&axis) { 1 } else { shape[axis] }).collect();
+        if keepdims { self.with_shape(result, &ones) } else { Ok(result) }
+    }
+
+    /// Reduces the last `axes` axes.
+    pub(crate) fn reduce_last(&mut self, reduction: Reduction, x: NodeId, axes: usize) -> Result<NodeId> {
+        let shape = self.dims(x);
+        let (kept, reduced) = shape.split_at(shape.len() - axes);
+        let (count, column): (usize, _) = (reduced.iter().product(), [kept, &vec![1; axes]].concat());
+        match reduction {
+            Reduction::Sum | Reduction::Prod => {
+                let x = self.widen_for_totals(x)?;
+                self.combine_last(if reduction == Reduction::Sum { "add" } else { "multiply" }, x, axes)
+            }
+            Reduction::Any | Reduction::All => {
+                let x = self.astype(x, DType::Bool)?;
+                self.combine_last(if reduction == Reduction::Any { "logical_or" } else { "logical_and" }, x, axes)
+            }
+            Reduction::Min | Reduction::Max if self.dtype(x) == DType::Bool && count > 0 => {
+                self.reduce_last(if reduction == Reduction::Max { Reduction::Any } else { Reduction::All }, x, axes)
+            }
+            Reduction::Min => self.combine_last("minimum", x, axes),
+            Reduction::Max => self.combine_last("maximum", x, axes),
+            Reduction::Mean => {
+                let x = self.inexact(x)?;
+                let sum = self.combine_last("add", x, axes)?;
+                self.eval(sum / count)
+            }
+            Reduction::Var(lost) | Reduction::Std(lost) => {
+                let mean = self.reduce_last(Reduction::Mean, x, axes)?;
+                let mean = self.with_shape(mean, &column)?;
+                let deviation = self.eval(x - mean)?;
+                let squares = self.squared_magnitude(deviation)?;
+                let variance = self.combine_last("add", squares, axes)? / count.saturating_sub(lost);
+                self.eval(if reduction == Reduction::Var(lost) { variance } else { call("sqrt", [variance]) })
+            }
+            Reduction::ArgMin | Reduction::ArgMax => {
+                let extreme = if reduction == Reduction::ArgMin { Reduction::Min } else { Reduction::Max };
+                let (best, numbers) = (self.reduce_last(extreme, x, axes)?, self.iota(count)?);
+                let (best, numbers) = (self.with_shape(best, &column)?, self.with_shape(numbers, reduced)?);
+                let hit = if self.dtype(x).is_inexact() { x.equals(best) | x.differs(x) } else { x.equals(best) };
+                let candidates = self.eval(select(hit, numbers, count))?;
+                let first = self.combine_last("minimum", candidates, axes)?;
+                self.astype(first, DType::I64)
+            }
+            Reduction::Median => {
+                let rows = self.with_shape(x, &[kept, &[count]].concat())?;
+                self.median(rows)
+            }
+        }
+    }
+
+    /// Integers as 64 bits wide, as NumPy sums them.
+    fn widen_for_totals(&mut self, x: NodeId) -> Result<NodeId> {
+        match self.dtype(x).category() {
+            Category::Bool | Category::Signed => self.convert(x, DType::I64),
+            Category::Unsigned => self.convert(x, DType::U64),
+            Category::Float | Category::Complex => Ok(x),
+        }
+    }
+
+    pub(crate) fn squared_magnitude(&mut self, x: NodeId) -> Result<NodeId> {
+        let squared = |part| call(part, [x]) * call(part, [x]);
+        self.eval(if self.is_complex(x) { squared("real") + squared("imag") } else { x * x })
+    }
+
+    /// Combines the last `axes` axes with an op that has code for two of `x`'s type.
+    pub(crate) fn combine_last(&mut self, name: &str, x: NodeId, axes: usize) -> Result<NodeId> {
+        let (shape, dtype) = (self.dims(x), self.dtype(x));
+        let (kept, reduced) = shape.split_at(shape.len() - axes);
+        let with = self.ops().resolve(self.op(name)?, &[dtype.into(); 2])?;
+        match (reduced.iter().product(), name) {
+            (0, "add" | "logical_or") => self.zeros(kept, dtype),
+            (0, _) => {
+                require!(matches!(name, "multiply" | "logical_and"), "an empty axis has no {name}");
+                self.filled(kept, true, dtype)
+            }
+            (1, _) => self.with_shape(x, kept),
+            _ => self.make(Operation::Reduce { with, operand: x, axes: axes as u8 }, dtype, kept),
+        }
+    }
+
+    /// The running sum along an axis.
+    pub fn cumsum(&mut self, x: NodeId, axis: isize) -> Result<NodeId> {
+        let x = self.widen_for_totals(x)?;
+        self.accumulate(self.host.known.add, x, axis)
+    }
+
+    /// The running product along an axis.
+    pub fn cumprod(&mut self, x: NodeId, axis: isize) -> Result<NodeId> {
+        let x = self.widen_for_totals(x)?;
+        self.accumulate(self.host.known.multiply, x, axis)
+    }
+
+    /// Every partial result of combining the items of an axis from first to last: a ufunc's `accumulate`.
+    pub fn accumulate(&mut self, op: OpId, x: NodeId, axis: isize) -> Result<NodeId> {
+        let length = self.shape(x)[axis_of(axis, self.rank(x))?];
+        let probe = self.apply(op, &[x.into(), x.into()])?;
+        let x = self.convert(x, self.dtype(probe))?;
+        if length <= 1 {
+            return Ok(x);
+        }
+        let rows = self.moveaxis(x, axis, 0)?;
+        let mut total = self.row(rows, 0)?;
+        let totals = if length <= UNROLLED {
+            let mut totals = vec![total.into()];
+            for index in 1..length {
+                let row = self.row(rows, index)?;
+                total = self.apply(op, &[total.into(), row.into()])?;
+                totals.push(total.into());
+            }
+            self.stack(&totals, 0)?
+        } else {
+            let rest = self.narrow(rows, 0, 1, length - 1)?;
+            let results = self.iterate(length - 1, false, &[total.into()], |builder, counter, carries| {
+                let row = builder.take_row(rest, counter)?;
+                let total = builder.apply(op, &[carries[0].into(), row.into()])?;
+                Ok(Step { stacks: vec![total.into()], ..Step::carrying([total]) })
+            })?;
+            let parts = [self.narrow(rows, 0, 0, 1)?, results.stacks[0]];
+            self.concatenate(&parts, 0)?
+        };
+        self.moveaxis(totals, 0, axis)
+    }
+}

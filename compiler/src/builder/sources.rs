@@ -1,0 +1,141 @@
+//! Inputs, parameters, states and their names.
+
+use std::collections::hash_map::Entry;
+
+use roneo_types::DType;
+use rustc_hash::FxHashMap;
+
+use super::weak::Slot;
+use super::{Arg, Builder, STEP};
+use crate::graph::{Node, NodeId, Operation, Source, SourceRole};
+use crate::{Error, Result, Tensor};
+
+#[derive(Default)]
+pub(super) struct Names {
+    /// The position of each source, by whether it is an input and by its name.
+    taken: FxHashMap<(bool, String), usize>,
+    scopes: Vec<String>,
+    /// Each state's type and shape: as declared, or as the last trace found them.
+    states: FxHashMap<String, Slot>,
+    /// Whether a state was traced with a guessed type.
+    guessed: bool,
+    /// Whether a state's guessed type was wrong.
+    widened: bool,
+}
+
+impl Builder {
+    /// Declares a value that the caller gives for each step.
+    pub fn input(&mut self, name: &str, dtype: DType, shape: &[usize]) -> Result<NodeId> {
+        self.declare(name.into(), dtype, shape, SourceRole::Input)
+    }
+
+    /// Declares a value that can be tuned between steps. `initial` is a constant or a literal.
+    pub fn param(&mut self, name: &str, initial: impl Into<Arg>) -> Result<NodeId> {
+        let (name, initial) = (self.scoped(name), self.node(initial)?);
+        let value = self.initial_contents(&name, initial)?;
+        self.declare(name, value.dtype(), value.shape(), SourceRole::Param(value.bytes().clone()))
+    }
+
+    /// Declares a value that is kept between steps. `initial` is a constant or a literal.
+    ///
+    /// A state that starts from bare numbers takes the type that is stored in it: see [`Builder::retrace`].
+    pub fn state(&mut self, name: &str, initial: impl Into<Arg>) -> Result<NodeId> {
+        let (name, mut slot) = (self.scoped(name), self.slot(initial.into()));
+        if let Some(known) = self.names.states.get(&name).filter(|known| slot.provisional && !known.provisional) {
+            slot = Slot { first: slot.first, ..known.clone() };
+        }
+        let first = self.first_value(&slot)?;
+        let value = self.initial_contents(&name, first)?;
+        let role = SourceRole::State(value.bytes().clone(), None);
+        let state = self.declare(name.clone(), slot.dtype, &slot.shape, role)?;
+        if slot.provisional {
+            self.mark_provisional(state);
+            self.names.guessed = true;
+        }
+        self.names.states.insert(name, slot);
+        Ok(state)
+    }
+
+    /// Gives a state its value for the next step. All states change together, after the step.
+    pub fn set_next(&mut self, state: NodeId, value: impl Into<Arg>) -> Result<()> {
+        let (value, not_a_state) = (value.into(), || Error::Misuse("only a state has a next value".into()));
+        let Operation::Source(position) = self.graph[state].operation else { return Err(not_a_state()) };
+        let source = self.graph.sources.get(position as usize).filter(|source| source.node == state);
+        let Some(Source { name, role: SourceRole::State(initial, next), .. }) = source.cloned() else {
+            return Err(not_a_state());
+        };
+        if next.is_some() {
+            return Err(Error::Misuse(format!("the next value of state `{name}` is set twice")));
+        } else if self.depth() > 0 {
+            return Err(Error::Misuse(format!(
+                "the next value of state `{name}` is set inside a loop, scan or cond; return the value and set it outside"
+            )));
+        }
+        let mut slot = self.names.states[&name].clone();
+        let widened = self.widen(&mut slot, value);
+        let next = if widened { state } else { self.next_value(&slot, value, &format!("state `{name}`"))? };
+        self.names.widened |= widened;
+        self.names.states.insert(name, slot);
+        self.graph.sources[position as usize].role = SourceRole::State(initial, Some(next));
+        Ok(())
+    }
+
+    pub(super) fn needs_retrace(&self) -> bool {
+        self.names.widened || (self.names.guessed && self.weak.concessions > 0)
+    }
+
+    /// If a state that started from bare numbers turned out to have another type: an empty builder that knows
+    /// the type. Trace the same code on it, and ask again, before [`Builder::finish`].
+    pub fn retrace(&self) -> Option<Builder> {
+        self.needs_retrace().then(|| {
+            let mut fresh = Builder::on(self.host.clone());
+            fresh.names.states = self.names.states.clone();
+            fresh.names.states.values_mut().for_each(|slot| slot.provisional = false);
+            fresh
+        })
+    }
+
+    /// Prefixes the names of states and parameters with `name` and a dot, until [`Builder::end_scope`].
+    pub fn begin_scope(&mut self, name: &str) {
+        self.names.scopes.push(self.scoped(name));
+    }
+
+    /// Ends the innermost scope.
+    pub fn end_scope(&mut self) {
+        self.names.scopes.pop();
+    }
+
+    fn scoped(&self, name: &str) -> String {
+        self.names.scopes.last().map_or_else(|| name.into(), |scope| format!("{scope}.{name}"))
+    }
+
+    fn initial_contents(&mut self, name: &str, initial: NodeId) -> Result<Tensor> {
+        let message = || format!("`{name}` must start from a constant, not from a traced value");
+        self.evaluate(initial)?.ok_or_else(|| Error::Misuse(message()))
+    }
+
+    fn declare(&mut self, name: String, dtype: DType, shape: &[usize], role: SourceRole) -> Result<NodeId> {
+        let (position, is_input) = (self.graph.sources.len(), role == SourceRole::Input);
+        let shape = self.shape_id(shape, dtype)?;
+        let node = self.push(Node { operation: Operation::Source(position as u32), dtype, shape, region: STEP })?;
+        match self.names.taken.entry((is_input, name.clone())) {
+            _ if name.is_empty() => return Err(Error::Name("a name cannot be empty".into())),
+            Entry::Vacant(entry) => entry.insert(position),
+            Entry::Occupied(_) if is_input => return Err(Error::Name(format!("two inputs are named `{name}`"))),
+            Entry::Occupied(_) => {
+                return Err(Error::Name(format!(
+                    "two states or parameters are named `{name}`; rename one, or give each a `scope`"
+                )));
+            }
+        };
+        self.graph.sources.push(Source { name, node, role });
+        Ok(node)
+    }
+
+    /// Forgets the sources from this position on, so that code can declare them again.
+    pub(super) fn forget_sources(&mut self, from: usize) {
+        for source in self.graph.sources.drain(from..) {
+            self.names.taken.remove(&(source.role == SourceRole::Input, source.name));
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Derivatives of values by other values, in forward and reverse mode, to any order.
+//!
+//! A derivative is more nodes in the same graph. Scalar rules come from the op files. A change that is known to
+//! be zero is absent, so it costs nothing.
+
+mod change;
+mod cone;
+mod forward;
+mod reverse;
+mod reverse_control;
+mod sparse;
+mod totals;
+
+use roneo_types::DType;
+use rustc_hash::FxHashMap;
+
+use crate::builder::{Builder, require};
+use crate::graph::{NodeId, Operation, Routine};
+use crate::tensor::ShapeText;
+use crate::{Error, Result};
+use change::Change;
+use cone::Cone;
+use forward::Tangents;
+use totals::Totals;
+
+/// Values to differentiate by, taken apart.
+///
+/// Rewrites see through views, packs and concatenations, so a use of such a value may have become a use of
+/// what it is made of. Derivatives are therefore taken by those parts.
+struct Unknowns {
+    /// The values that are no arrangement of others.
+    leaves: Vec<NodeId>,
+    /// From the leaves to the values that were asked for.
+    arrangement: Cone,
+}
+
+impl Builder {
+    /// The same numbers as a value of their own: derivatives by it see only its own uses, even if it is constant.
+    pub fn variable(&mut self, x: NodeId) -> Result<NodeId> {
+        let number = self.graph.nodes.len() as u32;
+        self.make(Operation::Routine(Routine::Variable(number), [x; 2]), self.dtype(x), &self.dims(x))
+    }
+
+    /// The same numbers, with no derivative.
+    pub fn stop_gradient(&mut self, x: NodeId) -> Result<NodeId> {
+        self.make(Operation::Routine(Routine::StopGradient, [x; 2]), self.dtype(x), &self.dims(x))
+    }
+
+    /// The derivative of `y` by each of `xs`, of shape `y.shape + x.shape`. For a scalar `y` it takes one reverse pass.
+    ///
+    /// An `x` may be any value, and depend on another. Where `y` does not depend on it, the derivative is zero.
+    /// Inside a loop's body, its carries count as independent.
+    pub fn grad(&mut self, y: NodeId, xs: &[NodeId]) -> Result<Vec<NodeId>> {
+        if self.rank(y) > 0 {
+            return xs.iter().map(|x| self.jacobian(y, *x)).collect();
+        }
+        let one = self.convert(1, self.change_type_of(y))?;
+        self.deriving(|builder| builder.pull_back(y, xs, Change::plain(one)))
+    }
+
+    /// The derivative of the sum of `y * weights` by each of `xs`, with the weights held fixed.
+    pub fn vjp(&mut self, y: NodeId, xs: &[NodeId], weights: NodeId) -> Result<Vec<NodeId>> {
+        let weights = self.seed(y, weights)?;
+        self.deriving(|builder| builder.pull_back(y, xs, weights))
+    }
+
+    /// The change in `y` when each `x` moves along its direction, in one forward pass.
+    pub fn jvp(&mut self, y: NodeId, directions: &[(NodeId, NodeId)]) -> Result<NodeId> {
+        let seeds: Vec<_> = directions.iter().map(|(x, direction)| Ok((*x, self.seed(*x, *direction)?))).collect::<Result<_>>()?;
+        self.deriving(|builder| builder.push_forward(y, &seeds))
+    }
+
+    /// The derivative of each element of `y` by each element of `x`, of shape `y.shape + x.shape`.
+    ///
+    /// For small arrays it is scalar code without the products that are known to be zero; otherwise it is a
+    /// loop of forward or reverse passes, whichever are fewer.
+    pub fn jacobian(&mut self, y: NodeId, x: NodeId) -> Result<NodeId> {
+        if self.rank(y) == 0 {
+            return Ok(self.grad(y, &[x])?[0]);
+        }
+        let (rows, columns, shape) = (self.size(y), self.size(x), [self.shape(y), self.shape(x)].concat());
+        let matrix = self.deriving(|builder| {
+            if let Some(matrix) = builder.sparse_jacobian(y, x)? {
+                return Ok(matrix);
+            }
+            let (forward, seeded) = if columns <= rows { (true, x) } else { (false, y) };
+            let numbers = builder.iota(builder.size(seeded))?;
+            let numbers = builder.with_shape(numbers, &builder.dims(seeded))?;
+            let passes = builder.tabulate(rows.min(columns), |builder, counter| {
+                let unit = builder.eval(crate::builder::select(numbers.equals(counter), 1.0, 0.0))?;
+                let unit = builder.seed(seeded, unit)?;
+                let pass = if forward { builder.push_forward(y, &[(x, unit)])? } else { builder.pull_back(y, &[x], unit)?[0] };
+                builder.ravel(pass)
+            })?;
+            if forward { builder.matrix_transpose(passes) } else { Ok(passes) }
+        })?;
+        let matrix = self.astype(matrix, self.result_type(&[y.into(), x.into(), 1.0.into()]))?;
+        self.with_shape(matrix, &shape)
+    }
+
+    /// The second derivatives, of shape `y.shape + x.shape + x.shape`.
+    pub fn hessian(&mut self, y: NodeId, x: NodeId) -> Result<NodeId> {
+        let first = self.jacobian(y, x)?;
+        self.jacobian(first, x)
+    }
+
+    /// A caller's direction or weights for a value.
+    fn seed(&mut self, of: NodeId, seed: NodeId) -> Result<Change> {
+        let (own, given) = (ShapeText(self.shape(of)), ShapeText(self.shape(seed)));
+        require!(given.0.is_empty() || given.0 == own.0, "a direction of shape {given} does not fit a value of shape {own}");
+        let seed = self.astype(seed, self.change_type_of(of))?;
+        let holes = self.rank(seed) > 0 && !self.is_constant_where(seed, |part| part != 0.0);
+        Ok(Change { holes, ..Change::plain(self.broadcast_to(seed, &self.dims(of))?) })
+    }
+
+    /// The type of a change in a value: its own, or a float for an integer.
+    fn change_type_of(&self, x: NodeId) -> DType {
+        self.dtype(x).promote(DType::F32)
+    }
+
+    /// Runs `derive` under the rules for derivatives, and remembers which nodes it made.
+    fn deriving<T>(&mut self, derive: impl FnOnce(&mut Builder) -> Result<T>) -> Result<T> {
+        let (rules, start) = (self.rules, NodeId(self.graph.nodes.len() as u32));
+        (self.rules.zeros_vanish, self.rules.hidden_from) = (true, start);
+        let result = derive(self);
+        self.rules = rules;
+        self.derived.push(start..NodeId(self.graph.nodes.len() as u32));
+        result
+    }
+
+    fn unknowns(&self, y: NodeId, xs: &[NodeId]) -> Result<Unknowns> {
+        xs.iter().chain([&y]).try_for_each(|value| self.check_visible(*value))?;
+        if xs.iter().all(|x| self.stored_size(*x).is_some()) && xs.iter().any(|x| self.size(*x) > 0) {
+            let message = "a derivative by a constant is unknown, as its uses are folded away; wrap it in `variable` before using it";
+            return Err(Error::Misuse(message.into()));
+        }
+        let (mut leaves, mut pending, mut seen) = (Vec::new(), xs.to_vec(), rustc_hash::FxHashSet::default());
+        while let Some(id) = pending.pop() {
+            match &self.graph[id].operation {
+                _ if !seen.insert(id) || self.stored_size(id).is_some() => {}
+                parts @ (Operation::View(..) | Operation::Pack(_) | Operation::Concatenate(..)) => parts.for_each_operand(|part| pending.push(part)),
+                _ => leaves.push(id),
+            }
+        }
+        let arrangement = Cone::new(self, xs, &leaves, true);
+        Ok(Unknowns { leaves, arrangement })
+    }
+
+    fn pull_back(&mut self, y: NodeId, xs: &[NodeId], weights: Change) -> Result<Vec<NodeId>> {
+        let Unknowns { leaves, arrangement } = self.unknowns(y, xs)?;
+        let (cone, mut totals) = (Cone::new(self, &[y], &leaves, false), Totals::default());
+        totals.add(self, y, weights)?;
+        self.sweep_back(&cone, &mut totals)?;
+        let mut arranged = Tangents::default();
+        for leaf in leaves {
+            if let Some(total) = totals.take(self, leaf)? {
+                arranged.insert(leaf, self.settle(total)?);
+            }
+        }
+        self.sweep_forward(&arrangement, &mut arranged)?;
+        xs.iter().map(|x| self.change_or_zeros(arranged.get(*x), *x)).collect()
+    }
+
+    fn push_forward(&mut self, y: NodeId, seeds: &[(NodeId, Change)]) -> Result<NodeId> {
+        let xs: Vec<NodeId> = seeds.iter().map(|(x, _)| *x).collect();
+        let (Unknowns { leaves, arrangement }, mut totals) = (self.unknowns(y, &xs)?, Totals::default());
+        seeds.iter().try_for_each(|(x, seed)| totals.add(self, *x, *seed))?;
+        self.sweep_back(&arrangement, &mut totals)?;
+        let mut tangents = Tangents::default();
+        for &leaf in &leaves {
+            if let Some(seed) = totals.take(self, leaf)? {
+                tangents.insert(leaf, seed);
+            }
+        }
+        self.sweep_forward(&Cone::new(self, &[y], &leaves, false), &mut tangents)?;
+        self.change_or_zeros(tangents.get(y), y)
+    }
+}
+
+/// The substitution for a body that is made again.
+type Copies = FxHashMap<NodeId, NodeId>;

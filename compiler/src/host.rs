@@ -1,0 +1,144 @@
+//! The ops that graphs are made of, and this machine's way to compute them.
+
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use roneo_stencil_db::Archive;
+use roneo_types::{DType, Law, Literal, OpId, OpTable, Overload, Scalar};
+
+use crate::backend::Evaluator;
+use crate::{Error, Result};
+
+/// An archive that this machine runs: it gives a graph its ops, and folds its constants.
+#[derive(Debug)]
+pub struct Host {
+    pub(crate) ops: Arc<OpTable>,
+    pub(crate) known: Known,
+    /// By op, then by signature.
+    facts: Vec<Vec<Facts>>,
+    evaluator: Evaluator,
+}
+
+macro_rules! known {
+    ($($field:ident $name:literal,)*) => {
+        /// The ops that operators and rewrites name.
+        #[derive(Clone, Copy, Debug)]
+        pub(crate) struct Known {
+            $(pub $field: OpId,)*
+        }
+
+        impl Known {
+            fn find(ops: &OpTable) -> Result<Known> {
+                let missing = |name| Error::Name(format!("the archive lacks the op `{name}`; build it again"));
+                Ok(Known { $($field: ops.find($name).ok_or_else(|| missing($name))?,)* })
+            }
+        }
+    };
+}
+
+known! {
+    add "add",
+    subtract "subtract",
+    multiply "multiply",
+    multiply_no_nan "multiply_no_nan",
+    divide "divide",
+    negative "negative",
+    power "power",
+    select "where",
+    cast "cast",
+    bitcast "bitcast",
+}
+
+/// What the simplifier asks about an overload for every value.
+#[derive(Debug, Default)]
+pub(crate) struct Laws {
+    pub commutative: bool,
+    pub involution: bool,
+    pub idempotent: bool,
+    pub identity: Option<Scalar>,
+    pub absorbing: Option<Scalar>,
+}
+
+/// An overload's signature and laws, ready to use.
+#[derive(Debug)]
+pub(crate) struct Facts {
+    pub inputs: [DType; 3],
+    pub output: DType,
+    pub arity: usize,
+    /// It has no code, only a composition.
+    pub composite: bool,
+    /// It takes and gives floats, so a derivative may pass through it.
+    pub differentiable: bool,
+    pub laws: Laws,
+}
+
+impl Host {
+    /// The host of this machine's own archive.
+    pub fn native() -> Result<Arc<Host>> {
+        Host::of(Archive::find("native")?)
+    }
+
+    /// The host of an archive that this machine runs, such as one with a user's own ops.
+    pub fn of(archive: Arc<Archive>) -> Result<Arc<Host>> {
+        // The last one is kept: building it, and each op's first run, cost more than most traces.
+        static LAST: Mutex<Option<(Weak<Archive>, Arc<Host>)>> = Mutex::new(None);
+        let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, host)) = last.as_ref().filter(|(source, _)| source.as_ptr() == Arc::as_ptr(&archive)) {
+            return Ok(host.clone());
+        }
+        let (ops, source) = (archive.ops().clone(), Arc::downgrade(&archive));
+        let of_op = |op: usize| {
+            let overload = move |signature| Overload { op: OpId(op as u16), signature };
+            (0..ops.ops[op].signatures.len() as u16).map(|signature| Facts::of(&ops, overload(signature))).collect()
+        };
+        let (known, facts) = (Known::find(&ops)?, (0..ops.ops.len()).map(of_op).collect());
+        let host = Arc::new(Host { ops, known, facts, evaluator: Evaluator::new(archive) });
+        *last = Some((source, host.clone()));
+        Ok(host)
+    }
+
+    #[inline]
+    pub(crate) fn facts(&self, overload: Overload) -> &Facts {
+        &self.facts[usize::from(overload.op.0)][usize::from(overload.signature)]
+    }
+
+    /// The result of an op that has code, for operands of its signature's types.
+    pub(crate) fn apply(&self, overload: Overload, operands: &[Scalar]) -> Result<Scalar> {
+        Ok(self.evaluator.apply(overload, operands)?)
+    }
+}
+
+impl Facts {
+    fn of(ops: &OpTable, overload: Overload) -> Facts {
+        let (op, signature) = (&ops[overload.op], ops.signature(overload));
+        let (inputs, output) = (&signature.inputs, signature.output);
+        let mut laws = Laws::default();
+        for law in ops.laws(overload) {
+            match law {
+                Law::Commutative => laws.commutative = true,
+                _ if output != inputs[0] => {}
+                Law::Associative => {}
+                Law::Identity(value) => laws.identity = law_constant(value, output),
+                Law::Absorbing(value) => laws.absorbing = law_constant(value, output),
+                Law::Involution => laws.involution = true,
+                Law::Idempotent => laws.idempotent = true,
+            }
+        }
+        Facts {
+            inputs: std::array::from_fn(|position| *inputs.get(position).unwrap_or(&inputs[0])),
+            output,
+            arity: inputs.len(),
+            composite: op.composition.as_ref().is_some_and(|(_, defined)| defined.contains(&overload.signature)),
+            differentiable: output.is_inexact() && inputs.iter().any(|dtype| dtype.is_inexact()),
+            laws,
+        }
+    }
+}
+
+/// A law's constant as a `dtype`; -1 is every bit of an unsigned one.
+fn law_constant(value: f64, dtype: DType) -> Option<Scalar> {
+    match dtype {
+        DType::Bool => Some((value != 0.0).into()),
+        _ if dtype.is_integer() => Some(Scalar::from_bytes(dtype, &(value as i128).to_le_bytes())),
+        _ => Literal::Float(value).to_scalar(dtype).ok(),
+    }
+}

@@ -1,0 +1,75 @@
+//! Rotations in space.
+
+use std::ops::Mul;
+
+use super::{Operand, Real, Var};
+
+/// A traced vector `[w, x, y, z]` as a quaternion. `*` is the Hamilton product.
+#[derive(Clone, Copy, Debug)]
+pub struct Quaternion<'t, T: Real>(pub Var<'t, T>);
+
+impl<'t, T: Real> Quaternion<'t, T> {
+    /// The rotation `Rz(yaw) Ry(pitch) Rx(roll)`, in radians.
+    #[track_caller]
+    pub fn from_euler(roll: Var<'t, T>, pitch: impl Operand<'t, T>, yaw: impl Operand<'t, T>) -> Self {
+        Quaternion(roll.zip2(pitch, yaw, |builder, angles| builder.quaternion_from_euler(angles.map(Into::into))))
+    }
+
+    /// The right-handed rotation about an axis of any length, by an angle in radians.
+    #[track_caller]
+    pub fn from_axis_angle(axis: Var<'t, T>, angle: impl Operand<'t, T>) -> Self {
+        Quaternion(axis.zip(angle, |builder, axis, angle| builder.quaternion_from_axis_angle(axis, angle.into())))
+    }
+
+    /// The quaternion with its vector part negated.
+    #[track_caller]
+    pub fn conjugate(self) -> Self {
+        Quaternion(self.0.map(|builder, q| builder.quaternion_conjugate(q)))
+    }
+
+    /// The inverse; the identity for zero.
+    #[track_caller]
+    pub fn inverse(self) -> Self {
+        Quaternion(self.0.map(|builder, q| builder.quaternion_inverse(q)))
+    }
+
+    /// The quaternion of norm one for the same rotation; the identity for zero.
+    #[track_caller]
+    pub fn normalize(self) -> Self {
+        Quaternion(self.0.map(|builder, q| builder.quaternion_normalize(q)))
+    }
+
+    /// A 3-vector, rotated.
+    #[track_caller]
+    pub fn rotate(self, vector: impl Operand<'t, T>) -> Var<'t, T> {
+        self.0.zip(vector, |builder, q, vector| builder.quaternion_rotate(q, vector))
+    }
+
+    /// The 3 by 3 rotation matrix, if the norm is one.
+    #[track_caller]
+    pub fn to_matrix(self) -> Var<'t, T> {
+        self.0.map(|builder, q| builder.quaternion_to_matrix(q, false))
+    }
+
+    /// `[roll, pitch, yaw]`, if the norm is one.
+    #[track_caller]
+    pub fn to_euler(self) -> Var<'t, T> {
+        self.0.map(|builder, q| builder.quaternion_to_euler(q))
+    }
+
+    /// The unit axis, and the angle from 0 to 2 pi.
+    #[track_caller]
+    pub fn to_axis_angle(self) -> (Var<'t, T>, Var<'t, T>) {
+        let trace = self.0.tracer();
+        trace.replace(&(self.0, self.0), trace.attempt(|builder| builder.quaternion_to_axis_angle(self.0.node()).map(Vec::from)))
+    }
+}
+
+impl<T: Real> Mul for Quaternion<'_, T> {
+    type Output = Self;
+
+    #[track_caller]
+    fn mul(self, right: Self) -> Self {
+        Quaternion(self.0.zip(right.0, |builder, p, q| builder.quaternion_product(p, q)))
+    }
+}
