@@ -82,13 +82,16 @@ impl Host {
         // The last one is kept: building it, and each op's first run, cost more than most traces.
         static LAST: Mutex<Option<(Weak<Archive>, Arc<Host>)>> = Mutex::new(None);
         let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, host)) = last.as_ref().filter(|(source, _)| source.as_ptr() == Arc::as_ptr(&archive)) {
+        if let Some((_, host)) = last.as_ref().filter(|(source, _)| source.as_ptr() == Arc::as_ptr(&archive))
+        {
             return Ok(host.clone());
         }
         let (ops, source) = (archive.ops().clone(), Arc::downgrade(&archive));
         let of_op = |op: usize| {
             let overload = move |signature| Overload { op: OpId(op as u16), signature };
-            (0..ops.ops[op].signatures.len() as u16).map(|signature| Facts::of(&ops, overload(signature))).collect()
+            (0..ops.ops[op].signatures.len() as u16)
+                .map(|signature| Facts::of(&ops, overload(signature)))
+                .collect()
         };
         let (known, facts) = (Known::find(&ops)?, (0..ops.ops.len()).map(of_op).collect());
         let host = Arc::new(Host { ops, known, facts, evaluator: Evaluator::new(archive) });
@@ -127,7 +130,10 @@ impl Facts {
             inputs: std::array::from_fn(|position| *inputs.get(position).unwrap_or(&inputs[0])),
             output,
             arity: inputs.len(),
-            composite: op.composition.as_ref().is_some_and(|(_, defined)| defined.contains(&overload.signature)),
+            composite: op
+                .composition
+                .as_ref()
+                .is_some_and(|(_, defined)| defined.contains(&overload.signature)),
             differentiable: output.is_inexact() && inputs.iter().any(|dtype| dtype.is_inexact()),
             laws,
         }

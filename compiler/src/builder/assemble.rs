@@ -23,8 +23,14 @@ impl Builder {
         let axis = axis_of(axis, shape.len())?;
         for part in &parts[1..] {
             let (first, other) = (self.shape(parts[0]), self.shape(*part));
-            let fits = other.len() == first.len() && (0..first.len()).all(|i| i == axis || first[i] == other[i]);
-            require!(fits, "shapes {} and {} do not join along axis {axis}", ShapeText(first), ShapeText(other));
+            let fits =
+                other.len() == first.len() && (0..first.len()).all(|i| i == axis || first[i] == other[i]);
+            require!(
+                fits,
+                "shapes {} and {} do not join along axis {axis}",
+                ShapeText(first),
+                ShapeText(other)
+            );
             shape[axis] += other[axis];
         }
         let mut parts = self.promote(&parts.iter().map(|part| Arg::Node(*part)).collect::<Vec<_>>())?;
@@ -49,7 +55,12 @@ impl Builder {
         let mut shape = self.dims(parts[0]);
         let position = axis_of(axis, shape.len() + 1)?;
         for other in parts.iter().map(|part| self.shape(*part)) {
-            require!(other == &shape[..], "shapes {} and {} do not stack", ShapeText(&shape), ShapeText(other));
+            require!(
+                other == &shape[..],
+                "shapes {} and {} do not stack",
+                ShapeText(&shape),
+                ShapeText(other)
+            );
         }
         if shape.is_empty() {
             return self.pack(&parts);
@@ -60,7 +71,8 @@ impl Builder {
             shape.insert(0, parts.len());
             return self.pack_as(&rows.concat(), &shape);
         }
-        let parts: Vec<NodeId> = parts.iter().map(|part| self.expand_dims(*part, axis)).collect::<Result<_>>()?;
+        let parts: Vec<NodeId> =
+            parts.iter().map(|part| self.expand_dims(*part, axis)).collect::<Result<_>>()?;
         self.concatenate(&parts, axis)
     }
 
@@ -81,7 +93,8 @@ impl Builder {
         let position = axis_of(axis, self.rank(x))?;
         let length = self.shape(x)[position];
         let moved = shift.rem_euclid(length.max(1) as isize) as usize;
-        let parts = [self.narrow(x, position, length - moved, moved)?, self.narrow(x, position, 0, length - moved)?];
+        let parts =
+            [self.narrow(x, position, length - moved, moved)?, self.narrow(x, position, 0, length - moved)?];
         self.concatenate(&parts, axis)
     }
 
@@ -90,13 +103,21 @@ impl Builder {
         let axis = axis_of(axis, self.rank(x))?;
         let length = self.shape(x)[axis].saturating_sub(1);
         let (earlier, later) = (self.narrow(x, axis, 0, length)?, self.narrow(x, axis, 1, length)?);
-        self.eval(if self.dtype(x) == roneo_types::DType::Bool { later.differs(earlier) } else { later - earlier })
+        self.eval(if self.dtype(x) == roneo_types::DType::Bool {
+            later.differs(earlier)
+        } else {
+            later - earlier
+        })
     }
 
     /// A matrix's diagonal, or the matrix that has a vector as that diagonal.
     pub fn diag(&mut self, x: NodeId, offset: isize) -> Result<NodeId> {
         let &[length] = self.shape(x) else {
-            require!(self.rank(x) == 2, "`diag` takes a vector or a matrix, not shape {}", ShapeText(self.shape(x)));
+            require!(
+                self.rank(x) == 2,
+                "`diag` takes a vector or a matrix, not shape {}",
+                ShapeText(self.shape(x))
+            );
             return self.diagonal(x, offset, [0, 1]);
         };
         // Rows one longer than the matrix's shear a column into its diagonal.
@@ -106,7 +127,8 @@ impl Builder {
         let rows = self.pad(column, 1, [0, side], false.into())?;
         let flat = self.ravel(rows)?;
         let start = offset.unsigned_abs() * if offset < 0 { side } else { 1 };
-        let flat = self.pad(flat, 0, [start, (side * side).saturating_sub(start + self.size(flat))], false.into())?;
+        let flat =
+            self.pad(flat, 0, [start, (side * side).saturating_sub(start + self.size(flat))], false.into())?;
         self.view(flat, 0, &[side as isize, 1], &[side, side])
     }
 

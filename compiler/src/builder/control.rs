@@ -84,7 +84,11 @@ impl Builder {
             return Err(Error::Limit { what: "nested loops and conds", limit: limits::NESTING });
         }
         let region = RegionId(self.graph.regions.len() as u32);
-        self.graph.regions.push(Region { parent: self.open[self.depth()], depth: self.open.len() as u32, conditional });
+        self.graph.regions.push(Region {
+            parent: self.open[self.depth()],
+            depth: self.open.len() as u32,
+            conditional,
+        });
         self.open.push(region);
         Ok(region)
     }
@@ -92,7 +96,9 @@ impl Builder {
     /// Runs `close` at the end of a region, then leaves it whatever happened.
     fn leave<T>(&mut self, region: RegionId, close: impl FnOnce(&mut Builder) -> Result<T>) -> Result<T> {
         if self.open.last() != Some(&region) {
-            return Err(Error::Misuse("loops and conds must end in the reverse order of their beginning".into()));
+            return Err(Error::Misuse(
+                "loops and conds must end in the reverse order of their beginning".into(),
+            ));
         }
         let result = close(self);
         self.open.pop();
@@ -103,7 +109,10 @@ impl Builder {
     fn condition(&mut self, test: Arg, role: &str) -> Result<NodeId> {
         let test = self.astype(test, DType::Bool)?;
         let shape = ShapeText(self.shape(test));
-        require!(self.size(test) == 1, "{role} must be a scalar, not shape {shape}; use `any`, `all` or `where`");
+        require!(
+            self.size(test) == 1,
+            "{role} must be a scalar, not shape {shape}; use `any`, `all` or `where`"
+        );
         self.check_visible(test)?;
         self.element(test, 0)
     }
@@ -120,7 +129,12 @@ impl Builder {
         let firsts: Vec<NodeId> = slots.iter().map(|slot| self.first_value(slot)).collect::<Result<_>>()?;
         firsts.iter().try_for_each(|first| self.check_visible(*first))?;
         let body = self.enter(false)?;
-        let counter = self.push(Node { operation: Operation::Counter, dtype: DType::I32, shape: SCALAR, region: body })?;
+        let counter = self.push(Node {
+            operation: Operation::Counter,
+            dtype: DType::I32,
+            shape: SCALAR,
+            region: body,
+        })?;
         let mut carries = Vec::new();
         for (position, (slot, first)) in (0..).zip(slots.iter().zip(&firsts)) {
             let (operation, shape) = (Operation::Carry(position), self.graph[*first].shape);
@@ -131,7 +145,17 @@ impl Builder {
             carries.push(carry);
         }
         let (sources_before, concessions_before) = (self.graph.sources.len(), self.weak.concessions);
-        Ok(OpenLoop { counter, carries, body, count, reverse, slots, firsts, sources_before, concessions_before })
+        Ok(OpenLoop {
+            counter,
+            carries,
+            body,
+            count,
+            reverse,
+            slots,
+            firsts,
+            sources_before,
+            concessions_before,
+        })
     }
 
     /// Ends a loop's body. The loop is closed even if this fails.
@@ -156,7 +180,8 @@ impl Builder {
     fn close_body(&mut self, open: &mut OpenLoop, step: &Step) -> Result<Option<Loop>> {
         let (given, expected) = (step.carries.len(), open.slots.len());
         require!(given == expected, "the loop's body returns {given} carries, but takes {expected}");
-        let mut again = self.weak.concessions > open.concessions_before && open.slots.iter().any(|slot| slot.provisional);
+        let mut again =
+            self.weak.concessions > open.concessions_before && open.slots.iter().any(|slot| slot.provisional);
         for (slot, next) in open.slots.iter_mut().zip(&step.carries) {
             again |= self.widen(slot, *next);
         }
@@ -180,13 +205,24 @@ impl Builder {
 
     /// Adds a loop or a cond to the current region.
     pub(super) fn own(&mut self, operation: Operation, regions: &[RegionId]) -> Result<NodeId> {
-        let node = self.push(Node { operation, dtype: DType::Bool, shape: SCALAR, region: self.open[self.depth()] })?;
+        let node = self.push(Node {
+            operation,
+            dtype: DType::Bool,
+            shape: SCALAR,
+            region: self.open[self.depth()],
+        })?;
         self.owners.extend(regions.iter().map(|region| (*region, node)));
         Ok(node)
     }
 
     /// A result of a loop or a cond that is like `model`, or like a stack of this many `rows` of it.
-    pub(crate) fn result(&mut self, owner: NodeId, position: usize, model: NodeId, rows: Option<usize>) -> Result<NodeId> {
+    pub(crate) fn result(
+        &mut self,
+        owner: NodeId,
+        position: usize,
+        model: NodeId,
+        rows: Option<usize>,
+    ) -> Result<NodeId> {
         let shape: Vec<usize> = rows.iter().chain(self.shape(model)).copied().collect();
         check_shape(&shape, self.dtype(model))?;
         self.make(Operation::Result(owner, position as u32), self.dtype(model), &shape)
@@ -225,8 +261,14 @@ impl Builder {
     }
 
     /// The stack of `row(0)`, `row(1)`, ..., as a loop.
-    pub(crate) fn tabulate(&mut self, count: usize, mut row: impl FnMut(&mut Builder, NodeId) -> Result<NodeId>) -> Result<NodeId> {
-        let body = |builder: &mut Builder, counter, _: &[NodeId]| Ok(Step { stacks: vec![row(builder, counter)?.into()], ..Step::default() });
+    pub(crate) fn tabulate(
+        &mut self,
+        count: usize,
+        mut row: impl FnMut(&mut Builder, NodeId) -> Result<NodeId>,
+    ) -> Result<NodeId> {
+        let body = |builder: &mut Builder, counter, _: &[NodeId]| {
+            Ok(Step { stacks: vec![row(builder, counter)?.into()], ..Step::default() })
+        };
         Ok(self.iterate(count, false, &[], body)?.stacks[0])
     }
 
@@ -236,7 +278,12 @@ impl Builder {
         let first = self.shape(arrays[0]);
         for other in arrays.iter().map(|array| self.shape(*array)) {
             require!(!other.is_empty(), "`scan` cannot run along a scalar");
-            require!(other[0] == first[0], "`scan` needs equal first axes, not shapes {} and {}", ShapeText(first), ShapeText(other));
+            require!(
+                other[0] == first[0],
+                "`scan` needs equal first axes, not shapes {} and {}",
+                ShapeText(first),
+                ShapeText(other)
+            );
         }
         Ok(first[0])
     }
@@ -253,22 +300,35 @@ impl Builder {
             None => builder.check_results(results),
             Some(_) => Err(Error::Misuse("a cond has only two branches".into())),
         })?;
-        Ok(OpenCond { test: open.test, region: self.enter(true)?, if_true: Some((open.region, results.to_vec())) })
+        Ok(OpenCond {
+            test: open.test,
+            region: self.enter(true)?,
+            if_true: Some((open.region, results.to_vec())),
+        })
     }
 
     fn check_results(&self, results: &[Arg]) -> Result<()> {
-        results.iter().try_for_each(|result| if let Arg::Node(x) = result { self.check_visible(*x) } else { Ok(()) })
+        results
+            .iter()
+            .try_for_each(|result| if let Arg::Node(x) = result { self.check_visible(*x) } else { Ok(()) })
     }
 
     /// Ends the branch for false, and gives the cond's results: each pair promoted and broadcast together.
     pub fn end_cond(&mut self, open: OpenCond, if_false: &[Arg]) -> Result<Vec<NodeId>> {
         self.leave(open.region, |builder| builder.check_results(if_false))?;
-        let (first, if_true) = open.if_true.ok_or_else(|| Error::Misuse("a cond needs two branches".into()))?;
-        require!(if_true.len() == if_false.len(), "the branches of `cond` return {} and {} values", if_true.len(), if_false.len());
+        let (first, if_true) =
+            open.if_true.ok_or_else(|| Error::Misuse("a cond needs two branches".into()))?;
+        require!(
+            if_true.len() == if_false.len(),
+            "the branches of `cond` return {} and {} values",
+            if_true.len(),
+            if_false.len()
+        );
         let mut branches = [(first, Vec::new()), (open.region, Vec::new())];
         for pair in if_true.iter().zip(if_false).map(|(yes, no)| [*yes, *no]) {
             let dtype = self.joined_type(&pair);
-            let [yes, no] = pair.map(|arg| if let Arg::Node(x) = arg { self.dims(x) } else { Default::default() });
+            let [yes, no] =
+                pair.map(|arg| if let Arg::Node(x) = arg { self.dims(x) } else { Default::default() });
             let fits = yes == no || yes.is_empty() || no.is_empty();
             require!(fits, "the branches of `cond` return shapes {} and {}", ShapeText(&yes), ShapeText(&no));
             for ((region, results), arg) in branches.iter_mut().zip(pair) {
@@ -280,12 +340,21 @@ impl Builder {
             }
         }
         let models = branches[0].1.clone();
-        let node = self.own(Operation::Cond(Box::new(Cond { test: open.test, branches })), &[first, open.region])?;
-        models.into_iter().enumerate().map(|(position, model)| self.result(node, position, model, None)).collect()
+        let node =
+            self.own(Operation::Cond(Box::new(Cond { test: open.test, branches })), &[first, open.region])?;
+        models
+            .into_iter()
+            .enumerate()
+            .map(|(position, model)| self.result(node, position, model, None))
+            .collect()
     }
 
     /// A whole cond. `branch` is called with true, then with false.
-    pub fn cond(&mut self, test: impl Into<Arg>, mut branch: impl FnMut(&mut Builder, bool) -> Result<Vec<Arg>>) -> Result<Vec<NodeId>> {
+    pub fn cond(
+        &mut self,
+        test: impl Into<Arg>,
+        mut branch: impl FnMut(&mut Builder, bool) -> Result<Vec<Arg>>,
+    ) -> Result<Vec<NodeId>> {
         let (depth, open) = (self.depth(), self.begin_cond(test)?);
         let if_true = branch(self, true).inspect_err(|_| self.unwind(depth))?;
         let open = self.begin_else(open, &if_true)?;

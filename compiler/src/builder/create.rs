@@ -30,7 +30,13 @@ impl Builder {
     }
 
     /// `start, start + step, ...` up to but without `stop`. The default type is `int32` or `float32`.
-    pub fn arange(&mut self, start: Literal, stop: Literal, step: Literal, dtype: Option<DType>) -> Result<NodeId> {
+    pub fn arange(
+        &mut self,
+        start: Literal,
+        stop: Literal,
+        step: Literal,
+        dtype: Option<DType>,
+    ) -> Result<NodeId> {
         let real = |literal: Literal| match literal {
             Literal::Int(value) => Ok(value as f64),
             Literal::Float(value) if value.is_finite() => Ok(value),
@@ -59,12 +65,20 @@ impl Builder {
     }
 
     /// `count` evenly spaced values from the scalar `start` to the scalar `stop`, which `endpoint` includes.
-    pub fn linspace(&mut self, start: Arg, stop: Arg, count: usize, endpoint: bool, dtype: Option<DType>) -> Result<NodeId> {
+    pub fn linspace(
+        &mut self,
+        start: Arg,
+        stop: Arg,
+        count: usize,
+        endpoint: bool,
+        dtype: Option<DType>,
+    ) -> Result<NodeId> {
         let working = dtype.unwrap_or(self.result_type(&[start, stop])).promote(DType::F32);
         let (start, stop) = (self.astype(start, working)?, self.astype(stop, working)?);
         require!(self.rank(start) + self.rank(stop) == 0, "`linspace` takes scalar ends");
         let (counts, steps) = (self.iota(count)?, count.saturating_sub(endpoint.into()).max(1));
-        let values = self.eval(select(counts.equals(steps), stop, counts * ((stop - start) / steps) + start))?;
+        let values =
+            self.eval(select(counts.equals(steps), stop, counts * ((stop - start) / steps) + start))?;
         self.astype(values, dtype.unwrap_or(working))
     }
 

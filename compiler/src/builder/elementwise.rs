@@ -111,7 +111,11 @@ impl Builder {
         let entry = &self.ops()[op];
         if !entry.results.is_empty() {
             let parts: Vec<&str> = entry.results.iter().map(|part| self.ops()[*part].name.as_str()).collect();
-            return Err(Error::Misuse(format!("`{}` has two results; use `{}`", entry.name, parts.join("` and `"))));
+            return Err(Error::Misuse(format!(
+                "`{}` has two results; use `{}`",
+                entry.name,
+                parts.join("` and `")
+            )));
         } else if op == self.host.known.cast || op == self.host.known.bitcast {
             return Err(Error::Misuse(format!("`{}` needs a type; use `astype` or `bitcast`", entry.name)));
         }
@@ -178,7 +182,9 @@ impl Builder {
         let x = match x.into() {
             Arg::Node(node) if self.dtype(node) == dtype => return Ok(node),
             Arg::Node(node) => self.unrounded(node),
-            Arg::Literal(literal @ Literal::Int(_)) if dtype != DType::Bool => return self.convert(literal, dtype),
+            Arg::Literal(literal @ Literal::Int(_)) if dtype != DType::Bool => {
+                return self.convert(literal, dtype);
+            }
             Arg::Literal(literal) => self.convert(literal, super::weak::widest(literal))?,
         };
         self.change_type(self.host.known.cast, x, dtype)
@@ -240,7 +246,12 @@ impl Builder {
 
     /// Applies an overload to operands that are scalars or have the shape. The result may be a scalar.
     #[inline]
-    fn apply_aligned(&mut self, overload: Overload, mut operands: [NodeId; 3], shape: &[usize]) -> Result<NodeId> {
+    fn apply_aligned(
+        &mut self,
+        overload: Overload,
+        mut operands: [NodeId; 3],
+        shape: &[usize],
+    ) -> Result<NodeId> {
         let facts = self.host.facts(overload);
         let (output, arity) = (facts.output, facts.arity);
         // A composition waits until derivatives are taken, if it has a rule of its own.
@@ -255,14 +266,19 @@ impl Builder {
             if facts.composite {
                 return self.compose(overload, &operands[..arity]);
             }
-            let values: SmallVec<[_; 3]> = operands[..arity].iter().filter_map(|x| self.as_scalar(*x)).collect();
+            let values: SmallVec<[_; 3]> =
+                operands[..arity].iter().filter_map(|x| self.as_scalar(*x)).collect();
             return self.scalar(self.host.apply(overload, &values)?);
         }
         if let Some(simpler) = self.simplify(overload, operands)? {
             return Ok(simpler);
         }
         let operation = Operation::Apply(overload, operands);
-        if shape.is_empty() { self.share(operation, output, SCALAR) } else { self.make(operation, output, shape) }
+        if shape.is_empty() {
+            self.share(operation, output, SCALAR)
+        } else {
+            self.make(operation, output, shape)
+        }
     }
 
     /// Writes an op out as its composition.
@@ -285,8 +301,11 @@ impl Builder {
                 let mut args: SmallVec<[Arg; 3]> = args.collect::<Result<_>>()?;
                 // Literals that meet no float, as in `where(a == b, 0.5, 1)`, take the width of the op's floats.
                 let float = operands.iter().map(|x| self.dtype(*x)).find(|dtype| dtype.is_inexact());
-                let is_open = |arg: &Arg| !matches!(self.operand(*arg), Operand::Typed(dtype) if dtype != DType::Bool);
-                if let Some(dtype) = float && args.iter().all(is_open) {
+                let is_open =
+                    |arg: &Arg| !matches!(self.operand(*arg), Operand::Typed(dtype) if dtype != DType::Bool);
+                if let Some(dtype) = float
+                    && args.iter().all(is_open)
+                {
                     for arg in args.iter_mut().filter(|arg| matches!(arg, Arg::Literal(_))) {
                         *arg = self.convert(*arg, dtype.real())?.into();
                     }

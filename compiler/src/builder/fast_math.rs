@@ -31,7 +31,9 @@ impl Substitution for Fast {
         let op = overload.op;
         if !dtype.is_inexact() {
             return Ok(None);
-        } else if op == known.divide && builder.as_real(self.get(b)).is_some_and(|it| (it.recip() as f32).is_normal()) {
+        } else if op == known.divide
+            && builder.as_real(self.get(b)).is_some_and(|it| (it.recip() as f32).is_normal())
+        {
             return builder.eval(self.get(a) * (super::Formula::from(1) / self.get(b))).map(Some);
         } else if (op != known.add && op != known.multiply) || self.sole_user[old.0 as usize] == Some(op) {
             return Ok(None);
@@ -39,15 +41,22 @@ impl Substitution for Fast {
         let (mut terms, mut pending) = (Vec::new(), vec![b, a]);
         while let Some(term) = pending.pop() {
             match builder.graph[term].operation {
-                Operation::Apply(inner, [a, b, _]) if inner == overload && self.sole_user[term.0 as usize] == Some(op) => pending.extend([b, a]),
+                Operation::Apply(inner, [a, b, _])
+                    if inner == overload && self.sole_user[term.0 as usize] == Some(op) =>
+                {
+                    pending.extend([b, a])
+                }
                 _ => terms.push(self.get(term)),
             }
         }
         terms.sort_unstable();
-        let (constants, terms): (Vec<_>, Vec<_>) = terms.into_iter().partition(|term| builder.as_scalar(*term).is_some());
+        let (constants, terms): (Vec<_>, Vec<_>) =
+            terms.into_iter().partition(|term| builder.as_scalar(*term).is_some());
         let width = (terms.len() / CHAINS).clamp(1, CHAINS);
         let mut combine = |terms: Vec<NodeId>| {
-            terms.into_iter().try_fold(None, |total, term| total.map_or(Ok(term), |total| builder.apply_overload(overload, &[total, term])).map(Some))
+            terms.into_iter().try_fold(None, |total, term| {
+                total.map_or(Ok(term), |total| builder.apply_overload(overload, &[total, term])).map(Some)
+            })
         };
         let mut totals = Vec::new();
         for chain in 0..width {
@@ -78,7 +87,10 @@ impl Graph {
                 ref other => other.for_each_operand(|operand| note(operand, None)),
             }
         }
-        let nexts = self.sources.iter().filter_map(|source| if let SourceRole::State(_, next) = source.role { next } else { None });
+        let nexts = self
+            .sources
+            .iter()
+            .filter_map(|source| if let SourceRole::State(_, next) = source.role { next } else { None });
         nexts.chain(self.outputs.iter().map(|(_, output)| *output)).for_each(|root| note(root, None));
         Builder::rebuild(self.clone(), &mut Fast { new: vec![NO_NODE; self.nodes.len()], sole_user })
     }

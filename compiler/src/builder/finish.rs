@@ -57,7 +57,9 @@ impl Builder {
         if self.depth() > 0 {
             return Err(Error::Misuse("a program cannot be finished inside a loop or cond".into()));
         } else if self.needs_retrace() {
-            return Err(Error::Misuse("a state has changed its type: trace the code again after `retrace`".into()));
+            return Err(Error::Misuse(
+                "a state has changed its type: trace the code again after `retrace`".into(),
+            ));
         } else if let Some((name, _)) = outputs.iter().find(|(name, _)| !names.insert(name)) {
             return Err(Error::Name(format!("two outputs are named `{name}`")));
         }
@@ -73,7 +75,10 @@ impl Builder {
         }
         let output = [(String::new(), x)];
         let live = self.mark(&output, Sources::Used, |live| live.has_sources);
-        if live.has_sources || live.nodes.iter().any(|id| self.graph[*id].region != STEP && self.is_visible(*id)) || self.graph[x].region != STEP {
+        if live.has_sources
+            || live.nodes.iter().any(|id| self.graph[*id].region != STEP && self.is_visible(*id))
+            || self.graph[x].region != STEP
+        {
             return Ok(None);
         }
         Ok(self.complete(&output, &live)?.interpret(&[])?.outputs.pop())
@@ -84,7 +89,11 @@ impl Builder {
         if !live.unfinished {
             return Ok(graph);
         }
-        let is_derived = |id: &NodeId| self.derived.get(self.derived.partition_point(|range| range.end <= *id)).is_some_and(|range| range.contains(id));
+        let is_derived = |id: &NodeId| {
+            self.derived
+                .get(self.derived.partition_point(|range| range.end <= *id))
+                .is_some_and(|range| range.contains(id))
+        };
         let derived = live.nodes.iter().map(is_derived).collect();
         Builder::rebuild(graph, &mut Finishing { new: vec![NO_NODE; live.nodes.len()], derived })
     }
@@ -118,7 +127,8 @@ impl Builder {
         let (graph, marks, mut live) = (&self.graph, &mut self.renumbered, Live::default());
         marks.resize(graph.nodes.len(), NO_NODE);
         let mut pending: Vec<NodeId> = outputs.iter().map(|(_, output)| *output).collect();
-        pending.extend(graph.sources.iter().take_while(|_| sources == Sources::All).map(|source| source.node));
+        pending
+            .extend(graph.sources.iter().take_while(|_| sources == Sources::All).map(|source| source.node));
         while let Some(id) = pending.pop().filter(|_| !stop(&live)) {
             if std::mem::replace(&mut marks[id.0 as usize], id) != NO_NODE {
                 continue;
@@ -127,17 +137,22 @@ impl Builder {
             let (owner, position) = match graph[id].operation {
                 Operation::Apply(overload, operands) => {
                     live.unfinished |= self.host.facts(overload).composite;
-                    let [a, b, c] = operands.map(|operand| (marks[operand.0 as usize] == NO_NODE).then_some(operand));
+                    let [a, b, c] =
+                        operands.map(|operand| (marks[operand.0 as usize] == NO_NODE).then_some(operand));
                     pending.extend([a, b.filter(|_| b != a), c.filter(|_| c != a)].into_iter().flatten());
                     continue;
                 }
                 Operation::Result(owner, position) => (owner, position),
-                Operation::Carry(position) if self.owners.contains_key(&graph[id].region) => (self.owners[&graph[id].region], position),
+                Operation::Carry(position) if self.owners.contains_key(&graph[id].region) => {
+                    (self.owners[&graph[id].region], position)
+                }
                 ref other => {
                     match other {
                         Operation::Source(position) => {
                             live.has_sources = true;
-                            if let Some(SourceRole::State(_, next)) = graph.sources.get(*position as usize).map(|it| &it.role) {
+                            if let Some(SourceRole::State(_, next)) =
+                                graph.sources.get(*position as usize).map(|it| &it.role)
+                            {
                                 pending.extend(next);
                             }
                         }
@@ -159,7 +174,9 @@ impl Builder {
                     Some((first, next)) => pending.extend([first, next]),
                     None => pending.push(it.stacks[position as usize - it.carries.len()]),
                 },
-                Operation::Cond(it) => pending.extend(it.branches.iter().map(|(_, results)| results[position as usize])),
+                Operation::Cond(it) => {
+                    pending.extend(it.branches.iter().map(|(_, results)| results[position as usize]))
+                }
                 _ => unreachable!("only loops and conds have results"),
             }
         }
@@ -181,18 +198,27 @@ impl Builder {
     /// Copies the live nodes, and numbers them and all that they name afresh.
     fn extract(&mut self, outputs: &[(String, NodeId)], live: &Live) -> Graph {
         let (old, new_ids) = (&self.graph, &mut self.renumbered);
-        let mut graph = Graph { host: Some(self.host.clone()), locations: Arc::clone(&old.locations), ..Graph::new(old.ops.clone()) };
-        let mut regions = Regions { old: &old.regions, new: &mut graph.regions, ids: [(STEP, STEP)].into_iter().collect() };
+        let mut graph = Graph {
+            host: Some(self.host.clone()),
+            locations: Arc::clone(&old.locations),
+            ..Graph::new(old.ops.clone())
+        };
+        let mut regions =
+            Regions { old: &old.regions, new: &mut graph.regions, ids: [(STEP, STEP)].into_iter().collect() };
         let (mut shapes, mut constants) = (FxHashMap::default(), FxHashMap::default());
         graph.nodes.reserve(live.nodes.len());
         graph.origins = live.nodes.iter().map(|id| old.origins[id.0 as usize]).collect();
         for (new_id, &id) in (0..).map(NodeId).zip(&live.nodes) {
             let mut node = old[id].clone();
             let kept = |owner: NodeId| &live.results[&owner][..];
-            let renumber = |owner: NodeId, position: u32| kept(owner).partition_point(|other| *other < position) as u32;
+            let renumber =
+                |owner: NodeId, position: u32| kept(owner).partition_point(|other| *other < position) as u32;
             match &mut node.operation {
                 Operation::Source(position) => {
-                    graph.sources.push(crate::graph::Source { node: new_id, ..old.sources[*position as usize].clone() });
+                    graph.sources.push(crate::graph::Source {
+                        node: new_id,
+                        ..old.sources[*position as usize].clone()
+                    });
                     *position = graph.sources.len() as u32 - 1;
                 }
                 Operation::Constant(position) => {
@@ -205,7 +231,10 @@ impl Builder {
                 Operation::Result(owner, position) => *position = renumber(*owner, *position),
                 Operation::Loop(it) => {
                     let (carries, stacks) = kept(id).split_at(renumber(id, it.carries.len() as u32) as usize);
-                    it.stacks = stacks.iter().map(|position| it.stacks[*position as usize - it.carries.len()]).collect();
+                    it.stacks = stacks
+                        .iter()
+                        .map(|position| it.stacks[*position as usize - it.carries.len()])
+                        .collect();
                     it.carries = carries.iter().map(|position| it.carries[*position as usize]).collect();
                     it.body = regions.renumber(it.body);
                 }
@@ -235,7 +264,8 @@ impl Builder {
                 *next = new_ids[next.0 as usize];
             }
         }
-        graph.outputs = outputs.iter().map(|(name, output)| (name.clone(), new_ids[output.0 as usize])).collect();
+        graph.outputs =
+            outputs.iter().map(|(name, output)| (name.clone(), new_ids[output.0 as usize])).collect();
         live.nodes.iter().for_each(|id| new_ids[id.0 as usize] = NO_NODE);
         graph
     }

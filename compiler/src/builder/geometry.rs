@@ -24,7 +24,10 @@ impl Builder {
 
     fn check_vectors(&self, a: NodeId, b: NodeId) -> Result<()> {
         let (a, b) = (ShapeText(self.shape(a)), ShapeText(self.shape(b)));
-        require!(a.0.len() == 1 && a.0 == b.0, "shapes {a} and {b} are not those of two vectors of one length");
+        require!(
+            a.0.len() == 1 && a.0 == b.0,
+            "shapes {a} and {b} are not those of two vectors of one length"
+        );
         Ok(())
     }
 

@@ -54,8 +54,12 @@ fn range(start: Option<isize>, stop: Option<isize>, step: isize, length: usize) 
 
 fn in_range(index: Literal, length: usize) -> Result<usize> {
     match index {
-        Literal::Int(index) if (-(length as i128)..length as i128).contains(&index) => Ok(index.rem_euclid(length as i128) as usize),
-        Literal::Int(index) => Err(Error::Index(format!("index {index} is out of range for an axis of length {length}"))),
+        Literal::Int(index) if (-(length as i128)..length as i128).contains(&index) => {
+            Ok(index.rem_euclid(length as i128) as usize)
+        }
+        Literal::Int(index) => {
+            Err(Error::Index(format!("index {index} is out of range for an axis of length {length}")))
+        }
         _ => Err(Error::Index(format!("an index must be an integer, not {index}"))),
     }
 }
@@ -64,12 +68,16 @@ impl Builder {
     fn pick(&mut self, index: Arg, length: usize) -> Result<Pick> {
         let index = match index {
             Arg::Literal(literal) => return in_range(literal, length).map(Pick::Fixed),
-            Arg::Node(node) if self.size(node) == 0 => return self.astype(node, DType::I32).map(Pick::Traced),
+            Arg::Node(node) if self.size(node) == 0 => {
+                return self.astype(node, DType::I32).map(Pick::Traced);
+            }
             Arg::Node(node) => node,
         };
         let dtype = self.dtype(index);
         if !dtype.is_integer() {
-            return Err(Error::Index(format!("an index must be an integer, not {dtype}; convert it with `astype`")));
+            return Err(Error::Index(format!(
+                "an index must be an integer, not {dtype}; convert it with `astype`"
+            )));
         } else if let Some(constant) = self.as_scalar(index) {
             return in_range(constant.to_literal(), length).map(Pick::Fixed);
         } else if length == 0 {
@@ -79,8 +87,17 @@ impl Builder {
         }
         let index = match self.graph[index].operation {
             _ if dtype.can_cast(DType::I32) => index,
-            Operation::Apply(op, [narrow, ..]) if op.op == self.host.known.cast && self.dtype(narrow) == DType::I32 && dtype == DType::I64 => narrow,
-            _ if dtype == DType::I64 => self.eval(call("maximum", [call("minimum", [Arg::Node(index), i32::MAX.into()]), i32::MIN.into()]))?,
+            Operation::Apply(op, [narrow, ..])
+                if op.op == self.host.known.cast
+                    && self.dtype(narrow) == DType::I32
+                    && dtype == DType::I64 =>
+            {
+                narrow
+            }
+            _ if dtype == DType::I64 => self.eval(call(
+                "maximum",
+                [call("minimum", [Arg::Node(index), i32::MAX.into()]), i32::MIN.into()],
+            ))?,
             _ => self.call("minimum", &[index.into(), i32::MAX.into()])?,
         };
         self.astype(index, DType::I32).map(Pick::Traced)
@@ -90,14 +107,22 @@ impl Builder {
     pub(super) fn picks(&mut self, x: NodeId, indices: &[Index]) -> Result<Vec<Pick>> {
         let (shape, mut picks, mut axis) = (self.dims(x), Vec::new(), 0);
         let mask = |builder: &Builder, index: &Index| match *index {
-            Index::At(Arg::Node(mask)) if builder.dtype(mask) == DType::Bool && builder.rank(mask) > 0 => Some(mask),
+            Index::At(Arg::Node(mask)) if builder.dtype(mask) == DType::Bool && builder.rank(mask) > 0 => {
+                Some(mask)
+            }
             _ => None,
         };
-        let axes_of = |index: &Index| mask(self, index).map_or(matches!(index, Index::At(_) | Index::Slice(..)).into(), |mask| self.rank(mask));
+        let axes_of = |index: &Index| {
+            mask(self, index)
+                .map_or(matches!(index, Index::At(_) | Index::Slice(..)).into(), |mask| self.rank(mask))
+        };
         let used: usize = indices.iter().map(axes_of).sum();
         let ellipses = indices.iter().filter(|index| **index == Index::Ellipsis).count();
         if used > shape.len() {
-            return Err(Error::Index(format!("{used} indices are too many for {} dimension(s)", shape.len())));
+            return Err(Error::Index(format!(
+                "{used} indices are too many for {} dimension(s)",
+                shape.len()
+            )));
         } else if ellipses > 1 {
             return Err(Error::Index("an index can have only one ellipsis".into()));
         }
@@ -107,7 +132,9 @@ impl Builder {
                 (_, Some(mask)) => picks.extend(self.nonzero(mask, &shape[axis..axis + self.rank(mask)])?),
                 (Index::At(index), _) => picks.push(self.pick(index, shape[axis])?),
                 (Index::Slice(start, stop, step), _) => picks.push(range(start, stop, step, shape[axis])?),
-                (Index::Ellipsis, _) => picks.extend(shape[axis..][..shape.len() - used].iter().map(|n| Pick::Range(0, 1, *n))),
+                (Index::Ellipsis, _) => {
+                    picks.extend(shape[axis..][..shape.len() - used].iter().map(|n| Pick::Range(0, 1, *n)))
+                }
                 (Index::NewAxis, _) => picks.push(Pick::NewAxis),
             }
             axis += if *index == Index::NewAxis { 0 } else { picks.len() - before };
@@ -120,11 +147,21 @@ impl Builder {
         let message = "a traced mask would make the result's shape unknown; use `where`";
         let values = self.evaluate(mask)?.ok_or_else(|| Error::Index(message.into()))?;
         if values.shape() != shape {
-            return Err(Error::Index(format!("a mask of shape {:?} does not fit axes {shape:?}", values.shape())));
+            return Err(Error::Index(format!(
+                "a mask of shape {:?} does not fit axes {shape:?}",
+                values.shape()
+            )));
         }
         let hits: Vec<usize> = (0..values.size()).filter(|at| values.bytes()[*at] != 0).collect();
-        let along = |(length, unit): (&usize, isize)| hits.iter().map(|at| (at / unit as usize % length) as i32).collect::<Vec<_>>();
-        shape.iter().zip(contiguous(shape)).map(along).map(|indices| self.constant(&indices.into()).map(Pick::Traced)).collect()
+        let along = |(length, unit): (&usize, isize)| {
+            hits.iter().map(|at| (at / unit as usize % length) as i32).collect::<Vec<_>>()
+        };
+        shape
+            .iter()
+            .zip(contiguous(shape))
+            .map(along)
+            .map(|indices| self.constant(&indices.into()).map(Pick::Traced))
+            .collect()
     }
 
     /// `x[indices]`, as in NumPy.
@@ -158,8 +195,15 @@ impl Builder {
         result = self.take_row(flat, index)?;
         // Integers and arrays that stand together leave their axes in their place; apart, they come first.
         let is_integer = |index: &Index| matches!(index, Index::At(_));
-        let together = indices.iter().skip_while(|it| !is_integer(it)).skip_while(|it| is_integer(it)).all(|it| !is_integer(it));
-        let before = picks.iter().take_while(|pick| together && matches!(pick, Pick::Range(..) | Pick::NewAxis)).count();
+        let together = indices
+            .iter()
+            .skip_while(|it| !is_integer(it))
+            .skip_while(|it| is_integer(it))
+            .all(|it| !is_integer(it));
+        let before = picks
+            .iter()
+            .take_while(|pick| together && matches!(pick, Pick::Range(..) | Pick::NewAxis))
+            .count();
         let (own, rank) = (self.rank(index), self.rank(result));
         self.permute(result, &(own..own + before).chain(0..own).chain(own + before..rank).collect::<Shape>())
     }
@@ -172,7 +216,8 @@ impl Builder {
         let (shape, mut merged) = (self.dims(x), self.node(0)?);
         for (&index, &length) in indices.iter().zip(&shape) {
             let wrapped = call("maximum", [select(index.below(0), index + length, index), 0.into()]);
-            merged = self.eval(merged * length + call("minimum", [wrapped, length.saturating_sub(1).into()]))?;
+            merged =
+                self.eval(merged * length + call("minimum", [wrapped, length.saturating_sub(1).into()]))?;
         }
         let rows = shape[..indices.len()].iter().product();
         Ok((self.with_shape(x, &[&[rows], &shape[indices.len()..]].concat())?, merged))
@@ -210,11 +255,16 @@ impl Builder {
     /// For each position of `indices`, which has the rank of `x`, the item that it names along an axis.
     pub fn take_along_axis(&mut self, x: NodeId, indices: NodeId, axis: isize) -> Result<NodeId> {
         let (shape, chosen) = (self.dims(x), axis_of(axis, self.rank(x))?);
-        super::require!(self.rank(indices) == shape.len(), "the indices need {} dimension(s), as the array has", shape.len());
+        super::require!(
+            self.rank(indices) == shape.len(),
+            "the indices need {} dimension(s), as the array has",
+            shape.len()
+        );
         let mut index = Vec::new();
         for (axis, &length) in shape.iter().enumerate() {
             let counts = self.iota(length)?;
-            let counts = self.with_shape(counts, &[vec![length], vec![1; shape.len() - axis - 1]].concat())?;
+            let counts =
+                self.with_shape(counts, &[vec![length], vec![1; shape.len() - axis - 1]].concat())?;
             index.push(Index::At(if axis == chosen { indices } else { counts }.into()));
         }
         self.index(x, &index)

@@ -18,7 +18,11 @@ impl Builder {
     /// The side of square matrices.
     fn side(&self, a: NodeId, function: &str) -> Result<usize> {
         let shape = self.shape(a);
-        require!(matches!(shape, [.., m, n] if m == n), "`{function}` needs square matrices, not shape {}", ShapeText(shape));
+        require!(
+            matches!(shape, [.., m, n] if m == n),
+            "`{function}` needs square matrices, not shape {}",
+            ShapeText(shape)
+        );
         Ok(shape[shape.len() - 1])
     }
 
@@ -33,7 +37,10 @@ impl Builder {
             return self.make(Operation::Routine(routine, [a, b]), self.dtype(b), result);
         }
         let count = batch.iter().product();
-        let (a, b) = (self.with_shape(a, &[count, core[0], core[0]])?, self.with_shape(b, &[count, core[0], core[1]])?);
+        let (a, b) = (
+            self.with_shape(a, &[count, core[0], core[0]])?,
+            self.with_shape(b, &[count, core[0], core[1]])?,
+        );
         let results = self.tabulate(count, |builder, counter| {
             let (a, b) = (builder.take_row(a, counter)?, builder.take_row(b, counter)?);
             builder.routine(routine, a, b)
@@ -64,13 +71,19 @@ impl Builder {
 
     /// The `x` with `a @ x == b`, from one triangle of `a`. NaN if its diagonal has a zero.
     pub fn solve_triangular(&mut self, a: NodeId, b: NodeId, triangle: Triangle) -> Result<NodeId> {
-        self.solve_by(if triangle == Triangle::Lower { Routine::SolveLower } else { Routine::SolveUpper }, a, b)
+        self.solve_by(
+            if triangle == Triangle::Lower { Routine::SolveLower } else { Routine::SolveUpper },
+            a,
+            b,
+        )
     }
 
     /// The `x` with `a @ x == b`, given the Cholesky factor of `a`.
     pub fn cho_solve(&mut self, factor: NodeId, b: NodeId) -> Result<NodeId> {
-        let (columns, upper) = (if self.rank(b) == 1 { self.expand_dims(b, 1)? } else { b }, self.matrix_transpose(factor)?);
-        let (half, upper) = (self.solve_triangular(factor, columns, Triangle::Lower)?, self.conjugate(upper)?);
+        let (columns, upper) =
+            (if self.rank(b) == 1 { self.expand_dims(b, 1)? } else { b }, self.matrix_transpose(factor)?);
+        let (half, upper) =
+            (self.solve_triangular(factor, columns, Triangle::Lower)?, self.conjugate(upper)?);
         let x = self.solve_triangular(upper, half, Triangle::Upper)?;
         if self.rank(b) == 1 { self.squeeze(x, Some(&[-1])) } else { Ok(x) }
     }
@@ -78,7 +91,12 @@ impl Builder {
     fn solve_by(&mut self, routine: Routine, a: NodeId, b: NodeId) -> Result<NodeId> {
         let (side, left, right) = (self.side(a, "solve")?, self.dims(a), self.dims(b));
         let (batch, core) = right.split_at(right.len().saturating_sub(2));
-        require!(core.first() == Some(&side), "shapes {} and {} do not fit `solve`", ShapeText(&left), ShapeText(&right));
+        require!(
+            core.first() == Some(&side),
+            "shapes {} and {} do not fit `solve`",
+            ShapeText(&left),
+            ShapeText(&right)
+        );
         let (columns, all) = (core[1..].iter().product(), broadcast_shapes(&left[..left.len() - 2], batch)?);
         let dtype = self.result_type(&[a.into(), b.into(), 1.0.into()]);
         let (a, b) = (self.convert(a, dtype)?, self.convert(b, dtype)?);
@@ -104,7 +122,9 @@ impl Builder {
         }
         match self.elements(a)?[..] {
             [a, b, c, d] => self.eval(a * d - b * c),
-            [a, b, c, d, e, f, g, h, i] => self.eval(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)),
+            [a, b, c, d, e, f, g, h, i] => {
+                self.eval(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g))
+            }
             _ => self.element(a, 0),
         }
     }

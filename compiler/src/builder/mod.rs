@@ -45,16 +45,14 @@ pub use control::{LoopEnd, LoopResults, OpenCond, OpenLoop, Step};
 pub use finish::Sources;
 pub use formula::{Arg, Formula, call, select};
 pub use index::Index;
+pub use linalg::Triangle;
 pub use products::Norm;
 pub use reduce::{Axes, Reduction};
 pub(crate) use replay::{Interior, Substitution};
 pub use signal::Overlap;
-pub use linalg::Triangle;
 pub(crate) use view::{contiguous, positions};
 
-use crate::graph::{
-    Graph, Location, LocationId, Node, NodeId, Operation, RegionId, Shape, ShapeId, limits,
-};
+use crate::graph::{Graph, Location, LocationId, Node, NodeId, Operation, RegionId, Shape, ShapeId, limits};
 use crate::host::Host;
 use crate::{Error, Result, Tensor};
 
@@ -212,7 +210,8 @@ impl Builder {
     }
 
     pub(crate) fn check_visible(&self, x: NodeId) -> Result<()> {
-        let message = "a value made inside a loop or cond was used outside it; return it from the body instead";
+        let message =
+            "a value made inside a loop or cond was used outside it; return it from the body instead";
         if self.is_visible(x) { Ok(()) } else { Err(Error::Misuse(message.into())) }
     }
 
@@ -250,7 +249,8 @@ impl Builder {
     fn share(&mut self, operation: Operation, dtype: DType, shape: ShapeId) -> Result<NodeId> {
         let region = if self.graph.regions.len() == 1 { STEP } else { self.region_for(&operation)? };
         let node = Node { operation, dtype, shape, region };
-        let same = |other: &Node| (&other.operation, other.dtype, other.shape) == (&node.operation, dtype, shape);
+        let same =
+            |other: &Node| (&other.operation, other.dtype, other.shape) == (&node.operation, dtype, shape);
         let mut newest = None;
         node.operation.for_each_operand(|operand| newest = newest.max(Some(operand.0 as usize)));
         if let Some(newest) = newest {
@@ -268,7 +268,9 @@ impl Builder {
         } as u32;
         let widen = |short: u32| u64::from(short) << 32 | u64::from(short);
         let fresh = NodeId(self.graph.nodes.len() as u32);
-        let is_match = |entry: &(u32, NodeId)| entry.0 == short && self.graph.nodes.get(entry.1.0 as usize).is_some_and(same);
+        let is_match = |entry: &(u32, NodeId)| {
+            entry.0 == short && self.graph.nodes.get(entry.1.0 as usize).is_some_and(same)
+        };
         match self.table.entry(widen(short), is_match, |entry| widen(entry.0)) {
             Entry::Vacant(entry) => drop(entry.insert((short, fresh))),
             Entry::Occupied(mut entry) => {
@@ -297,7 +299,8 @@ impl Builder {
 
 /// Refuses a shape past the limits, before anything is computed from it.
 pub(crate) fn check_shape(shape: &[usize], dtype: DType) -> Result<()> {
-    let bytes = shape.iter().fold(dtype.bytes() as usize, |total, length| total.saturating_mul(*length.max(&1)));
+    let bytes =
+        shape.iter().fold(dtype.bytes() as usize, |total, length| total.saturating_mul(*length.max(&1)));
     if shape.len() > limits::RANK {
         Err(Error::Limit { what: "axes", limit: limits::RANK })
     } else if bytes > limits::ARRAY_BYTES {

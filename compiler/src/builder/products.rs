@@ -20,7 +20,11 @@ pub enum Norm {
 
 impl Builder {
     fn mismatch(&self, function: &str, a: NodeId, b: NodeId) -> Error {
-        Error::Shape(format!("shapes {} and {} do not fit `{function}`", ShapeText(self.shape(a)), ShapeText(self.shape(b))))
+        Error::Shape(format!(
+            "shapes {} and {} do not fit `{function}`",
+            ShapeText(self.shape(a)),
+            ShapeText(self.shape(b))
+        ))
     }
 
     /// `a @ b`: a vector serves as a row or a column, and leading axes broadcast.
@@ -28,7 +32,8 @@ impl Builder {
         let (left, right) = (self.dims(a), self.dims(b));
         let (left_batch, left_core) = left.split_at(left.len().saturating_sub(2));
         let (right_batch, right_core) = right.split_at(right.len().saturating_sub(2));
-        let (Some((&k, rows)), Some((&inner, columns))) = (left_core.split_last(), right_core.split_first()) else {
+        let (Some((&k, rows)), Some((&inner, columns))) = (left_core.split_last(), right_core.split_first())
+        else {
             return Err(self.mismatch("matmul", a, b));
         };
         let batch = broadcast_shapes(left_batch, right_batch).ok().filter(|_| k == inner);
@@ -68,7 +73,11 @@ impl Builder {
             let moved = self.permute(x, &kept.chain(summed.iter().copied()).collect::<Shape>())?;
             let shape = self.dims(moved);
             let (kept, summed) = shape.split_at(shape.len() - summed.len());
-            Ok((self.with_shape(moved, &[kept.iter().product(), summed.iter().product()])?, kept.into(), summed.into()))
+            Ok((
+                self.with_shape(moved, &[kept.iter().product(), summed.iter().product()])?,
+                kept.into(),
+                summed.into(),
+            ))
         };
         let ((left, rows, inner), (right, columns, other)) = (as_matrix(a, a_axes)?, as_matrix(b, b_axes)?);
         if inner != other {
@@ -81,13 +90,18 @@ impl Builder {
 
     /// The matrix of each element of `a` times each of `b`.
     pub fn outer(&mut self, a: NodeId, b: NodeId) -> Result<NodeId> {
-        let (column, row) = (self.with_shape(a, &[self.size(a), 1])?, self.with_shape(b, &[1, self.size(b)])?);
+        let (column, row) =
+            (self.with_shape(a, &[self.size(a), 1])?, self.with_shape(b, &[1, self.size(b)])?);
         self.matmul(column, row)
     }
 
     /// The items of the last axis, which must have `N`.
     pub(super) fn components<const N: usize>(&mut self, x: NodeId, role: &str) -> Result<[NodeId; N]> {
-        require!(self.shape(x).last() == Some(&N), "{role} needs {N} components, not shape {}", ShapeText(self.shape(x)));
+        require!(
+            self.shape(x).last() == Some(&N),
+            "{role} needs {N} components, not shape {}",
+            ShapeText(self.shape(x))
+        );
         let (rows, mut parts) = (self.moveaxis(x, -1, 0)?, [x; N]);
         for (index, part) in parts.iter_mut().enumerate() {
             *part = self.row(rows, index)?;
@@ -119,9 +133,15 @@ impl Builder {
             (Norm::Euclidean, _) | (Norm::Order(2.0), [_]) => {
                 let squares = self.squared_magnitude(x)?;
                 let sum = self.reduce(Reduction::Sum, squares, axes, keepdims)?;
-                self.make(Operation::Routine(crate::graph::Routine::Magnitude, [sum; 2]), self.dtype(sum), &self.dims(sum))
+                self.make(
+                    Operation::Routine(crate::graph::Routine::Magnitude, [sum; 2]),
+                    self.dtype(sum),
+                    &self.dims(sum),
+                )
             }
-            (Norm::Order(order), [_]) if order.is_infinite() => self.reduce(extreme(order), size, axes, keepdims),
+            (Norm::Order(order), [_]) if order.is_infinite() => {
+                self.reduce(extreme(order), size, axes, keepdims)
+            }
             (Norm::Order(0.0), [_]) => {
                 let nonzero = self.eval(select(size.equals(0), size, 1))?;
                 self.reduce(Reduction::Sum, nonzero, axes, keepdims)
@@ -136,7 +156,9 @@ impl Builder {
                 let sums = self.reduce(Reduction::Sum, size, Some(&[summed as isize]), true)?;
                 self.reduce(extreme(order), sums, axes, keepdims)
             }
-            (Norm::Order(order), _) => Err(Error::Shape(format!("there is no norm of order {order} over {} axes", listed.len()))),
+            (Norm::Order(order), _) => {
+                Err(Error::Shape(format!("there is no norm of order {order} over {} axes", listed.len())))
+            }
         }
     }
 }

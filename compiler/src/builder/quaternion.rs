@@ -53,7 +53,8 @@ impl Builder {
         let q = self.convert(q, self.result_type(&[q.into(), v.into(), 1.0.into()]))?;
         let ([w, x, y, z], axis) = (self.parts(q)?, self.narrow(q, 0, 1, 3)?);
         let squared = self.eval(w * w + x * x + y * y + z * z)?;
-        let (scale, once) = (self.eval(Formula::from(2) / select(squared.equals(0), 1, squared))?, self.cross(axis, v)?);
+        let (scale, once) =
+            (self.eval(Formula::from(2) / select(squared.equals(0), 1, squared))?, self.cross(axis, v)?);
         let twice = self.cross(axis, once)?;
         self.eval(v + (once * w + twice) * scale)
     }
@@ -112,7 +113,11 @@ impl Builder {
         let ([w, x, y, z], axis) = (self.parts(q)?, self.narrow(q, 0, 1, 3)?);
         let sine = self.magnitude(axis)?;
         let still = self.eval(sine.equals(0))?;
-        let axis = self.vector([select(still, 1, x / sine), select(still, 0, y / sine), select(still, 0, z / sine)])?;
+        let axis = self.vector([
+            select(still, 1, x / sine),
+            select(still, 0, y / sine),
+            select(still, 0, z / sine),
+        ])?;
         Ok([axis, self.eval(select(still, 0, call("arctan2", [sine, w]) * 2))?])
     }
 }

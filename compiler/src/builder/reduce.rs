@@ -35,13 +35,20 @@ pub enum Reduction {
 
 impl Builder {
     /// Reduces these axes. `keepdims` leaves each with length one.
-    pub fn reduce(&mut self, reduction: Reduction, x: NodeId, axes: Axes<'_>, keepdims: bool) -> Result<NodeId> {
+    pub fn reduce(
+        &mut self,
+        reduction: Reduction,
+        x: NodeId,
+        axes: Axes<'_>,
+        keepdims: bool,
+    ) -> Result<NodeId> {
         let (shape, mut reduced) = (self.dims(x), axes_of(axes, self.rank(x))?);
         reduced.sort_unstable();
         let kept = (0..shape.len()).filter(|axis| !reduced.contains(axis));
         let moved = self.permute(x, &kept.chain(reduced.iter().copied()).collect::<Shape>())?;
         let result = self.reduce_last(reduction, moved, reduced.len())?;
-        let ones: Shape = (0..shape.len()).map(|axis| if reduced.contains(&axis) { 1 } else { shape[axis] }).collect();
+        let ones: Shape =
+            (0..shape.len()).map(|axis| if reduced.contains(&axis) { 1 } else { shape[axis] }).collect();
         if keepdims { self.with_shape(result, &ones) } else { Ok(result) }
     }
 
@@ -57,11 +64,17 @@ impl Builder {
             }
             Reduction::Any | Reduction::All => {
                 let x = self.astype(x, DType::Bool)?;
-                self.combine_last(if reduction == Reduction::Any { "logical_or" } else { "logical_and" }, x, axes)
+                self.combine_last(
+                    if reduction == Reduction::Any { "logical_or" } else { "logical_and" },
+                    x,
+                    axes,
+                )
             }
-            Reduction::Min | Reduction::Max if self.dtype(x) == DType::Bool && count > 0 => {
-                self.reduce_last(if reduction == Reduction::Max { Reduction::Any } else { Reduction::All }, x, axes)
-            }
+            Reduction::Min | Reduction::Max if self.dtype(x) == DType::Bool && count > 0 => self.reduce_last(
+                if reduction == Reduction::Max { Reduction::Any } else { Reduction::All },
+                x,
+                axes,
+            ),
             Reduction::Min => self.combine_last("minimum", x, axes),
             Reduction::Max => self.combine_last("maximum", x, axes),
             Reduction::Mean => {
@@ -81,7 +94,8 @@ impl Builder {
                 let extreme = if reduction == Reduction::ArgMin { Reduction::Min } else { Reduction::Max };
                 let (best, numbers) = (self.reduce_last(extreme, x, axes)?, self.iota(count)?);
                 let (best, numbers) = (self.with_shape(best, &column)?, self.with_shape(numbers, reduced)?);
-                let hit = if self.dtype(x).is_inexact() { x.equals(best) | x.differs(x) } else { x.equals(best) };
+                let hit =
+                    if self.dtype(x).is_inexact() { x.equals(best) | x.differs(x) } else { x.equals(best) };
                 let candidates = self.eval(select(hit, numbers, count))?;
                 let first = self.combine_last("minimum", candidates, axes)?;
                 self.astype(first, DType::I64)

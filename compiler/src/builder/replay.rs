@@ -54,7 +54,9 @@ impl Builder {
     pub(crate) fn interior(&self, owner: NodeId) -> Interior {
         let (depth, mut pending) = (self.depth_of(self.graph[owner].region), Vec::new());
         match &self.graph[owner].operation {
-            Operation::Loop(it) => pending.extend(it.carries.iter().map(|(_, next)| next).chain(&it.stacks).chain(&it.until)),
+            Operation::Loop(it) => {
+                pending.extend(it.carries.iter().map(|(_, next)| next).chain(&it.stacks).chain(&it.until))
+            }
             other => other.for_each_operand(|operand| pending.push(operand)),
         }
         let (mut seen, mut interior) = (FxHashSet::default(), Interior::default());
@@ -75,7 +77,13 @@ impl Builder {
 
     /// Makes a region's nodes again in the current one. If it is a loop's body, `bound` is the new counter,
     /// then the new carries.
-    pub(crate) fn replay(&mut self, interior: &Interior, region: RegionId, bound: &[NodeId], map: &mut impl Substitution) -> Result<()> {
+    pub(crate) fn replay(
+        &mut self,
+        interior: &Interior,
+        region: RegionId,
+        bound: &[NodeId],
+        map: &mut impl Substitution,
+    ) -> Result<()> {
         let location = self.location;
         for &old in interior.nodes(region) {
             self.location = self.graph.origins[old.0 as usize];
@@ -91,21 +99,35 @@ impl Builder {
     }
 
     /// One iteration of a loop, made again.
-    pub(crate) fn replay_body(&mut self, interior: &Interior, it: &Loop, counter: NodeId, carries: &[NodeId], map: &mut impl Substitution) -> Result<Step> {
+    pub(crate) fn replay_body(
+        &mut self,
+        interior: &Interior,
+        it: &Loop,
+        counter: NodeId,
+        carries: &[NodeId],
+        map: &mut impl Substitution,
+    ) -> Result<Step> {
         self.replay(interior, it.body, &[&[counter], carries].concat(), map)?;
         let new = |old: &NodeId| Arg::Node(map.get(*old));
         let carries = it.carries.iter().map(|(_, next)| new(next)).collect();
         Ok(Step { carries, stacks: it.stacks.iter().map(new).collect(), until: it.until.as_ref().map(new) })
     }
 
-    fn replay_node(&mut self, interior: &Interior, old: NodeId, bound: &[NodeId], map: &mut impl Substitution) -> Result<NodeId> {
+    fn replay_node(
+        &mut self,
+        interior: &Interior,
+        old: NodeId,
+        bound: &[NodeId],
+        map: &mut impl Substitution,
+    ) -> Result<NodeId> {
         let (mut operation, dtype) = (self.graph[old].operation.clone(), self.dtype(old));
         match &operation {
             Operation::Loop(it) => {
                 let firsts: Vec<Arg> = it.carries.iter().map(|(first, _)| map.get(*first).into()).collect();
-                let results = self.iterate(it.count as usize, it.reverse, &firsts, |builder, counter, carries| {
-                    builder.replay_body(interior, it, counter, carries, map)
-                })?;
+                let results =
+                    self.iterate(it.count as usize, it.reverse, &firsts, |builder, counter, carries| {
+                        builder.replay_body(interior, it, counter, carries, map)
+                    })?;
                 return self.bundle(&[results.carries, results.stacks].concat());
             }
             Operation::Cond(it) => {
@@ -116,7 +138,9 @@ impl Builder {
                 };
                 let results = match self.as_scalar(map.get(it.test)) {
                     Some(test) => branch(self, test == true.into(), map)?,
-                    None => self.cond(map.get(it.test), |builder, test| Ok(branch(builder, test, map)?.into_iter().map(Arg::Node).collect()))?,
+                    None => self.cond(map.get(it.test), |builder, test| {
+                        Ok(branch(builder, test, map)?.into_iter().map(Arg::Node).collect())
+                    })?,
                 };
                 return self.bundle(&results);
             }
@@ -124,7 +148,11 @@ impl Builder {
         }
         if let Operation::Apply(overload, operands) = operation {
             let result = self.apply_overload(overload, &operands[..self.host.facts(overload).arity])?;
-            return if self.graph[result].shape == self.graph[old].shape { Ok(result) } else { self.broadcast_to(result, &self.dims(old)) };
+            return if self.graph[result].shape == self.graph[old].shape {
+                Ok(result)
+            } else {
+                self.broadcast_to(result, &self.dims(old))
+            };
         }
         let shape = self.dims(old);
         match operation {

@@ -21,7 +21,8 @@ impl Builder {
             Routine::SolveLower => self.substitute(a, b, false),
             Routine::SolveUpper => self.substitute(a, b, true),
             Routine::Solve => {
-                let (n, columns, augmented) = (self.shape(b)[0], self.shape(b)[1], self.concatenate(&[a, b], 1)?);
+                let (n, columns, augmented) =
+                    (self.shape(b)[0], self.shape(b)[1], self.concatenate(&[a, b], 1)?);
                 let [rows, _] = self.eliminate(augmented)?;
                 let (upper, right) = (self.narrow(rows, 1, 0, n)?, self.narrow(rows, 1, n, columns)?);
                 self.substitute(upper, right, true)
@@ -50,7 +51,8 @@ impl Builder {
                     root = self.pivot_root(rest)?;
                 }
                 factor[column * n + row] = zero;
-                factor[row * n + column] = if row == column { self.convert(root, self.dtype(a))? } else { self.eval(rest / root)? };
+                factor[row * n + column] =
+                    if row == column { self.convert(root, self.dtype(a))? } else { self.eval(rest / root)? };
             }
         }
         // A bad pivot reaches the last one, and from there every element.
@@ -71,7 +73,8 @@ impl Builder {
             let rest = builder.eval(rest)?;
             let pivot = builder.take_row(rest, j)?;
             let root = builder.pivot_root(pivot)?;
-            let row = builder.eval(select(numbers.above(j), rest / root, select(numbers.equals(j), root, 0)))?;
+            let row =
+                builder.eval(select(numbers.above(j), rest / root, select(numbers.equals(j), root, 0)))?;
             Ok([builder.put_row(upper, j, row)?])
         })?;
         let (last, lower) = (self.element(upper, n * n - 1)?, self.matrix_transpose(upper)?);
@@ -82,7 +85,8 @@ impl Builder {
     fn substitute(&mut self, a: NodeId, b: NodeId, upper: bool) -> Result<NodeId> {
         let (n, diagonal) = (self.shape(a)[0], self.diagonal(a, 0, [0, 1])?);
         if n > UNROLLED_TRIANGLE {
-            let (numbers, empty, regular) = (self.iota(n)?, self.zeros_like(b)?, self.reduce_last(Reduction::All, diagonal, 1)?);
+            let (numbers, empty, regular) =
+                (self.iota(n)?, self.zeros_like(b)?, self.reduce_last(Reduction::All, diagonal, 1)?);
             let [x] = self.fold_loop(n, upper, [empty], |builder, i, [x]| {
                 let solved = if upper { numbers.above(i) } else { numbers.below(i) };
                 let weights = select(solved, builder.take_row(a, i)?, 0);
@@ -100,10 +104,13 @@ impl Builder {
         let order: Vec<usize> = (0..n).map(|i| if upper { n - 1 - i } else { i }).collect();
         let mut rows = vec![b; n];
         for (solved, &i) in order.iter().enumerate() {
-            let rest = order[..solved].iter().fold(Formula::from(self.row(b, i)?), |rest, &k| rest - weights[i * n + k] * rows[k]);
+            let rest = order[..solved]
+                .iter()
+                .fold(Formula::from(self.row(b, i)?), |rest, &k| rest - weights[i * n + k] * rows[k]);
             // The first row feeds all others, so a NaN there reaches every element.
             let pivot = weights[i * n + i];
-            rows[i] = self.eval(rest / if solved == 0 { select(regular, pivot, f64::NAN) } else { pivot.into() })?;
+            rows[i] =
+                self.eval(rest / if solved == 0 { select(regular, pivot, f64::NAN) } else { pivot.into() })?;
         }
         let x = self.stack(&rows.into_iter().map(Into::into).collect::<Vec<_>>(), 0)?;
         self.with_shape(x, &shape)
@@ -112,7 +119,8 @@ impl Builder {
     /// Makes the leading square of a matrix upper triangular by row operations; what is below its diagonal is
     /// left undefined. Gives that and the square's determinant.
     fn eliminate(&mut self, matrix: NodeId) -> Result<[NodeId; 2]> {
-        let (n, width, one) = (self.shape(matrix)[0], self.shape(matrix)[1], self.convert(1, self.dtype(matrix))?);
+        let (n, width, one) =
+            (self.shape(matrix)[0], self.shape(matrix)[1], self.convert(1, self.dtype(matrix))?);
         if n <= UNROLLED_PIVOTING && width <= n + UNROLLED_PIVOTING {
             return self.unrolled_elimination(matrix, one);
         }
@@ -128,7 +136,10 @@ impl Builder {
             let (column, pivot) = (builder.take(matrix, k.into(), 1)?, builder.take_row(leading, k)?);
             let factors = builder.eval(select(numbers.above(k) & pivot.differs(0), column / pivot, 0))?;
             let update = builder.outer(factors, leading)?;
-            Ok([builder.eval(matrix - update)?, builder.eval(determinant * select(best.equals(k), pivot, -pivot))?])
+            Ok([
+                builder.eval(matrix - update)?,
+                builder.eval(determinant * select(best.equals(k), pivot, -pivot))?,
+            ])
         })
     }
 
@@ -142,7 +153,8 @@ impl Builder {
                 let swap = self.eval(call("absolute", [row[k]]).above(call("absolute", [leading[k]])))?;
                 determinant = self.eval(select(swap, -determinant, determinant))?;
                 for (upper, lower) in leading.iter_mut().zip(row).skip(k) {
-                    (*upper, *lower) = (self.eval(select(swap, *lower, *upper))?, self.eval(select(swap, *upper, *lower))?);
+                    (*upper, *lower) =
+                        (self.eval(select(swap, *lower, *upper))?, self.eval(select(swap, *upper, *lower))?);
                 }
             }
             determinant = self.eval(determinant * leading[k])?;

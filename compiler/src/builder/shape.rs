@@ -50,7 +50,8 @@ impl Builder {
         if own == shape {
             return Ok(x);
         }
-        let fits = own.len() <= shape.len() && own.iter().rev().zip(shape.iter().rev()).all(|(a, b)| a == b || *a == 1);
+        let fits = own.len() <= shape.len()
+            && own.iter().rev().zip(shape.iter().rev()).all(|(a, b)| a == b || *a == 1);
         require!(fits, "shape {} does not broadcast to {}", ShapeText(own), ShapeText(shape));
         let mut strides = Strides::from_elem(0, shape.len() - own.len());
         strides.extend(contiguous(own).iter().zip(own).map(|(stride, n)| if *n == 1 { 0 } else { *stride }));
@@ -60,7 +61,12 @@ impl Builder {
     /// Puts the axes in this order; `None` reverses them.
     pub fn transpose(&mut self, x: NodeId, order: Axes<'_>) -> Result<NodeId> {
         let mut positions = axes_of(order, self.rank(x))?;
-        require!(positions.len() == self.rank(x), "{} axes do not order shape {}", positions.len(), ShapeText(self.shape(x)));
+        require!(
+            positions.len() == self.rank(x),
+            "{} axes do not order shape {}",
+            positions.len(),
+            ShapeText(self.shape(x))
+        );
         if order.is_none() {
             positions.reverse();
         }
@@ -115,19 +121,22 @@ impl Builder {
 
     /// A diagonal of two axes, as the last axis. A positive `offset` is above the main one.
     pub fn diagonal(&mut self, x: NodeId, offset: isize, axes: [isize; 2]) -> Result<NodeId> {
-        let (own, dense, pair) = (self.dims(x), contiguous(self.shape(x)), axes_of(Some(&axes), self.rank(x))?);
+        let (own, dense, pair) =
+            (self.dims(x), contiguous(self.shape(x)), axes_of(Some(&axes), self.rank(x))?);
         let shifted = pair[usize::from(offset > 0)];
         let skipped = offset.unsigned_abs().min(own[shifted]);
         let length = (own[shifted] - skipped).min(own[pair[usize::from(offset <= 0)]]);
         let others = (0..own.len()).filter(|axis| !pair.contains(axis));
-        let axes = others.map(|axis| (own[axis], dense[axis])).chain([(length, dense[pair[0]] + dense[pair[1]])]);
+        let axes =
+            others.map(|axis| (own[axis], dense[axis])).chain([(length, dense[pair[0]] + dense[pair[1]])]);
         let (shape, strides): (Shape, Strides) = axes.unzip();
         self.view(x, skipped * dense[shifted] as usize, &strides, &shape)
     }
 
     /// Every run of `length` items along an axis, as a new last axis.
     pub fn sliding_windows(&mut self, x: NodeId, length: usize, axis: isize) -> Result<NodeId> {
-        let (mut shape, mut strides, axis) = (self.dims(x), contiguous(self.shape(x)), axis_of(axis, self.rank(x))?);
+        let (mut shape, mut strides, axis) =
+            (self.dims(x), contiguous(self.shape(x)), axis_of(axis, self.rank(x))?);
         require!(length <= shape[axis], "a window of {length} is longer than its axis, {}", shape[axis]);
         shape[axis] = shape[axis] - length + 1;
         shape.push(length);
@@ -148,7 +157,8 @@ impl Builder {
 
     /// Repeats each item along an axis.
     pub fn repeat(&mut self, x: NodeId, count: usize, axis: isize) -> Result<NodeId> {
-        let (mut shape, mut strides, axis) = (self.dims(x), contiguous(self.shape(x)), axis_of(axis, self.rank(x))?);
+        let (mut shape, mut strides, axis) =
+            (self.dims(x), contiguous(self.shape(x)), axis_of(axis, self.rank(x))?);
         shape.insert(axis + 1, count);
         strides.insert(axis + 1, 0);
         let copies = self.view(x, 0, &strides, &shape)?;

@@ -24,7 +24,8 @@ pub enum Overlap {
 
 /// The stages of a bitonic sorting network. In each, item `i` meets item `i ^ mask`, and the lower takes the lesser.
 fn stages(length: usize) -> Vec<i32> {
-    let merge = |level: u32| [((2u32 << level) - 1) as i32].into_iter().chain((0..level).rev().map(|step| 1 << step));
+    let merge =
+        |level: u32| [((2u32 << level) - 1) as i32].into_iter().chain((0..level).rev().map(|step| 1 << step));
     (0..length.next_power_of_two().ilog2()).flat_map(merge).collect()
 }
 
@@ -38,7 +39,10 @@ impl Builder {
     pub fn convolve(&mut self, a: NodeId, b: NodeId, overlap: Overlap) -> Result<NodeId> {
         let (left, right) = (ShapeText(self.shape(a)), ShapeText(self.shape(b)));
         let is_vector = |shape: &[usize]| shape.len() <= 1 && !shape.contains(&0);
-        require!(is_vector(left.0) && is_vector(right.0), "`convolve` needs two vectors with elements, not shapes {left} and {right}");
+        require!(
+            is_vector(left.0) && is_vector(right.0),
+            "`convolve` needs two vectors with elements, not shapes {left} and {right}"
+        );
         let (signal, kernel) = if self.size(a) < self.size(b) { (b, a) } else { (a, b) };
         let (signal, kernel, taps) = (self.ravel(signal)?, self.ravel(kernel)?, self.size(kernel));
         let margins = match overlap {
@@ -70,16 +74,22 @@ impl Builder {
         let sorted = if length == 0 {
             rows
         } else if length <= UNROLLED_SORT {
-            let mut items: Vec<NodeId> = (0..length).map(|index| self.row(rows, index)).collect::<Result<_>>()?;
+            let mut items: Vec<NodeId> =
+                (0..length).map(|index| self.row(rows, index)).collect::<Result<_>>()?;
             for mask in stages(length) {
-                for (low, high) in (0..length).map(|low| (low, low ^ mask as usize)).filter(|(low, high)| low < high && *high < length) {
+                for (low, high) in (0..length)
+                    .map(|low| (low, low ^ mask as usize))
+                    .filter(|(low, high)| low < high && *high < length)
+                {
                     let (a, b) = (items[low], items[high]);
                     (items[low], items[high]) = (self.eval(lesser(a, b))?, self.eval(greater(a, b))?);
                 }
             }
             self.stack(&items.into_iter().map(Arg::Node).collect::<Vec<_>>(), 0)?
         } else {
-            self.network([rows], |builder, is_low, [own], [other]| Ok([builder.eval(select(is_low, lesser(own, other), greater(own, other)))?]))?[0]
+            self.network([rows], |builder, is_low, [own], [other]| {
+                Ok([builder.eval(select(is_low, lesser(own, other), greater(own, other)))?])
+            })?[0]
         };
         self.moveaxis(sorted, 0, axis)
     }
@@ -90,11 +100,16 @@ impl Builder {
         let numbers = self.iota(self.shape(rows)[0])?;
         let numbers = self.as_column(numbers, rows)?;
         let numbers = self.broadcast_to(numbers, &self.dims(rows))?;
-        let [_, order] = self.network([rows, numbers], |builder, is_low, [key, number], [other_key, other_number]| {
-            let in_order = precedes(key, other_key) | (!precedes(other_key, key) & number.below(other_number));
-            let stays = builder.eval(in_order.equals(is_low))?;
-            Ok([builder.eval(select(stays, key, other_key))?, builder.eval(select(stays, number, other_number))?])
-        })?;
+        let [_, order] =
+            self.network([rows, numbers], |builder, is_low, [key, number], [other_key, other_number]| {
+                let in_order =
+                    precedes(key, other_key) | (!precedes(other_key, key) & number.below(other_number));
+                let stays = builder.eval(in_order.equals(is_low))?;
+                Ok([
+                    builder.eval(select(stays, key, other_key))?,
+                    builder.eval(select(stays, number, other_number))?,
+                ])
+            })?;
         let order = self.moveaxis(order, 0, axis)?;
         self.astype(order, DType::I64)
     }

@@ -63,7 +63,8 @@ impl Builder {
             Ok(Some(x))
         } else if inner == overload && facts.laws.involution && may_bypass {
             Ok(Some(origin))
-        } else if (overload.op, inner.op) == (cast, cast) && may_bypass && facts.output == self.dtype(origin) {
+        } else if (overload.op, inner.op) == (cast, cast) && may_bypass && facts.output == self.dtype(origin)
+        {
             Ok(self.dtype(origin).can_cast(self.dtype(x)).then_some(origin))
         } else {
             Ok(None)
@@ -86,13 +87,17 @@ impl Builder {
         let is_product = op == known.multiply || op == known.multiply_no_nan;
         Ok(Some(if op == known.divide && has_exact_reciprocal(value, dtype) {
             self.eval(x * value.recip())?
-        } else if op == known.power && (relaxed || dtype.is_integer()) && (0..=4).any(|n| value == f64::from(n)) {
+        } else if op == known.power
+            && (relaxed || dtype.is_integer())
+            && (0..=4).any(|n| value == f64::from(n))
+        {
             self.multiply_out(x, value as i32)?
         } else if !relaxed {
             return Ok(None);
         } else if is_product && value == 0.0 {
             constant
-        } else if (is_product && value == 1.0) || ((op == known.add || op == known.subtract) && value == 0.0) {
+        } else if (is_product && value == 1.0) || ((op == known.add || op == known.subtract) && value == 0.0)
+        {
             x
         } else if is_product && value == -1.0 {
             self.eval(-x)?
@@ -106,7 +111,9 @@ impl Builder {
     /// The operands of a node that applies `op`, if it may be bypassed.
     pub(super) fn operands_of(&self, op: OpId, x: NodeId) -> Option<[NodeId; 3]> {
         match self.graph[x].operation {
-            Operation::Apply(inner, operands) if inner.op == op && x >= self.rules.hidden_from => Some(operands),
+            Operation::Apply(inner, operands) if inner.op == op && x >= self.rules.hidden_from => {
+                Some(operands)
+            }
             _ => None,
         }
     }
@@ -159,7 +166,12 @@ impl Builder {
     }
 
     /// The value of an operation on constants, unless storing it would take more room than they do.
-    pub(super) fn fold(&self, operation: &Operation, dtype: DType, shape: &[usize]) -> Result<Option<Tensor>> {
+    pub(super) fn fold(
+        &self,
+        operation: &Operation,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<Option<Tensor>> {
         match operation {
             Operation::Routine(..) | Operation::Iota => return Ok(None),
             Operation::Apply(overload, _) if self.host.facts(*overload).composite => return Ok(None),

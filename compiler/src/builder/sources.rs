@@ -41,7 +41,9 @@ impl Builder {
     /// A state that starts from bare numbers takes the type that is stored in it: see [`Builder::retrace`].
     pub fn state(&mut self, name: &str, initial: impl Into<Arg>) -> Result<NodeId> {
         let (name, mut slot) = (self.scoped(name), self.slot(initial.into()));
-        if let Some(known) = self.names.states.get(&name).filter(|known| slot.provisional && !known.provisional) {
+        if let Some(known) =
+            self.names.states.get(&name).filter(|known| slot.provisional && !known.provisional)
+        {
             slot = Slot { first: slot.first, ..known.clone() };
         }
         let first = self.first_value(&slot)?;
@@ -117,11 +119,14 @@ impl Builder {
     fn declare(&mut self, name: String, dtype: DType, shape: &[usize], role: SourceRole) -> Result<NodeId> {
         let (position, is_input) = (self.graph.sources.len(), role == SourceRole::Input);
         let shape = self.shape_id(shape, dtype)?;
-        let node = self.push(Node { operation: Operation::Source(position as u32), dtype, shape, region: STEP })?;
+        let node =
+            self.push(Node { operation: Operation::Source(position as u32), dtype, shape, region: STEP })?;
         match self.names.taken.entry((is_input, name.clone())) {
             _ if name.is_empty() => return Err(Error::Name("a name cannot be empty".into())),
             Entry::Vacant(entry) => entry.insert(position),
-            Entry::Occupied(_) if is_input => return Err(Error::Name(format!("two inputs are named `{name}`"))),
+            Entry::Occupied(_) if is_input => {
+                return Err(Error::Name(format!("two inputs are named `{name}`")));
+            }
             Entry::Occupied(_) => {
                 return Err(Error::Name(format!(
                     "two states or parameters are named `{name}`; rename one, or give each a `scope`"

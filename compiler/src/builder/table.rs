@@ -17,14 +17,29 @@ fn clamped(x: impl Into<Formula>, least: impl Into<Formula>, most: impl Into<For
 impl Builder {
     /// The `int64` position at which each `x` would be inserted in a sorted vector: after equal items if `right`.
     pub fn searchsorted(&mut self, sorted: NodeId, x: Arg, right: bool) -> Result<NodeId> {
-        require!(self.rank(sorted) == 1, "`searchsorted` needs a vector, not shape {}", ShapeText(self.shape(sorted)));
+        require!(
+            self.rank(sorted) == 1,
+            "`searchsorted` needs a vector, not shape {}",
+            ShapeText(self.shape(sorted))
+        );
         let both = self.promote(&[sorted.into(), x])?;
-        let count = self.count_before(both[0], both[1], |item, x| if right { !x.below(item) & (item.equals(item) | x.differs(x)) } else { !x.at_most(item) & item.equals(item) })?;
+        let count = self.count_before(both[0], both[1], |item, x| {
+            if right {
+                !x.below(item) & (item.equals(item) | x.differs(x))
+            } else {
+                !x.at_most(item) & item.equals(item)
+            }
+        })?;
         self.astype(count, DType::I64)
     }
 
     /// For each `x`, how many leading items of a vector are `before` it, as an `int32`.
-    fn count_before(&mut self, items: NodeId, x: NodeId, before: impl Fn(NodeId, NodeId) -> Formula) -> Result<NodeId> {
+    fn count_before(
+        &mut self,
+        items: NodeId,
+        x: NodeId,
+        before: impl Fn(NodeId, NodeId) -> Formula,
+    ) -> Result<NodeId> {
         let length = self.size(items);
         if length <= LINEAR_SEARCH {
             let column = self.expand_dims(x, -1)?;
@@ -32,22 +47,35 @@ impl Builder {
             return self.combine_last("add", ones, 1);
         }
         let (none, longest) = (self.zeros(&self.dims(x), DType::I32)?, self.node(1usize << length.ilog2())?);
-        let [count, _] = self.fold_loop(length.ilog2() as usize + 1, false, [none, longest], |builder, _, [count, step]| {
-            let further = builder.eval(call("minimum", [count + step, length.into()]))?;
-            let last = builder.eval(further - 1)?;
-            let item = builder.take_row(items, last)?;
-            Ok([builder.eval(select(before(item, x), further, count))?, builder.call("right_shift", &[step.into(), 1.into()])?])
-        })?;
+        let [count, _] = self.fold_loop(
+            length.ilog2() as usize + 1,
+            false,
+            [none, longest],
+            |builder, _, [count, step]| {
+                let further = builder.eval(call("minimum", [count + step, length.into()]))?;
+                let last = builder.eval(further - 1)?;
+                let item = builder.take_row(items, last)?;
+                Ok([
+                    builder.eval(select(before(item, x), further, count))?,
+                    builder.call("right_shift", &[step.into(), 1.into()])?,
+                ])
+            },
+        )?;
         Ok(count)
     }
 
     /// The first point and the spacing of a constant grid whose points are all within a quarter step of even.
     fn even_spacing(&mut self, grid: NodeId) -> Result<Option<(f64, f64)>> {
         let Some(points) = self.evaluate(grid)? else { return Ok(None) };
-        let points: Vec<f64> = points.elements().map(|it| if let Literal::Float(x) = it.to_literal() { x } else { f64::NAN }).collect();
+        let points: Vec<f64> = points
+            .elements()
+            .map(|it| if let Literal::Float(x) = it.to_literal() { x } else { f64::NAN })
+            .collect();
         let step = (points[points.len() - 1] - points[0]) / (points.len() - 1) as f64;
-        let is_even = (0..).zip(&points).all(|(i, point)| (point - points[0] - f64::from(i) * step).abs() < step / 4.0);
-        Ok((is_even && (step.recip() as f32).is_normal() && points.len() < 1 << 20).then_some((points[0], step)))
+        let is_even =
+            (0..).zip(&points).all(|(i, point)| (point - points[0] - f64::from(i) * step).abs() < step / 4.0);
+        Ok((is_even && (step.recip() as f32).is_normal() && points.len() < 1 << 20)
+            .then_some((points[0], step)))
     }
 
     /// The cell of a rising grid of two or more points that holds `x`, or the nearest one.
@@ -73,13 +101,24 @@ impl Builder {
 
     /// Interpolates linearly between `values` at the points of a rising `grid`. Outside it, the result is
     /// `left` or `right`, by default the value at that end.
-    pub fn interp(&mut self, x: Arg, grid: NodeId, values: NodeId, [left, right]: [Option<Arg>; 2]) -> Result<NodeId> {
+    pub fn interp(
+        &mut self,
+        x: Arg,
+        grid: NodeId,
+        values: NodeId,
+        [left, right]: [Option<Arg>; 2],
+    ) -> Result<NodeId> {
         let (points, given) = (ShapeText(self.shape(grid)), ShapeText(self.shape(values)));
-        require!(matches!(points.0, [(1..)]) && points.0 == given.0, "`interp` needs two vectors of one length, not shapes {points} and {given}");
+        require!(
+            matches!(points.0, [(1..)]) && points.0 == given.0,
+            "`interp` needs two vectors of one length, not shapes {points} and {given}"
+        );
         let dtype = self.result_type(&[x, grid.into(), values.into(), 1.0.into()]);
-        let (x, grid, values) = (self.convert(x, dtype.real())?, self.convert(grid, dtype.real())?, self.convert(values, dtype)?);
+        let (x, grid, values) =
+            (self.convert(x, dtype.real())?, self.convert(grid, dtype.real())?, self.convert(values, dtype)?);
         let last = self.size(grid) - 1;
-        let (start, end, first_value, last_value) = (self.row(grid, 0)?, self.row(grid, last)?, self.row(values, 0)?, self.row(values, last)?);
+        let (start, end, first_value, last_value) =
+            (self.row(grid, 0)?, self.row(grid, last)?, self.row(values, 0)?, self.row(values, last)?);
         let mut inside = Formula::from(first_value);
         if last > 0 {
             let cell = self.cell(grid, x)?;
@@ -94,37 +133,61 @@ impl Builder {
 
     /// Interpolates bilinearly in a table whose element `[i, j]` is the value at `x_grid[i]`, `y_grid[j]`.
     /// Outside a grid, the result is that at its edge.
-    pub fn interp2(&mut self, x: Arg, y: Arg, x_grid: NodeId, y_grid: NodeId, table: NodeId) -> Result<NodeId> {
+    pub fn interp2(
+        &mut self,
+        x: Arg,
+        y: Arg,
+        x_grid: NodeId,
+        y_grid: NodeId,
+        table: NodeId,
+    ) -> Result<NodeId> {
         let [xs, ys, given] = [x_grid, y_grid, table].map(|it| ShapeText(self.shape(it)));
         let fits = matches!((xs.0, ys.0), (&[rows], &[columns]) if rows.min(columns) > 1 && given.0 == [rows, columns]);
-        require!(fits, "`interp2` needs grids of two or more points and a value for each pair, not shapes {xs}, {ys} and {given}");
+        require!(
+            fits,
+            "`interp2` needs grids of two or more points and a value for each pair, not shapes {xs}, {ys} and {given}"
+        );
         let dtype = self.result_type(&[x, y, x_grid.into(), y_grid.into(), table.into(), 1.0.into()]);
         let mut locate = |x: Arg, grid: NodeId| -> Result<[NodeId; 2]> {
             let (x, grid) = (self.convert(x, dtype.real())?, self.convert(grid, dtype.real())?);
             let cell = self.cell(grid, x)?;
             let [low, high] = self.neighbours(grid, cell)?;
-            Ok([cell, self.eval(select(x.below(low), 0, select(x.at_least(high), 1, (x - low) / (high - low))))?])
+            Ok([
+                cell,
+                self.eval(select(x.below(low), 0, select(x.at_least(high), 1, (x - low) / (high - low))))?,
+            ])
         };
         let ([row, down], [column, across]) = (locate(x, x_grid)?, locate(y, y_grid)?);
         let (width, table) = (self.size(y_grid), self.convert(table, dtype)?);
         let (corner, flat) = (self.eval(row * width + column)?, self.ravel(table)?);
         let below = self.narrow(flat, 0, width, self.size(flat) - width)?;
         let ([a, b], [c, d]) = (self.neighbours(flat, corner)?, self.neighbours(below, corner)?);
-        let blend = |from: Formula, to: Formula, share: NodeId| from * (Formula::from(1) - share) + to * share;
+        let blend =
+            |from: Formula, to: Formula, share: NodeId| from * (Formula::from(1) - share) + to * share;
         self.eval(blend(blend(a.into(), b.into(), across), blend(c.into(), d.into(), across), down))
     }
 
     /// The polynomial with these coefficients, highest power first, by Horner's rule.
     pub fn polyval(&mut self, coefficients: NodeId, x: Arg) -> Result<NodeId> {
-        require!(self.rank(coefficients) == 1, "`polyval` needs a vector of coefficients, not shape {}", ShapeText(self.shape(coefficients)));
+        require!(
+            self.rank(coefficients) == 1,
+            "`polyval` needs a vector of coefficients, not shape {}",
+            ShapeText(self.shape(coefficients))
+        );
         let (both, length) = (self.promote(&[coefficients.into(), x])?, self.size(coefficients));
         let (coefficients, x) = (both[0], both[1]);
         let leading = self.narrow(coefficients, 0, 0, length.min(1))?;
         let leading = self.reduce_last(Reduction::Sum, leading, 1)?;
         let leading = self.astype(leading, self.dtype(x))?;
-        let (total, rest) = (self.broadcast_to(leading, &self.dims(x))?, self.narrow(coefficients, 0, 1, length.saturating_sub(1))?);
+        let (total, rest) = (
+            self.broadcast_to(leading, &self.dims(x))?,
+            self.narrow(coefficients, 0, 1, length.saturating_sub(1))?,
+        );
         if length <= LINEAR_SEARCH {
-            return self.elements(rest)?.into_iter().try_fold(total, |total, next| self.eval(total * x + next));
+            return self
+                .elements(rest)?
+                .into_iter()
+                .try_fold(total, |total, next| self.eval(total * x + next));
         }
         let [total] = self.fold_loop(length - 1, false, [total], |builder, i, [total]| {
             let next = builder.take_row(rest, i)?;

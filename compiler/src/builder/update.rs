@@ -72,9 +72,16 @@ impl Builder {
     }
 
     /// Updates the row of `x` at each of the `int32` indices in turn, from the matching row of `rows`.
-    pub(crate) fn scatter(&mut self, x: NodeId, indices: NodeId, rows: NodeId, op: Option<OpId>) -> Result<NodeId> {
+    pub(crate) fn scatter(
+        &mut self,
+        x: NodeId,
+        indices: NodeId,
+        rows: NodeId,
+        op: Option<OpId>,
+    ) -> Result<NodeId> {
         let count = self.size(indices);
-        let (indices, rows) = (self.ravel(indices)?, self.with_shape(rows, &[&[count], &self.shape(x)[1..]].concat())?);
+        let (indices, rows) =
+            (self.ravel(indices)?, self.with_shape(rows, &[&[count], &self.shape(x)[1..]].concat())?);
         let [updated] = self.fold_loop(count, false, [x], |builder, counter, [x]| {
             let (index, row) = (builder.take_row(indices, counter)?, builder.take_row(rows, counter)?);
             let old = builder.take_row(x, index)?;
@@ -94,7 +101,10 @@ impl Builder {
             None => self.with_shape(value, &shape),
             Some(_) if are_fixed && scalars == shape.len() && self.is_made_of_scalars(x) => {
                 let (mut elements, dense) = (self.elements(x)?, contiguous(&shape));
-                let offsets = picks.iter().zip(dense).map(|(pick, unit)| if let Pick::Fixed(at) = pick { at * unit as usize } else { 0 });
+                let offsets = picks
+                    .iter()
+                    .zip(dense)
+                    .map(|(pick, unit)| if let Pick::Fixed(at) = pick { at * unit as usize } else { 0 });
                 elements[offsets.sum::<usize>()] = self.element(value, 0)?;
                 self.pack_as(&elements, &shape)
             }
@@ -105,7 +115,9 @@ impl Builder {
                 let parts = [self.narrow(x, axis, 0, first)?, middle, after];
                 self.concatenate(&parts, axis as isize)
             }
-            Some(&Pick::Fixed(index)) if axis > 0 => self.replace(x, &[&[Pick::Range(index, 1, 1)], &picks[1..]].concat(), axis, value),
+            Some(&Pick::Fixed(index)) if axis > 0 => {
+                self.replace(x, &[&[Pick::Range(index, 1, 1)], &picks[1..]].concat(), axis, value)
+            }
             Some(_) => {
                 let scalars = if axis == 0 { scalars } else { 1 };
                 let index_of = |pick: &Pick| match *pick {
@@ -127,6 +139,7 @@ impl Builder {
 
     fn is_made_of_scalars(&self, x: NodeId) -> bool {
         let base = if let Operation::View(base, _) = self.graph[x].operation { base } else { x };
-        self.size(x) <= REPACKED && (self.stored_size(x).is_some() || matches!(self.graph[base].operation, Operation::Pack(_)))
+        self.size(x) <= REPACKED
+            && (self.stored_size(x).is_some() || matches!(self.graph[base].operation, Operation::Pack(_)))
     }
 }

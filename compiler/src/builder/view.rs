@@ -70,7 +70,9 @@ fn compose(outer: &View, shape: &[usize], inner: &View, inner_shape: &[usize]) -
     let (mut lengths, mut strides) = (Shape::new(), Strides::new());
     for (&length, &stride) in inner_shape.iter().zip(&inner.strides).filter(|(length, _)| **length > 1) {
         match lengths.last_mut().zip(strides.last_mut()) {
-            Some((merged, last)) if *last == stride * length as isize => (*merged, *last) = (*merged * length, stride),
+            Some((merged, last)) if *last == stride * length as isize => {
+                (*merged, *last) = (*merged * length, stride)
+            }
             _ => {
                 lengths.push(length);
                 strides.push(stride);
@@ -82,7 +84,13 @@ fn compose(outer: &View, shape: &[usize], inner: &View, inner_shape: &[usize]) -
 
 impl Builder {
     /// The array whose element `[i, j, ...]` is element `offset + i * strides[0] + ...` of `x`, which must exist.
-    pub(crate) fn view(&mut self, mut x: NodeId, offset: usize, strides: &[isize], shape: &[usize]) -> Result<NodeId> {
+    pub(crate) fn view(
+        &mut self,
+        mut x: NodeId,
+        offset: usize,
+        strides: &[isize],
+        shape: &[usize],
+    ) -> Result<NodeId> {
         let dtype = self.dtype(x);
         check_shape(shape, dtype)?;
         let strides = strides.iter().zip(shape).map(|(stride, length)| if *length > 1 { *stride } else { 0 });
@@ -91,14 +99,17 @@ impl Builder {
         if size > 0 {
             let dense = contiguous(shape);
             loop {
-                let in_order = (0..shape.len()).all(|axis| shape[axis] == 1 || view.strides[axis] == dense[axis]);
+                let in_order =
+                    (0..shape.len()).all(|axis| shape[axis] == 1 || view.strides[axis] == dense[axis]);
                 if in_order && self.shape(x) == shape {
                     return Ok(x);
                 }
                 let Some(simpler) = self.look_through(x, &view, shape) else { break };
                 (x, view) = simpler;
             }
-            if shape.is_empty() && let Operation::Constant(constant) = self.graph[x].operation {
+            if shape.is_empty()
+                && let Operation::Constant(constant) = self.graph[x].operation
+            {
                 let bytes = &self.graph.constants[constant as usize][view.offset * dtype.bytes() as usize..];
                 return self.scalar(roneo_types::Scalar::from_bytes(dtype, bytes));
             } else if shape.is_empty() && self.graph[x].operation == Operation::Iota {
@@ -132,7 +143,8 @@ impl Builder {
                 })?;
                 let start = end - self.shape(part)[usize::from(*axis)] as isize;
                 *first -= start;
-                (least >= start).then(|| (part, join_axes(&walks, 0, &contiguous(self.shape(part)), shape.len())))
+                (least >= start)
+                    .then(|| (part, join_axes(&walks, 0, &contiguous(self.shape(part)), shape.len())))
             }
             _ => None,
         }

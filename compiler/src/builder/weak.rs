@@ -85,7 +85,9 @@ impl Builder {
     pub(super) fn open_kind(&self, arg: Arg) -> Option<Literal> {
         match arg {
             Arg::Literal(literal) => Some(literal),
-            Arg::Node(x) if self.is_bare(x) || self.weak.provisional.contains(&x) => Some(literal_like(self.dtype(x))),
+            Arg::Node(x) if self.is_bare(x) || self.weak.provisional.contains(&x) => {
+                Some(literal_like(self.dtype(x)))
+            }
             Arg::Node(_) => None,
         }
     }
@@ -119,7 +121,8 @@ impl Builder {
         if self.weak.provisional.is_empty() {
             return typed;
         }
-        let weak = Operand::common_dtype(&args.iter().map(|arg| self.tentative_operand(*arg)).collect::<Vec<_>>());
+        let weak =
+            Operand::common_dtype(&args.iter().map(|arg| self.tentative_operand(*arg)).collect::<Vec<_>>());
         self.weak.concessions += usize::from(weak != typed);
         weak
     }
@@ -144,7 +147,9 @@ impl Builder {
 
     /// Converts a value that is stored in `place`, which holds `dtype`s. Refuses to lose range or precision.
     pub(crate) fn store(&mut self, value: Arg, dtype: DType, place: &str) -> Result<NodeId> {
-        if let Arg::Node(x) = value && !self.dtype(x).can_cast(dtype) {
+        if let Arg::Node(x) = value
+            && !self.dtype(x).can_cast(dtype)
+        {
             if self.open_kind(value).is_none_or(|kind| kind.to_scalar(dtype).is_err()) {
                 let from = self.dtype(x);
                 return Err(Error::Type(format!(
@@ -169,7 +174,9 @@ impl Builder {
     pub(super) fn slot(&self, first: Arg) -> Slot {
         let (dtype, shape) = match first {
             Arg::Node(x) => (self.dtype(x), self.dims(x)),
-            Arg::Literal(number) if number.to_scalar(number.default_dtype()).is_err() => (widest(number), Shape::new()),
+            Arg::Literal(number) if number.to_scalar(number.default_dtype()).is_err() => {
+                (widest(number), Shape::new())
+            }
             Arg::Literal(number) => (number.default_dtype(), Shape::new()),
         };
         Slot { first, dtype, shape, provisional: self.open_kind(first).is_some() }
@@ -185,9 +192,13 @@ impl Builder {
     pub(super) fn widen(&self, slot: &mut Slot, value: Arg) -> bool {
         let Some(kind) = self.open_kind(slot.first) else { return false };
         let mut dtype = self.type_after_store(kind, value);
-        let keeps_width = self.open_kind(value).is_some() && dtype.category() <= slot.dtype.category().max(Category::Signed);
+        let keeps_width = self.open_kind(value).is_some()
+            && dtype.category() <= slot.dtype.category().max(Category::Signed);
         if !slot.provisional || keeps_width {
-            dtype = Operand::common_dtype(&[slot.dtype.into(), self.open_kind(value).map_or(dtype.into(), Operand::Weak)]);
+            dtype = Operand::common_dtype(&[
+                slot.dtype.into(),
+                self.open_kind(value).map_or(dtype.into(), Operand::Weak),
+            ]);
         }
         let shape = match value {
             Arg::Node(x) if slot.shape.is_empty() => self.dims(x),
@@ -208,7 +219,10 @@ impl Builder {
         };
         self.check_visible(next)?;
         let (own, given) = (ShapeText(&slot.shape), ShapeText(self.shape(next)));
-        require!(given.0.is_empty() || given.0 == own.0, "{place} has shape {own}, but its next value has {given}");
+        require!(
+            given.0.is_empty() || given.0 == own.0,
+            "{place} has shape {own}, but its next value has {given}"
+        );
         self.broadcast_to(next, &slot.shape)
     }
 }

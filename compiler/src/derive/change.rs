@@ -98,19 +98,30 @@ impl Builder {
     }
 
     /// `change @ matrix`, or `matrix @ change` if the matrix is `first`, for equal leading axes.
-    pub(super) fn multiply_matrices(&mut self, change: Change, matrix: NodeId, first: bool) -> Result<Change> {
+    pub(super) fn multiply_matrices(
+        &mut self,
+        change: Change,
+        matrix: NodeId,
+        first: bool,
+    ) -> Result<Change> {
         let (a, b) = if first { (matrix, change.value) } else { (change.value, matrix) };
         if !self.needs_guard(change, matrix) {
             return change.map(|_| self.matmul(a, b));
         }
         let (rows, columns) = (self.expand_dims(a, -2)?, self.matrix_transpose(b)?);
         let columns = self.expand_dims(columns, -3)?;
-        let products = self.eval(call("multiply_no_nan", if first { [columns, rows] } else { [rows, columns] }))?;
+        let products =
+            self.eval(call("multiply_no_nan", if first { [columns, rows] } else { [rows, columns] }))?;
         change.map(|_| self.combine_last("add", products, 1))
     }
 
     /// The change times an op's partial derivative by the operand at `position`.
-    pub(super) fn chain(&mut self, change: Change, at: &Application, position: usize) -> Result<Option<Change>> {
+    pub(super) fn chain(
+        &mut self,
+        change: Change,
+        at: &Application,
+        position: usize,
+    ) -> Result<Option<Change>> {
         let (ops, known) = (self.ops().clone(), self.host.known);
         let op = &ops[at.overload.op];
         let Some(Some(partial)) = op.derivative.get(position) else { return Ok(None) };
@@ -120,7 +131,9 @@ impl Builder {
             let value = self.eval(call("multiply_no_nan", [at.operands[0], change.value]))?;
             return Ok(Some(Change { value, holes: true, ..change }));
         }
-        let Some(mut chained) = self.chain_formula(Change { gate: None, ..change }, at, partial)? else { return Ok(None) };
+        let Some(mut chained) = self.chain_formula(Change { gate: None, ..change }, at, partial)? else {
+            return Ok(None);
+        };
         chained.gate = self.both_gates(change.gate, chained.gate)?;
         Ok(Some(chained))
     }
@@ -132,7 +145,9 @@ impl Builder {
     fn chain_formula(&mut self, change: Change, at: &Application, partial: &Expr) -> Result<Option<Change>> {
         let (known, operands) = (self.host.known, &at.operands[..self.host.facts(at.overload).arity]);
         match partial {
-            Expr::Call(op, arms) if *op == known.select && arms[1..].iter().any(|arm| matches!(arm, Expr::Integer(0))) => {
+            Expr::Call(op, arms)
+                if *op == known.select && arms[1..].iter().any(|arm| matches!(arm, Expr::Integer(0))) =>
+            {
                 let test = self.instantiate(&arms[0], operands, at.result)?;
                 let (mut test, mut arm) = (self.astype(test, roneo_types::DType::Bool)?, &arms[1]);
                 if matches!(arm, Expr::Integer(0)) {
@@ -158,7 +173,9 @@ impl Builder {
     /// The change where `test` is true, and nothing elsewhere.
     pub(super) fn only_where(&mut self, change: Change, test: NodeId) -> Result<Option<Change>> {
         Ok(match self.uniform(test)? {
-            Some(test) if self.as_scalar(test).is_some() => (self.as_scalar(test) == Some(true.into())).then_some(change),
+            Some(test) if self.as_scalar(test).is_some() => {
+                (self.as_scalar(test) == Some(true.into())).then_some(change)
+            }
             Some(test) => Some(Change { gate: self.both_gates(change.gate, Some(test))?, ..change }),
             None => Some(Change { value: self.eval(select(test, change.value, 0))?, holes: true, ..change }),
         })
@@ -178,7 +195,13 @@ impl Builder {
     }
 
     /// The change in a reduction's result for a change in each of its terms, or their weights for its weight.
-    pub(super) fn chain_reduction(&mut self, change: Change, with: Overload, terms: NodeId, result: NodeId) -> Result<Option<Change>> {
+    pub(super) fn chain_reduction(
+        &mut self,
+        change: Change,
+        with: Overload,
+        terms: NodeId,
+        result: NodeId,
+    ) -> Result<Option<Change>> {
         let (shape, axes) = (self.dims(terms), self.rank(terms) - self.rank(result));
         let column = [self.shape(result), &vec![1; axes]].concat();
         if with.op == self.host.known.add {
@@ -201,7 +224,8 @@ impl Builder {
         }
         // The least or greatest terms share evenly.
         let extreme = self.with_shape(result, &column)?;
-        let (is_extreme, one) = (self.eval(terms.equals(extreme))?, self.convert(1, self.dtype(terms).real())?);
+        let (is_extreme, one) =
+            (self.eval(terms.equals(extreme))?, self.convert(1, self.dtype(terms).real())?);
         let ones = self.eval(select(is_extreme, one, 0))?;
         let ties = self.combine_last("add", ones, axes)?;
         let ties = self.with_shape(ties, &column)?;

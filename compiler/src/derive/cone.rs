@@ -21,12 +21,22 @@ impl Cone {
         Cone::with_saved(builder, ends, starts, independent, FxHashMap::default())
     }
 
-    pub fn with_saved(builder: &Builder, ends: &[NodeId], starts: &[NodeId], independent: bool, definitions: FxHashMap<NodeId, NodeId>) -> Cone {
-        let (earliest, starts) = (starts.iter().min().copied(), starts.iter().copied().collect::<FxHashSet<_>>());
+    pub fn with_saved(
+        builder: &Builder,
+        ends: &[NodeId],
+        starts: &[NodeId],
+        independent: bool,
+        definitions: FxHashMap<NodeId, NodeId>,
+    ) -> Cone {
+        let (earliest, starts) =
+            (starts.iter().min().copied(), starts.iter().copied().collect::<FxHashSet<_>>());
         let mut cone = Cone { steps: Vec::new(), active: starts.clone(), starts, definitions };
         let (mut reached, mut pending, mut seen) = (Vec::new(), ends.to_vec(), FxHashSet::default());
         while let Some(id) = pending.pop() {
-            if earliest.is_some_and(|earliest| id > earliest) && seen.insert(id) && !(independent && cone.is_start(id)) {
+            if earliest.is_some_and(|earliest| id > earliest)
+                && seen.insert(id)
+                && !(independent && cone.is_start(id))
+            {
                 reached.push(id);
                 cone.operation(builder, id).for_each_operand(|operand| pending.push(operand));
             }
@@ -37,8 +47,12 @@ impl Cone {
             operation.for_each_operand(|operand| changes |= cone.is_active(operand));
             let passes = match operation {
                 Operation::Routine(Routine::StopGradient, _) => false,
-                Operation::Apply(overload, _) => builder.dtype(id).is_inexact() && !builder.ops()[overload.op].derivative.is_empty(),
-                Operation::Reduce { .. } | Operation::MatMul(..) | Operation::Result(..) => builder.dtype(id).is_inexact(),
+                Operation::Apply(overload, _) => {
+                    builder.dtype(id).is_inexact() && !builder.ops()[overload.op].derivative.is_empty()
+                }
+                Operation::Reduce { .. } | Operation::MatMul(..) | Operation::Result(..) => {
+                    builder.dtype(id).is_inexact()
+                }
                 Operation::Take { array, .. } => cone.is_active(*array),
                 _ => true,
             };

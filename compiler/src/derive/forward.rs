@@ -36,7 +36,10 @@ impl Builder {
                 Operation::Loop(it) => builder.loop_forward(&it, &builder.interior(id), tangents)?,
                 Operation::Cond(it) => builder.cond_forward(&it, &builder.interior(id), tangents)?,
                 operation => {
-                    let change = builder.step_forward(id, operation, tangents)?.map(|it| builder.fit(it, id)).transpose()?;
+                    let change = builder
+                        .step_forward(id, operation, tangents)?
+                        .map(|it| builder.fit(it, id))
+                        .transpose()?;
                     let change = builder.add_changes(tangents.get(id), change)?;
                     tangents.values.extend(change.map(|change| (id, change)));
                     return Ok(());
@@ -47,7 +50,12 @@ impl Builder {
         })
     }
 
-    fn step_forward(&mut self, id: NodeId, operation: Operation, tangents: &Tangents) -> Result<Option<Change>> {
+    fn step_forward(
+        &mut self,
+        id: NodeId,
+        operation: Operation,
+        tangents: &Tangents,
+    ) -> Result<Option<Change>> {
         let shape = self.dims(id);
         match operation {
             Operation::Apply(overload, operands) => {
@@ -59,42 +67,73 @@ impl Builder {
                 }
                 Ok(sum)
             }
-            Operation::View(x, view) => self.arrange(&[x], tangents, |builder, x| builder.view(x[0], view.offset, &view.strides, &shape)),
+            Operation::View(x, view) => self
+                .arrange(&[x], tangents, |builder, x| builder.view(x[0], view.offset, &view.strides, &shape)),
             Operation::Pack(elements) => self.arrange(&elements, tangents, Builder::pack),
-            Operation::Concatenate(parts, axis) => self.arrange(&parts, tangents, |builder, parts| builder.concatenate(parts, axis.into())),
-            Operation::Take { array, index } => self.arrange(&[array], tangents, |builder, array| builder.take_row(array[0], index)),
-            Operation::Put { array, index, row } => self.arrange(&[array, row], tangents, |builder, both| builder.put_row(both[0], index, both[1])),
+            Operation::Concatenate(parts, axis) => {
+                self.arrange(&parts, tangents, |builder, parts| builder.concatenate(parts, axis.into()))
+            }
+            Operation::Take { array, index } => {
+                self.arrange(&[array], tangents, |builder, array| builder.take_row(array[0], index))
+            }
+            Operation::Put { array, index, row } => self
+                .arrange(&[array, row], tangents, |builder, both| builder.put_row(both[0], index, both[1])),
             Operation::Reduce { with, operand, axes } => {
-                let terms = tangents.get(operand).map_or(Ok(None), |change| self.chain_reduction(change, with, operand, id))?;
+                let terms = tangents
+                    .get(operand)
+                    .map_or(Ok(None), |change| self.chain_reduction(change, with, operand, id))?;
                 terms.map(|terms| terms.map(|terms| self.combine_last("add", terms, axes.into()))).transpose()
             }
             Operation::MatMul(a, b) => {
-                let left = tangents.get(a).map(|change| self.multiply_matrices(change, b, false)).transpose()?;
-                let right = tangents.get(b).map(|change| self.multiply_matrices(change, a, true)).transpose()?;
+                let left =
+                    tangents.get(a).map(|change| self.multiply_matrices(change, b, false)).transpose()?;
+                let right =
+                    tangents.get(b).map(|change| self.multiply_matrices(change, a, true)).transpose()?;
                 self.add_changes(left, right)
             }
             Operation::Result(owner, position) => Ok(tangents.results[&owner][position as usize]),
-            Operation::Routine(routine, [a, b]) => self.routine_forward(routine, a, id, [tangents.get(a), tangents.get(b)]),
+            Operation::Routine(routine, [a, b]) => {
+                self.routine_forward(routine, a, id, [tangents.get(a), tangents.get(b)])
+            }
             _ => Ok(None),
         }
     }
 
     /// The change in a value that only moves the elements of others; nothing if it is plainly zero.
-    fn arrange(&mut self, parts: &[NodeId], tangents: &Tangents, make: impl FnOnce(&mut Builder, &[NodeId]) -> Result<NodeId>) -> Result<Option<Change>> {
+    fn arrange(
+        &mut self,
+        parts: &[NodeId],
+        tangents: &Tangents,
+        make: impl FnOnce(&mut Builder, &[NodeId]) -> Result<NodeId>,
+    ) -> Result<Option<Change>> {
         let mut changes: Vec<Option<Change>> = parts.iter().map(|part| tangents.get(*part)).collect();
         let gate = self.share_gate(&mut changes.iter_mut().flatten().collect::<Vec<_>>())?;
         let holes = changes.iter().any(|change| change.is_none_or(|it| it.holes));
-        let values: Vec<NodeId> = changes.iter().zip(parts).map(|(change, part)| self.change_or_zeros(*change, *part)).collect::<Result<_>>()?;
+        let values: Vec<NodeId> = changes
+            .iter()
+            .zip(parts)
+            .map(|(change, part)| self.change_or_zeros(*change, *part))
+            .collect::<Result<_>>()?;
         let value = make(self, &values)?;
         Ok((!self.is_zero(value)?).then_some(Change { value, gate, holes }))
     }
 
-    fn routine_forward(&mut self, routine: Routine, a: NodeId, result: NodeId, [in_a, in_b]: [Option<Change>; 2]) -> Result<Option<Change>> {
+    fn routine_forward(
+        &mut self,
+        routine: Routine,
+        a: NodeId,
+        result: NodeId,
+        [in_a, in_b]: [Option<Change>; 2],
+    ) -> Result<Option<Change>> {
         match (routine, in_a) {
             (Routine::Solve | Routine::SolveLower | Routine::SolveUpper, _) => {
-                let read = in_a.map(|it| it.map(|all| self.part_read_by(routine, all).and_then(|part| self.eval(-part)))).transpose()?;
+                let read = in_a
+                    .map(|it| it.map(|all| self.part_read_by(routine, all).and_then(|part| self.eval(-part))))
+                    .transpose()?;
                 let residual = read.map(|read| self.multiply_matrices(read, result, false)).transpose()?;
-                self.add_changes(in_b, residual)?.map(|right| right.map(|right| self.routine(routine, a, right))).transpose()
+                self.add_changes(in_b, residual)?
+                    .map(|right| right.map(|right| self.routine(routine, a, right)))
+                    .transpose()
             }
             (_, None) => Ok(None),
             (Routine::Variable(_) | Routine::StopGradient, change) => Ok(change),
@@ -118,56 +157,104 @@ impl Builder {
     }
 
     /// The changes in the `ends` of a body that has just been made again: what they are, and their numbers.
-    fn body_forward(&mut self, ends: &[NodeId], seeds: impl Iterator<Item = (NodeId, Change)>) -> Result<(Vec<Carried>, Vec<Arg>)> {
+    fn body_forward(
+        &mut self,
+        ends: &[NodeId],
+        seeds: impl Iterator<Item = (NodeId, Change)>,
+    ) -> Result<(Vec<Carried>, Vec<Arg>)> {
         let mut tangents = Tangents { values: seeds.collect(), ..Tangents::default() };
         let starts: Vec<NodeId> = tangents.values.keys().copied().collect();
         self.sweep_forward(&Cone::new(self, ends, &starts, true), &mut tangents)?;
-        ends.iter().map(|end| Ok((Carried::of(tangents.get(*end)), Arg::Node(self.change_or_zeros(tangents.get(*end), *end)?)))).collect()
+        ends.iter()
+            .map(|end| {
+                Ok((
+                    Carried::of(tangents.get(*end)),
+                    Arg::Node(self.change_or_zeros(tangents.get(*end), *end)?),
+                ))
+            })
+            .collect()
     }
 
-    fn cond_forward(&mut self, it: &Cond, interior: &Interior, outer: &Tangents) -> Result<Vec<Option<Change>>> {
+    fn cond_forward(
+        &mut self,
+        it: &Cond,
+        interior: &Interior,
+        outer: &Tangents,
+    ) -> Result<Vec<Option<Change>>> {
         let mut found = Vec::new();
         let values = self.cond(it.test, |builder, test| {
             let ((region, results), mut copies) = (&it.branches[usize::from(!test)], Copies::default());
             builder.replay(interior, *region, &[], &mut copies)?;
-            let ends: Vec<NodeId> = results.iter().map(|result| Substitution::get(&copies, *result)).collect();
-            let (kinds, values) = builder.body_forward(&ends, interior.free.iter().filter_map(|free| Some((*free, outer.get(*free)?))))?;
+            let ends: Vec<NodeId> =
+                results.iter().map(|result| Substitution::get(&copies, *result)).collect();
+            let (kinds, values) = builder.body_forward(
+                &ends,
+                interior.free.iter().filter_map(|free| Some((*free, outer.get(*free)?))),
+            )?;
             found.push(kinds);
             Ok(values)
         })?;
-        let kinds = found[0].iter().zip(&found[1]).map(|(yes, no)| if yes == no { *yes } else { Carried::Holes });
+        let kinds =
+            found[0].iter().zip(&found[1]).map(|(yes, no)| if yes == no { *yes } else { Carried::Holes });
         Ok(kinds.zip(values).map(|(kind, value)| kind.change(value)).collect())
     }
 
     /// Makes the loop again, with a second carry and stack for the change in each.
-    fn loop_forward(&mut self, it: &Loop, interior: &Interior, outer: &Tangents) -> Result<Vec<Option<Change>>> {
-        let (count, mut firsts) = (it.carries.len(), it.carries.iter().map(|(first, _)| Arg::Node(*first)).collect::<Vec<_>>());
+    fn loop_forward(
+        &mut self,
+        it: &Loop,
+        interior: &Interior,
+        outer: &Tangents,
+    ) -> Result<Vec<Option<Change>>> {
+        let (count, mut firsts) =
+            (it.carries.len(), it.carries.iter().map(|(first, _)| Arg::Node(*first)).collect::<Vec<_>>());
         for (first, _) in &it.carries {
             firsts.push(self.change_or_zeros(outer.get(*first), *first)?.into());
         }
-        let initial: Vec<Carried> = it.carries.iter().map(|(first, _)| Carried::of(outer.get(*first))).collect();
+        let initial: Vec<Carried> =
+            it.carries.iter().map(|(first, _)| Carried::of(outer.get(*first))).collect();
         let mut assumed = initial.clone();
         for round in 0.. {
             let mut found = Vec::new();
-            let results = self.iterate(it.count as usize, it.reverse, &firsts, |builder, counter, carries| {
-                let ((carries, changes), mut copies) = (carries.split_at(count), Copies::default());
-                let mut step = builder.replay_body(interior, it, counter, carries, &mut copies)?;
-                let ends: Vec<NodeId> = it.carries.iter().map(|(_, next)| next).chain(&it.stacks).map(|end| Substitution::get(&copies, *end)).collect();
-                let carried = (0..count).filter(|at| builder.dtype(carries[*at]).is_inexact());
-                let carried: Vec<_> = carried.filter_map(|at| Some((carries[at], assumed[at].change(changes[at])?))).collect();
-                let free = interior.free.iter().filter_map(|free| Some((*free, outer.get(*free)?)));
-                let (kinds, values) = builder.body_forward(&ends, free.chain(carried))?;
-                found = kinds;
-                step.carries.extend(&values[..count]);
-                step.stacks = values[count..].to_vec();
-                Ok(step)
-            })?;
+            let results =
+                self.iterate(it.count as usize, it.reverse, &firsts, |builder, counter, carries| {
+                    let ((carries, changes), mut copies) = (carries.split_at(count), Copies::default());
+                    let mut step = builder.replay_body(interior, it, counter, carries, &mut copies)?;
+                    let ends: Vec<NodeId> = it
+                        .carries
+                        .iter()
+                        .map(|(_, next)| next)
+                        .chain(&it.stacks)
+                        .map(|end| Substitution::get(&copies, *end))
+                        .collect();
+                    let carried = (0..count).filter(|at| builder.dtype(carries[*at]).is_inexact());
+                    let carried: Vec<_> = carried
+                        .filter_map(|at| Some((carries[at], assumed[at].change(changes[at])?)))
+                        .collect();
+                    let free = interior.free.iter().filter_map(|free| Some((*free, outer.get(*free)?)));
+                    let (kinds, values) = builder.body_forward(&ends, free.chain(carried))?;
+                    found = kinds;
+                    step.carries.extend(&values[..count]);
+                    step.stacks = values[count..].to_vec();
+                    Ok(step)
+                })?;
             // A change that is nothing at the start, or after an iteration, is carried as zeros.
-            let mixed = |(first, next): (&Carried, &Carried)| if first == next { *next } else { Carried::Holes };
-            if Carried::confirm(&mut assumed, &initial.iter().zip(&found).map(mixed).collect::<Vec<_>>(), round) {
-                let cut_short = |kind: Carried| if it.until.is_some() && kind == Carried::Plain { Carried::Holes } else { kind };
+            let mixed =
+                |(first, next): (&Carried, &Carried)| if first == next { *next } else { Carried::Holes };
+            if Carried::confirm(
+                &mut assumed,
+                &initial.iter().zip(&found).map(mixed).collect::<Vec<_>>(),
+                round,
+            ) {
+                let cut_short = |kind: Carried| {
+                    if it.until.is_some() && kind == Carried::Plain { Carried::Holes } else { kind }
+                };
                 let values = results.carries[count..].iter().chain(&results.stacks);
-                return Ok(found.into_iter().zip(values).map(|(kind, value)| cut_short(kind).change(*value)).collect());
+                return Ok(found
+                    .into_iter()
+                    .zip(values)
+                    .map(|(kind, value)| cut_short(kind).change(*value))
+                    .collect());
             }
         }
         unreachable!("assumptions only rise")

@@ -66,7 +66,10 @@ impl Builder {
 
     /// The change in `y` when each `x` moves along its direction, in one forward pass.
     pub fn jvp(&mut self, y: NodeId, directions: &[(NodeId, NodeId)]) -> Result<NodeId> {
-        let seeds: Vec<_> = directions.iter().map(|(x, direction)| Ok((*x, self.seed(*x, *direction)?))).collect::<Result<_>>()?;
+        let seeds: Vec<_> = directions
+            .iter()
+            .map(|(x, direction)| Ok((*x, self.seed(*x, *direction)?)))
+            .collect::<Result<_>>()?;
         self.deriving(|builder| builder.push_forward(y, &seeds))
     }
 
@@ -89,7 +92,11 @@ impl Builder {
             let passes = builder.tabulate(rows.min(columns), |builder, counter| {
                 let unit = builder.eval(crate::builder::select(numbers.equals(counter), 1.0, 0.0))?;
                 let unit = builder.seed(seeded, unit)?;
-                let pass = if forward { builder.push_forward(y, &[(x, unit)])? } else { builder.pull_back(y, &[x], unit)?[0] };
+                let pass = if forward {
+                    builder.push_forward(y, &[(x, unit)])?
+                } else {
+                    builder.pull_back(y, &[x], unit)?[0]
+                };
                 builder.ravel(pass)
             })?;
             if forward { builder.matrix_transpose(passes) } else { Ok(passes) }
@@ -107,7 +114,10 @@ impl Builder {
     /// A caller's direction or weights for a value.
     fn seed(&mut self, of: NodeId, seed: NodeId) -> Result<Change> {
         let (own, given) = (ShapeText(self.shape(of)), ShapeText(self.shape(seed)));
-        require!(given.0.is_empty() || given.0 == own.0, "a direction of shape {given} does not fit a value of shape {own}");
+        require!(
+            given.0.is_empty() || given.0 == own.0,
+            "a direction of shape {given} does not fit a value of shape {own}"
+        );
         let seed = self.astype(seed, self.change_type_of(of))?;
         let holes = self.rank(seed) > 0 && !self.is_constant_where(seed, |part| part != 0.0);
         Ok(Change { holes, ..Change::plain(self.broadcast_to(seed, &self.dims(of))?) })
@@ -138,7 +148,9 @@ impl Builder {
         while let Some(id) = pending.pop() {
             match &self.graph[id].operation {
                 _ if !seen.insert(id) || self.stored_size(id).is_some() => {}
-                parts @ (Operation::View(..) | Operation::Pack(_) | Operation::Concatenate(..)) => parts.for_each_operand(|part| pending.push(part)),
+                parts @ (Operation::View(..) | Operation::Pack(_) | Operation::Concatenate(..)) => {
+                    parts.for_each_operand(|part| pending.push(part))
+                }
                 _ => leaves.push(id),
             }
         }

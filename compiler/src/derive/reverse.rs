@@ -30,7 +30,11 @@ impl Builder {
     }
 
     /// Visits nodes, and attributes what is made for each to its line.
-    pub(super) fn for_each_step<'a>(&mut self, steps: impl Iterator<Item = &'a NodeId>, mut visit: impl FnMut(&mut Builder, NodeId) -> Result<()>) -> Result<()> {
+    pub(super) fn for_each_step<'a>(
+        &mut self,
+        steps: impl Iterator<Item = &'a NodeId>,
+        mut visit: impl FnMut(&mut Builder, NodeId) -> Result<()>,
+    ) -> Result<()> {
         let location = self.location;
         for &id in steps {
             self.location = self.graph.origins[id.0 as usize];
@@ -40,8 +44,17 @@ impl Builder {
         Ok(())
     }
 
-    fn step_back(&mut self, id: NodeId, operation: Operation, weight: Change, cone: &Cone, totals: &mut Totals) -> Result<()> {
-        let mut pass = |builder: &mut Builder, to: NodeId, make: &mut dyn FnMut(&mut Builder) -> Result<Option<Change>>| {
+    fn step_back(
+        &mut self,
+        id: NodeId,
+        operation: Operation,
+        weight: Change,
+        cone: &Cone,
+        totals: &mut Totals,
+    ) -> Result<()> {
+        let mut pass = |builder: &mut Builder,
+                        to: NodeId,
+                        make: &mut dyn FnMut(&mut Builder) -> Result<Option<Change>>| {
             let Some(share) = (if cone.is_active(to) { make(builder)? } else { None }) else { return Ok(()) };
             let share = builder.fit(share, to)?;
             totals.add(builder, to, share)
@@ -56,14 +69,18 @@ impl Builder {
             Operation::View(x, view) => totals.add_view(self, x, &view, weight)?,
             Operation::Pack(elements) => {
                 for (position, element) in elements.iter().enumerate() {
-                    pass(self, *element, &mut |builder| builder.part_of(weight, |builder, all| builder.element(all, position)))?;
+                    pass(self, *element, &mut |builder| {
+                        builder.part_of(weight, |builder, all| builder.element(all, position))
+                    })?;
                 }
             }
             Operation::Concatenate(parts, axis) => {
                 let (axis, mut start) = (usize::from(axis), 0);
                 for part in parts {
                     let length = self.shape(part)[axis];
-                    pass(self, part, &mut |builder| builder.part_of(weight, |builder, all| builder.narrow(all, axis, start, length)))?;
+                    pass(self, part, &mut |builder| {
+                        builder.part_of(weight, |builder, all| builder.narrow(all, axis, start, length))
+                    })?;
                     start += length;
                 }
             }
@@ -75,7 +92,9 @@ impl Builder {
             Operation::MatMul(a, b) => {
                 for (operand, other, first) in [(a, b, false), (b, a, true)] {
                     let other = self.matrix_transpose(other)?;
-                    pass(self, operand, &mut |builder| builder.multiply_matrices(weight, other, first).map(Some))?;
+                    pass(self, operand, &mut |builder| {
+                        builder.multiply_matrices(weight, other, first).map(Some)
+                    })?;
                 }
             }
             Operation::Take { array, index } => {
@@ -92,11 +111,17 @@ impl Builder {
                 *totals.whole(array) = Some(Change { holes, ..Change::plain(sum) });
             }
             Operation::Put { array, index, row } => {
-                pass(self, row, &mut |builder| builder.part_of(weight, |builder, all| builder.take_row(all, index)))?;
+                pass(self, row, &mut |builder| {
+                    builder.part_of(weight, |builder, all| builder.take_row(all, index))
+                })?;
                 let zero = self.zeros(&[], self.dtype(weight.value))?;
-                pass(self, array, &mut |builder| Change { holes: true, ..weight }.map(|all| builder.put_row(all, index, zero)).map(Some))?;
+                pass(self, array, &mut |builder| {
+                    Change { holes: true, ..weight }.map(|all| builder.put_row(all, index, zero)).map(Some)
+                })?;
             }
-            Operation::Result(owner, position) => drop(totals.results.entry(owner).or_default().insert(position as usize, weight)),
+            Operation::Result(owner, position) => {
+                totals.results.entry(owner).or_default().insert(position as usize, weight);
+            }
             Operation::Routine(routine, [a, b]) => {
                 let [for_a, for_b] = self.routine_back(routine, a, id, weight)?;
                 pass(self, a, &mut |_| Ok(for_a))?;
@@ -108,7 +133,11 @@ impl Builder {
     }
 
     /// Part of a change; nothing if it is plainly zero.
-    fn part_of(&mut self, change: Change, part: impl FnOnce(&mut Builder, NodeId) -> Result<NodeId>) -> Result<Option<Change>> {
+    fn part_of(
+        &mut self,
+        change: Change,
+        part: impl FnOnce(&mut Builder, NodeId) -> Result<NodeId>,
+    ) -> Result<Option<Change>> {
         let part = change.map(|all| part(self, all))?;
         Ok((!self.is_zero(part.value)?).then_some(part))
     }
@@ -119,7 +148,13 @@ impl Builder {
     }
 
     /// The weights of a routine's two operands.
-    fn routine_back(&mut self, routine: Routine, a: NodeId, result: NodeId, weight: Change) -> Result<[Option<Change>; 2]> {
+    fn routine_back(
+        &mut self,
+        routine: Routine,
+        a: NodeId,
+        result: NodeId,
+        weight: Change,
+    ) -> Result<[Option<Change>; 2]> {
         let for_a = match routine {
             Routine::Variable(_) | Routine::StopGradient => Some(weight),
             Routine::Magnitude => self.chain_magnitude(weight, result)?,
@@ -145,8 +180,12 @@ impl Builder {
                 let (a, solution) = (self.matrix_transpose(a)?, self.matrix_transpose(result)?);
                 let for_b = weight.map(|weight| self.routine(transposed, a, weight))?;
                 let product = self.multiply_matrices(for_b, solution, false)?;
-                let for_a = product.map(|product| self.eval(-product).and_then(|all| self.part_read_by(routine, all)))?;
-                return Ok([Some(Change { holes: for_a.holes || routine != Routine::Solve, ..for_a }), Some(for_b)]);
+                let for_a = product
+                    .map(|product| self.eval(-product).and_then(|all| self.part_read_by(routine, all)))?;
+                return Ok([
+                    Some(Change { holes: for_a.holes || routine != Routine::Solve, ..for_a }),
+                    Some(for_b),
+                ]);
             }
         };
         Ok([for_a.map(|it| Change { holes: it.holes || routine == Routine::Cholesky, ..it }), None])

@@ -30,7 +30,9 @@ pub(super) enum Carried {
 
 impl Carried {
     pub fn of(change: Option<Change>) -> Carried {
-        change.map_or(Carried::Nothing, |it| if it.holes || it.gate.is_some() { Carried::Holes } else { Carried::Plain })
+        change.map_or(Carried::Nothing, |it| {
+            if it.holes || it.gate.is_some() { Carried::Holes } else { Carried::Plain }
+        })
     }
 
     pub fn change(self, value: NodeId) -> Option<Change> {
@@ -66,7 +68,8 @@ impl Substitution for Recalled<'_> {
     }
 
     fn adopt(&mut self, builder: &mut Builder, old: NodeId, new: NodeId) -> Result<NodeId> {
-        let is_fresh = new.0 as usize + 1 == builder.graph.nodes.len() && !matches!(builder.graph[new].operation, Operation::Result(..));
+        let is_fresh = new.0 as usize + 1 == builder.graph.nodes.len()
+            && !matches!(builder.graph[new].operation, Operation::Result(..));
         let Some(saved) = self.saved.get(&old).filter(|_| is_fresh) else { return Ok(new) };
         // A node of its own, which follows the operands of its definition.
         let recalled = builder.variable(*saved)?;
@@ -92,7 +95,8 @@ struct Reversal<'a> {
 impl Builder {
     pub(super) fn control_back(&mut self, id: NodeId, cone: &Cone, totals: &mut Totals) -> Result<()> {
         let Some(mut weights) = totals.results.remove(&id) else { return Ok(()) };
-        let (gate, interior) = (self.share_gate(&mut weights.values_mut().collect::<Vec<_>>())?, self.interior(id));
+        let (gate, interior) =
+            (self.share_gate(&mut weights.values_mut().collect::<Vec<_>>())?, self.interior(id));
         let free: Vec<NodeId> = interior.free.iter().copied().filter(|node| cone.is_active(*node)).collect();
         let shares = match self.graph[id].operation.clone() {
             Operation::Loop(it) => self.loop_back(id, &it, &interior, &free, &weights)?,
@@ -107,13 +111,23 @@ impl Builder {
         Ok(())
     }
 
-    fn cond_back(&mut self, it: &Cond, interior: &Interior, free: &[NodeId], weights: &BTreeMap<usize, Change>) -> Result<Vec<(NodeId, Change)>> {
+    fn cond_back(
+        &mut self,
+        it: &Cond,
+        interior: &Interior,
+        free: &[NodeId],
+        weights: &BTreeMap<usize, Change>,
+    ) -> Result<Vec<(NodeId, Change)>> {
         let mut found = [Vec::new(), Vec::new()];
         let values = self.cond(it.test, |builder, test| {
-            let ((region, results), mut copies, mut totals) = (&it.branches[usize::from(!test)], Copies::default(), Totals::default());
+            let ((region, results), mut copies, mut totals) =
+                (&it.branches[usize::from(!test)], Copies::default(), Totals::default());
             builder.replay(interior, *region, &[], &mut copies)?;
-            let ends: Vec<NodeId> = weights.keys().map(|position| Substitution::get(&copies, results[*position])).collect();
-            ends.iter().zip(weights.values()).try_for_each(|(end, weight)| totals.add(builder, *end, *weight))?;
+            let ends: Vec<NodeId> =
+                weights.keys().map(|position| Substitution::get(&copies, results[*position])).collect();
+            ends.iter()
+                .zip(weights.values())
+                .try_for_each(|(end, weight)| totals.add(builder, *end, *weight))?;
             builder.sweep_back(&Cone::new(builder, &ends, free, true), &mut totals)?;
             let (kinds, values) = builder.take_all(&mut totals, free)?;
             found[usize::from(!test)] = kinds;
@@ -122,7 +136,11 @@ impl Builder {
         let mut shares = Vec::new();
         for (position, (to, value)) in free.iter().zip(values).enumerate() {
             let (yes, no) = (found[0][position], found[1][position]);
-            let gate = if yes.min(no) > Carried::Nothing { None } else { Some(self.eval(it.test.equals(no == Carried::Nothing))?) };
+            let gate = if yes.min(no) > Carried::Nothing {
+                None
+            } else {
+                Some(self.eval(it.test.equals(no == Carried::Nothing))?)
+            };
             shares.extend(yes.max(no).change(value).map(|share| (*to, Change { gate, ..share })));
         }
         Ok(shares)
@@ -138,8 +156,15 @@ impl Builder {
     }
 
     /// The stack of a value of a loop's body, which the loop is made to keep.
-    fn stack_of(&mut self, owner: NodeId, row: NodeId, positions: &mut FxHashMap<NodeId, usize>) -> Result<NodeId> {
-        let Operation::Loop(it) = &mut self.graph.nodes[owner.0 as usize].operation else { unreachable!("only loops stack") };
+    fn stack_of(
+        &mut self,
+        owner: NodeId,
+        row: NodeId,
+        positions: &mut FxHashMap<NodeId, usize>,
+    ) -> Result<NodeId> {
+        let Operation::Loop(it) = &mut self.graph.nodes[owner.0 as usize].operation else {
+            unreachable!("only loops stack")
+        };
         let position = *positions.entry(row).or_insert_with(|| {
             it.stacks.push(row);
             it.stacks.len() - 1
@@ -152,13 +177,24 @@ impl Builder {
         let is_slow = match self.graph[id].operation {
             Operation::Apply(overload, _) => self.ops()[overload.op].latency >= DEAR_LATENCY,
             Operation::MatMul(..) | Operation::Reduce { .. } => true,
-            Operation::Routine(routine, _) => !matches!(routine, crate::graph::Routine::Variable(_) | crate::graph::Routine::StopGradient),
+            Operation::Routine(routine, _) => {
+                !matches!(routine, crate::graph::Routine::Variable(_) | crate::graph::Routine::StopGradient)
+            }
             _ => false,
         };
-        is_slow && self.dtype(id).is_inexact() && count * self.size(id) * self.dtype(id).bytes() as usize <= DEAR_BYTES
+        is_slow
+            && self.dtype(id).is_inexact()
+            && count * self.size(id) * self.dtype(id).bytes() as usize <= DEAR_BYTES
     }
 
-    fn loop_back(&mut self, id: NodeId, it: &Loop, interior: &Interior, free: &[NodeId], weights: &BTreeMap<usize, Change>) -> Result<Vec<(NodeId, Change)>> {
+    fn loop_back(
+        &mut self,
+        id: NodeId,
+        it: &Loop,
+        interior: &Interior,
+        free: &[NodeId],
+        weights: &BTreeMap<usize, Change>,
+    ) -> Result<Vec<(NodeId, Change)>> {
         let (count, carries, mut stacks) = (it.count as usize, it.carries.len(), Vec::new());
         let mut positions = it.stacks.iter().copied().zip(0..).collect();
         for &node in interior.nodes(it.body) {
@@ -168,15 +204,22 @@ impl Builder {
         }
         let yes = self.node(true)?;
         let reached = it.until.map(|_| self.stack_of(id, yes, &mut positions)).transpose()?;
-        let stack_weights = weights.range(carries..).map(|(position, weight)| (it.stacks[position - carries], *weight)).collect();
+        let stack_weights = weights
+            .range(carries..)
+            .map(|(position, weight)| (it.stacks[position - carries], *weight))
+            .collect();
         let weighted = (0..carries).map(|position| weights.contains_key(&position)).collect();
         let reversal = Reversal { it, interior, free, stacks, stack_weights, weighted };
 
         // The reversed loop carries each carry's weight, each free value's sum so far, and whether it has begun.
-        let receivers: Vec<NodeId> = it.carries.iter().map(|(first, _)| *first).chain(free.iter().copied()).collect();
+        let receivers: Vec<NodeId> =
+            it.carries.iter().map(|(first, _)| *first).chain(free.iter().copied()).collect();
         let given = |position: usize| weights.get(&position).copied().filter(|_| position < carries);
         let mut assumed: Vec<Carried> = (0..carries).map(|position| Carried::of(given(position))).collect();
-        let firsts = receivers.iter().enumerate().map(|(position, of)| self.change_or_zeros(given(position), *of).map(Arg::Node));
+        let firsts = receivers
+            .iter()
+            .enumerate()
+            .map(|(position, of)| self.change_or_zeros(given(position), *of).map(Arg::Node));
         let mut firsts: Vec<Arg> = firsts.collect::<Result<_>>()?;
         firsts.push(self.node(false)?.into());
         for round in 0.. {
@@ -187,27 +230,42 @@ impl Builder {
                     found = kinds;
                     Ok([nexts, vec![yes.into()]].concat())
                 };
-                let Some(reached) = reached else { return Ok(Step { carries: step(builder)?, ..Step::default() }) };
-                let (reached, unchanged) = (builder.take_row(reached, counter)?, Step::carrying(carried.iter().copied()).carries);
-                builder.cond(reached, |builder, ran| if ran { step(builder) } else { Ok(unchanged.clone()) }).map(Step::carrying)
+                let Some(reached) = reached else {
+                    return Ok(Step { carries: step(builder)?, ..Step::default() });
+                };
+                let (reached, unchanged) =
+                    (builder.take_row(reached, counter)?, Step::carrying(carried.iter().copied()).carries);
+                builder
+                    .cond(reached, |builder, ran| if ran { step(builder) } else { Ok(unchanged.clone()) })
+                    .map(Step::carrying)
             })?;
             if Carried::confirm(&mut assumed, &found, round) {
                 let shares = receivers.iter().zip(found).zip(results.carries);
-                return Ok(shares.filter_map(|((to, kind), value)| Some((*to, kind.change(value)?))).collect());
+                return Ok(shares
+                    .filter_map(|((to, kind), value)| Some((*to, kind.change(value)?)))
+                    .collect());
             }
         }
         unreachable!("assumptions only rise")
     }
 
     /// One iteration of a reversed loop: what it finds for each carry and free value, and their next values.
-    fn iteration_back(&mut self, reversal: &Reversal, assumed: &[Carried], counter: NodeId, carried: &[NodeId]) -> Result<(Vec<Carried>, Vec<Arg>)> {
-        let (&Reversal { it, interior, free, .. }, mut saved, mut totals) = (reversal, Copies::default(), Totals::default());
-        let mut carries: Vec<NodeId> = it.carries.iter().map(|(first, _)| self.variable(*first)).collect::<Result<_>>()?;
+    fn iteration_back(
+        &mut self,
+        reversal: &Reversal,
+        assumed: &[Carried],
+        counter: NodeId,
+        carried: &[NodeId],
+    ) -> Result<(Vec<Carried>, Vec<Arg>)> {
+        let (&Reversal { it, interior, free, .. }, mut saved, mut totals) =
+            (reversal, Copies::default(), Totals::default());
+        let mut carries: Vec<NodeId> =
+            it.carries.iter().map(|(first, _)| self.variable(*first)).collect::<Result<_>>()?;
         for &(node, stack) in &reversal.stacks {
             let row = self.take_row(stack, counter)?;
             match self.graph[node].operation {
                 Operation::Carry(position) => carries[position as usize] = self.variable(row)?,
-                _ => drop(saved.insert(node, row)),
+                _ => saved.extend([(node, row)]),
             }
         }
         let mut body = Recalled { copies: Copies::default(), saved: &saved, definitions: Copies::default() };
@@ -216,7 +274,11 @@ impl Builder {
         let (sums, begun, mut ends) = (&carried[carries.len()..], carried[carried.len() - 1], Vec::new());
         for (position, (_, next)) in it.carries.iter().enumerate() {
             let gate = (!reversal.weighted[position]).then_some(begun);
-            ends.extend(assumed[position].change(carried[position]).map(|weight| (body.get(*next), Change { gate, ..weight })));
+            ends.extend(
+                assumed[position]
+                    .change(carried[position])
+                    .map(|weight| (body.get(*next), Change { gate, ..weight })),
+            );
         }
         for (row, weights) in &reversal.stack_weights {
             ends.push((body.get(*row), weights.map(|all| self.take_row(all, counter))?));
@@ -225,16 +287,26 @@ impl Builder {
         // An array's rows are added to its sum in place; other weights are gathered first, to keep their gates.
         let mut indexed = vec![false; free.len()];
         for node in interior.nodes(it.body) {
-            if let Operation::Take { array, .. } = self.graph[*node].operation && let Ok(position) = free.binary_search(&array) && !indexed[position] {
+            if let Operation::Take { array, .. } = self.graph[*node].operation
+                && let Ok(position) = free.binary_search(&array)
+                && !indexed[position]
+            {
                 indexed[position] = true;
                 totals.add(self, array, Change::with_holes(sums[position]))?;
             }
         }
-        let (ends, starts): (Vec<NodeId>, _) = (ends.iter().map(|(end, _)| *end).collect(), [&carries, free].concat());
-        let changing: Vec<NodeId> = starts.iter().copied().filter(|start| self.dtype(*start).is_inexact() || free.binary_search(start).is_ok()).collect();
+        let (ends, starts): (Vec<NodeId>, _) =
+            (ends.iter().map(|(end, _)| *end).collect(), [&carries, free].concat());
+        let changing: Vec<NodeId> = starts
+            .iter()
+            .copied()
+            .filter(|start| self.dtype(*start).is_inexact() || free.binary_search(start).is_ok())
+            .collect();
         self.sweep_back(&Cone::with_saved(self, &ends, &changing, true, body.definitions), &mut totals)?;
         let (kinds, mut nexts) = self.take_all(&mut totals, &starts)?;
-        for ((next, sum), _) in nexts[carries.len()..].iter_mut().zip(sums).zip(indexed).filter(|(_, indexed)| !indexed) {
+        for ((next, sum), _) in
+            nexts[carries.len()..].iter_mut().zip(sums).zip(indexed).filter(|(_, indexed)| !indexed)
+        {
             *next = self.eval(*sum + *next)?.into();
         }
         Ok((kinds, nexts))

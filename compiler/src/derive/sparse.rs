@@ -69,7 +69,11 @@ impl Builder {
         ids.sort_unstable();
         ids.dedup();
         for id in ids {
-            let mut elements = if cone.steps.binary_search(&id).is_ok() { self.record(id, &mut tape)? } else { vec![None; self.size(id)] };
+            let mut elements = if cone.steps.binary_search(&id).is_ok() {
+                self.record(id, &mut tape)?
+            } else {
+                vec![None; self.size(id)]
+            };
             for element in elements.iter_mut().filter(|_| cone.is_start(id)) {
                 tape.combine([(*element, Slope::One)]);
                 *element = Some(tape.scalars - 1);
@@ -102,7 +106,9 @@ impl Builder {
                 changes[to] = self.add_changes(changes[to], term)?;
             }
             for element in 0..self.size(read) {
-                let Some(change) = tape.at(read, element).and_then(|scalar| changes[scalar]) else { continue };
+                let Some(change) = tape.at(read, element).and_then(|scalar| changes[scalar]) else {
+                    continue;
+                };
                 let value = self.settle(change)?.value;
                 matrix[if forward { element * columns + pass } else { pass * columns + element }] = value;
             }
@@ -115,7 +121,9 @@ impl Builder {
     fn unrolling_cost(&self, id: NodeId, cone: &Cone) -> Option<usize> {
         Some(match *cone.operation(self, id) {
             Operation::View(..) | Operation::Pack(_) | Operation::Concatenate(..) => self.size(id) / 8,
-            Operation::Apply(..) | Operation::Routine(Routine::Variable(_) | Routine::Magnitude, _) => self.size(id) - 1,
+            Operation::Apply(..) | Operation::Routine(Routine::Variable(_) | Routine::Magnitude, _) => {
+                self.size(id) - 1
+            }
             Operation::Reduce { with, operand, .. } if with.op == self.host.known.add => self.size(operand),
             Operation::MatMul(a, _) => self.size(id) * self.shape(a).last()?,
             _ => return None,
@@ -126,30 +134,49 @@ impl Builder {
     fn record(&mut self, id: NodeId, tape: &mut Tape) -> Result<Vec<Option<usize>>> {
         let (shape, size) = (self.dims(id), self.size(id));
         match self.graph[id].operation.clone() {
-            Operation::View(x, view) => Ok(positions(&view, &shape).map(|position| tape.at(x, position)).collect()),
+            Operation::View(x, view) => {
+                Ok(positions(&view, &shape).map(|position| tape.at(x, position)).collect())
+            }
             Operation::Pack(elements) => Ok(elements.iter().map(|element| tape.at(*element, 0)).collect()),
             Operation::Concatenate(parts, axis) => {
                 let rows: usize = shape[..axis.into()].iter().product();
-                let run = |row: usize, part: NodeId| (0..self.size(part) / rows).map(move |at| (part, row, at));
+                let run =
+                    |row: usize, part: NodeId| (0..self.size(part) / rows).map(move |at| (part, row, at));
                 let sources = (0..rows).flat_map(|row| parts.iter().flat_map(move |part| run(row, *part)));
-                Ok(sources.map(|(part, row, at)| tape.at(part, row * (self.size(part) / rows) + at)).collect())
+                Ok(sources
+                    .map(|(part, row, at)| tape.at(part, row * (self.size(part) / rows) + at))
+                    .collect())
             }
-            Operation::Routine(Routine::Variable(_), [x, _]) => Ok((0..size).map(|at| tape.at(x, at)).collect()),
-            operation => (0..size).map(|at| self.slopes(id, &operation, at, tape).map(|terms| tape.combine(terms))).collect(),
+            Operation::Routine(Routine::Variable(_), [x, _]) => {
+                Ok((0..size).map(|at| tape.at(x, at)).collect())
+            }
+            operation => (0..size)
+                .map(|at| self.slopes(id, &operation, at, tape).map(|terms| tape.combine(terms)))
+                .collect(),
         }
     }
 
     /// What one element of a computed value depends on.
-    fn slopes(&mut self, id: NodeId, operation: &Operation, at: usize, tape: &Tape) -> Result<Vec<(Option<usize>, Slope)>> {
+    fn slopes(
+        &mut self,
+        id: NodeId,
+        operation: &Operation,
+        at: usize,
+        tape: &Tape,
+    ) -> Result<Vec<(Option<usize>, Slope)>> {
         let mut terms = Vec::new();
         match *operation {
             Operation::Apply(overload, arrays) => {
-                let mut application = Application { overload, operands: arrays, result: self.element(id, at)? };
+                let mut application =
+                    Application { overload, operands: arrays, result: self.element(id, at)? };
                 for operand in &mut application.operands {
                     *operand = self.element(*operand, at)?;
                 }
                 for (position, array) in arrays[..self.host.facts(overload).arity].iter().enumerate() {
-                    terms.push((tape.at(*array, if self.rank(*array) == 0 { 0 } else { at }), Slope::Partial(application, position)));
+                    terms.push((
+                        tape.at(*array, if self.rank(*array) == 0 { 0 } else { at }),
+                        Slope::Partial(application, position),
+                    ));
                 }
             }
             Operation::Reduce { operand, .. } => {
@@ -162,7 +189,9 @@ impl Builder {
                     terms.push((tape.at(b, right), Slope::Factor(self.element(a, left)?)));
                 }
             }
-            Operation::Routine(_, [x, _]) => terms.push((tape.at(x, at), Slope::Magnitude(self.element(id, at)?))),
+            Operation::Routine(_, [x, _]) => {
+                terms.push((tape.at(x, at), Slope::Magnitude(self.element(id, at)?)))
+            }
             _ => {}
         }
         Ok(terms)

@@ -46,7 +46,8 @@ impl Totals {
             let weight = weight.map(|value| builder.with_shape(value, &builder.dims(to)))?;
             return self.add(builder, to, weight);
         }
-        let weight = weight.map(|value| if length == 1 { builder.element(value, 0) } else { builder.ravel(value) })?;
+        let weight =
+            weight.map(|value| if length == 1 { builder.element(value, 0) } else { builder.ravel(value) })?;
         let pieces = &mut self.values.entry(to).or_default().pieces;
         let sum = builder.add_changes(pieces.remove(&(start, length)), Some(weight))?;
         pieces.extend(sum.map(|sum| ((start, length), sum)));
@@ -64,17 +65,23 @@ impl Totals {
             return Ok(());
         }
         // With every stride positive and the widest first, the elements stand in the order of the array's.
-        let backward: Vec<isize> = (0..).zip(&view.strides).filter(|(_, stride)| **stride < 0).map(|(axis, _)| axis).collect();
-        let start = backward.iter().fold(view.offset, |start, &axis| start - view.strides[axis as usize].unsigned_abs() * (shape[axis as usize] - 1));
+        let backward: Vec<isize> =
+            (0..).zip(&view.strides).filter(|(_, stride)| **stride < 0).map(|(axis, _)| axis).collect();
+        let start = backward.iter().fold(view.offset, |start, &axis| {
+            start - view.strides[axis as usize].unsigned_abs() * (shape[axis as usize] - 1)
+        });
         let mut order: Shape = (0..shape.len()).collect();
         order.sort_by_key(|axis| (std::cmp::Reverse(view.strides[*axis].unsigned_abs()), shape[*axis]));
-        let mut axes: Vec<_> = order.iter().map(|axis| (shape[*axis], view.strides[*axis].unsigned_abs())).collect();
+        let mut axes: Vec<_> =
+            order.iter().map(|axis| (shape[*axis], view.strides[*axis].unsigned_abs())).collect();
         axes.retain(|(_, stride)| *stride > 0);
         let value = builder.flip(weight.value, Some(&backward))?;
         let value = builder.permute(value, &order)?;
-        let (mut value, mut extent, mut holes) = (builder.combine_last("add", value, shape.len() - axes.len())?, 1, weight.holes);
+        let (mut value, mut extent, mut holes) =
+            (builder.combine_last("add", value, shape.len() - axes.len())?, 1, weight.holes);
         while let Some((length, stride)) = axes.pop() {
-            let (outer, reach) = (axes.iter().map(|(length, _)| length).product(), (length - 1) * stride + extent);
+            let (outer, reach) =
+                (axes.iter().map(|(length, _)| length).product(), (length - 1) * stride + extent);
             let rows = builder.with_shape(value, &[outer, length, extent])?;
             holes |= stride > extent;
             value = if stride >= extent {
@@ -83,7 +90,12 @@ impl Totals {
             } else {
                 // Rows that overlap: read with a shorter stride than they are stored with, each starts later.
                 let spaced = builder.pad(rows, 2, [0, reach + stride - extent], false.into())?;
-                let sheared = builder.view(spaced, 0, &[(length * (reach + stride)) as isize, 1, reach as isize], &[outer, reach, length])?;
+                let sheared = builder.view(
+                    spaced,
+                    0,
+                    &[(length * (reach + stride)) as isize, 1, reach as isize],
+                    &[outer, reach, length],
+                )?;
                 builder.combine_last("add", sheared, 1)?
             };
             extent = reach;
@@ -93,7 +105,10 @@ impl Totals {
 
     /// Removes a value's weight if it is held as scalars alone, and gives them by position.
     pub fn take_scalars(&mut self, of: NodeId) -> Option<Vec<(usize, Change)>> {
-        let total = self.values.get(&of).filter(|total| total.whole.is_none() && total.pieces.keys().all(|(_, length)| *length == 1))?;
+        let total = self
+            .values
+            .get(&of)
+            .filter(|total| total.whole.is_none() && total.pieces.keys().all(|(_, length)| *length == 1))?;
         let scalars = total.pieces.iter().map(|((position, _), weight)| (*position, *weight)).collect();
         self.values.remove(&of);
         Some(scalars)
@@ -122,9 +137,13 @@ impl Totals {
 impl Builder {
     /// Changes with the gate that they share taken out, or else with their gates applied.
     pub(super) fn share_gate(&mut self, changes: &mut [&mut Change]) -> Result<Option<NodeId>> {
-        let gate = changes.first().and_then(|first| first.gate).filter(|gate| changes.iter().all(|it| it.gate == Some(*gate)));
+        let gate = changes
+            .first()
+            .and_then(|first| first.gate)
+            .filter(|gate| changes.iter().all(|it| it.gate == Some(*gate)));
         for change in changes {
-            **change = if gate.is_some() { Change { gate: None, ..**change } } else { self.settle(**change)? };
+            **change =
+                if gate.is_some() { Change { gate: None, ..**change } } else { self.settle(**change)? };
         }
         Ok(gate)
     }

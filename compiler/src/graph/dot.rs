@@ -5,7 +5,9 @@ use crate::tensor::ShapeText;
 
 /// A DOT string that shows these lines as they are.
 fn quoted(lines: &[&str]) -> String {
-    let escape = |line: &&str| line.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;").replace(char::is_control, " ");
+    let escape = |line: &&str| {
+        line.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;").replace(char::is_control, " ")
+    };
     format!("\"{}\"", lines.iter().map(escape).collect::<Vec<_>>().join("\\n"))
 }
 
@@ -58,15 +60,20 @@ impl Graph {
         }
         for (position, (name, id)) in self.outputs.iter().enumerate() {
             let label = quoted(&[&format!("output {name}")]);
-            edges += &format!("  out{position} [label={label}, style=bold];\n  n{} -> out{position};\n", id.0);
+            edges +=
+                &format!("  out{position} [label={label}, style=bold];\n  n{} -> out{position};\n", id.0);
         }
         for source in &self.sources {
             if let SourceRole::State(_, Some(next)) = source.role {
-                edges += &format!("  n{} -> n{} [label=next, style=dashed, constraint=false];\n", next.0, source.node.0);
+                edges += &format!(
+                    "  n{} -> n{} [label=next, style=dashed, constraint=false];\n",
+                    next.0, source.node.0
+                );
             }
         }
         for position in (1..self.regions.len()).rev() {
-            let (body, RegionId(parent)) = (std::mem::take(&mut regions[position]), self.regions[position].parent);
+            let (body, RegionId(parent)) =
+                (std::mem::take(&mut regions[position]), self.regions[position].parent);
             regions[parent as usize] += &format!("  subgraph cluster{position} {{\n{body}  }}\n");
         }
         format!("digraph program {{\n  node [shape=box];\n{}{edges}}}\n", regions[0])

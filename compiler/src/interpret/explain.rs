@@ -72,11 +72,19 @@ impl Graph {
             SourceRole::State(_, next) => Some((&source.name, next?)),
             _ => None,
         });
-        let earliest = |(name, id)| Some((*interpreter.value(id).blame.0.iter().filter(|blame| **blame > 0).min()?, name));
+        let earliest = |(name, id)| {
+            Some((*interpreter.value(id).blame.0.iter().filter(|blame| **blame > 0).min()?, name))
+        };
         let outputs = self.outputs.iter().map(|(name, id)| (name, *id));
-        let first = outputs.filter_map(earliest).min_by_key(|found| found.0).or_else(|| nexts.filter_map(earliest).min_by_key(|found| found.0));
+        let first = outputs
+            .filter_map(earliest)
+            .min_by_key(|found| found.0)
+            .or_else(|| nexts.filter_map(earliest).min_by_key(|found| found.0));
         let found = first.zip(interpreter.explanations.as_ref());
-        Ok(found.map(|((blame, name), all)| Explanation { output: name.clone(), ..all[blame as usize - 1].clone() }))
+        Ok(found.map(|((blame, name), all)| Explanation {
+            output: name.clone(),
+            ..all[blame as usize - 1].clone()
+        }))
     }
 }
 
@@ -87,14 +95,21 @@ impl Interpreter<'_> {
             return Ok(Blame::default());
         }
         let operation = &self.graph[id].operation;
-        if let Operation::View(..) | Operation::Pack(_) | Operation::Concatenate(..) | Operation::Take { .. } | Operation::Put { .. } = operation {
+        if let Operation::View(..)
+        | Operation::Pack(_)
+        | Operation::Concatenate(..)
+        | Operation::Take { .. }
+        | Operation::Put { .. } = operation
+        {
             return self.moved_blame(id);
         }
         // One explanation serves every element that this op spoils in one go.
         let (mut blame, mut own) = (vec![0; value.size()], None);
         for (at, result) in value.elements().enumerate().filter(|(_, element)| !is_finite(*element)) {
             let sources = self.sources_of(id, at);
-            let blames = sources.iter().flat_map(|(operand, elements)| elements.iter().map(|at| self.value(*operand).blame.at(*at)));
+            let blames = sources
+                .iter()
+                .flat_map(|(operand, elements)| elements.iter().map(|at| self.value(*operand).blame.at(*at)));
             let inherited = blames.filter(|blame| *blame > 0).min();
             blame[at] = inherited.or(own).unwrap_or_else(|| *own.insert(self.accuse(id, &sources, result)));
         }
@@ -104,22 +119,29 @@ impl Interpreter<'_> {
     /// Moves the operands' blame as the operation moves their elements.
     fn moved_blame(&self, id: NodeId) -> Result<Blame> {
         let (operation, mut operands) = (&self.graph[id].operation, rustc_hash::FxHashMap::default());
-        operation.for_each_operand(|operand| drop(operands.insert(operand, self.value(operand).tensor.clone())));
+        operation
+            .for_each_operand(|operand| drop(operands.insert(operand, self.value(operand).tensor.clone())));
         for (operand, tensor) in operands.iter_mut().filter(|(_, tensor)| tensor.dtype().is_inexact()) {
-            *tensor = Tensor::generate(DType::U32, tensor.shape(), |at| Ok(self.value(*operand).blame.at(at).into()))?;
+            *tensor = Tensor::generate(DType::U32, tensor.shape(), |at| {
+                Ok(self.value(*operand).blame.at(at).into())
+            })?;
         }
-        let moved = compute(&self.host, self.graph, operation, DType::U32, self.graph.shape(id), |x| &operands[&x])?;
+        let moved =
+            compute(&self.host, self.graph, operation, DType::U32, self.graph.shape(id), |x| &operands[&x])?;
         Ok(Blame(moved.to_vec().unwrap_or_default()))
     }
 
     /// The elements of each operand that one element is computed from.
     fn sources_of(&self, id: NodeId, at: usize) -> Vec<(NodeId, Vec<usize>)> {
-        let (graph, element) = (self.graph, |x: NodeId| (x, vec![if self.graph.shape(x).is_empty() { 0 } else { at }]));
+        let (graph, element) =
+            (self.graph, |x: NodeId| (x, vec![if self.graph.shape(x).is_empty() { 0 } else { at }]));
         match graph[id].operation {
             Operation::Apply(overload, [test, yes, no]) if overload.op == self.host.known.select => {
                 vec![element(if self.value(test).tensor.bytes()[element(test).1[0]] != 0 { yes } else { no })]
             }
-            Operation::Apply(overload, operands) => operands[..self.host.facts(overload).arity].iter().map(|x| element(*x)).collect(),
+            Operation::Apply(overload, operands) => {
+                operands[..self.host.facts(overload).arity].iter().map(|x| element(*x)).collect()
+            }
             Operation::Reduce { operand, .. } => {
                 let terms = graph.size(operand) / graph.size(id);
                 vec![(operand, (at * terms..(at + 1) * terms).collect())]
@@ -141,7 +163,10 @@ impl Interpreter<'_> {
         };
         let gather = |(operand, elements): &(NodeId, Vec<usize>)| {
             let (all, shape) = (&self.value(*operand).tensor, [elements.len()]);
-            Tensor::generate(all.dtype(), &shape[..usize::from(elements.len() > 1)], |at| Ok(all.element(elements[at]))).ok()
+            Tensor::generate(all.dtype(), &shape[..usize::from(elements.len() > 1)], |at| {
+                Ok(all.element(elements[at]))
+            })
+            .ok()
         };
         let (operands, location) = (sources.iter().filter_map(gather).collect(), graph.location(id).cloned());
         let all = self.explanations.get_or_insert_default();

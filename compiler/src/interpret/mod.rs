@@ -53,12 +53,19 @@ impl Graph {
             SourceRole::State(_, next) => Some((source.name.clone(), tensor(next.unwrap_or(source.node)))),
             _ => None,
         });
-        Ok(Interpreted { outputs: self.outputs.iter().map(|(_, id)| tensor(*id)).collect(), states: states.collect() })
+        Ok(Interpreted {
+            outputs: self.outputs.iter().map(|(_, id)| tensor(*id)).collect(),
+            states: states.collect(),
+        })
     }
 }
 
 impl<'a> Interpreter<'a> {
-    fn run(graph: &'a Graph, given: &[(&str, Tensor)], explanations: Option<Vec<Explanation>>) -> Result<Self> {
+    fn run(
+        graph: &'a Graph,
+        given: &[(&str, Tensor)],
+        explanations: Option<Vec<Explanation>>,
+    ) -> Result<Self> {
         let (regions, values) = (vec![Vec::new(); graph.regions.len()], vec![Vec::new(); graph.nodes.len()]);
         let mut interpreter = Interpreter { graph, host: graph.host()?, regions, values, explanations };
         for (id, node) in (0..).map(NodeId).zip(&graph.nodes) {
@@ -66,22 +73,30 @@ impl<'a> Interpreter<'a> {
         }
         // An input and a state may share a name: the first value of that name goes to the first of them.
         let mut unused: Vec<&(&str, Tensor)> = given.iter().collect();
-        let (inputs, others): (Vec<_>, Vec<_>) = graph.sources.iter().partition(|source| source.role == SourceRole::Input);
+        let (inputs, others): (Vec<_>, Vec<_>) =
+            graph.sources.iter().partition(|source| source.role == SourceRole::Input);
         for source in inputs.into_iter().chain(others) {
             let (name, dtype, shape) = (&source.name, graph[source.node].dtype, graph.shape(source.node));
             let tensor = match (unused.iter().position(|(other, _)| other == name), &source.role) {
                 (Some(position), _) => unused.remove(position).1.clone(),
                 (None, SourceRole::Input) => return Err(Error::Name(format!("input `{name}` has no value"))),
-                (None, SourceRole::Param(bytes) | SourceRole::State(bytes, _)) => Tensor::from_bytes(dtype, shape, bytes.clone())?,
+                (None, SourceRole::Param(bytes) | SourceRole::State(bytes, _)) => {
+                    Tensor::from_bytes(dtype, shape, bytes.clone())?
+                }
             };
             if (tensor.dtype(), tensor.shape()) != (dtype, shape) {
                 let (wanted, found) = (ShapeText(shape), ShapeText(tensor.shape()));
-                return Err(Error::Type(format!("`{name}` is {dtype} of shape {wanted}, not {} of shape {found}", tensor.dtype())));
+                return Err(Error::Type(format!(
+                    "`{name}` is {dtype} of shape {wanted}, not {} of shape {found}",
+                    tensor.dtype()
+                )));
             }
             interpreter.record(source.node, tensor)?;
         }
         if let Some((name, _)) = unused.first() {
-            return Err(Error::Name(format!("there is no input, parameter or state `{name}` left to take a value")));
+            return Err(Error::Name(format!(
+                "there is no input, parameter or state `{name}` left to take a value"
+            )));
         }
         interpreter.run_region(RegionId(0), &[])?;
         Ok(interpreter)
@@ -109,7 +124,9 @@ impl<'a> Interpreter<'a> {
                 Operation::Source(_) => continue,
                 Operation::Counter => vec![bound[0].clone()],
                 Operation::Carry(position) => vec![bound[1 + *position as usize].clone()],
-                Operation::Result(owner, position) => vec![self.values[owner.0 as usize][*position as usize].clone()],
+                Operation::Result(owner, position) => {
+                    vec![self.values[owner.0 as usize][*position as usize].clone()]
+                }
                 Operation::Loop(it) => self.run_loop(it)?,
                 Operation::Cond(it) => {
                     let (region, results) = &it.branches[usize::from(!self.is_true(it.test))];
@@ -117,7 +134,10 @@ impl<'a> Interpreter<'a> {
                     self.values_of(results)
                 }
                 operation => {
-                    let tensor = compute(&self.host, graph, operation, graph[id].dtype, graph.shape(id), |x| &self.value(x).tensor)?;
+                    let tensor =
+                        compute(&self.host, graph, operation, graph[id].dtype, graph.shape(id), |x| {
+                            &self.value(x).tensor
+                        })?;
                     self.record(id, tensor)?;
                     continue;
                 }
@@ -131,8 +151,14 @@ impl<'a> Interpreter<'a> {
     }
 
     fn run_loop(&mut self, it: &Loop) -> Result<Vec<Value>> {
-        let (count, mut carries) = (it.count as usize, self.values_of(it.carries.iter().map(|(first, _)| first)));
-        let room = |row: &NodeId| (vec![0; count * self.graph.size(*row) * self.graph[*row].dtype.bytes() as usize], Blame::default());
+        let (count, mut carries) =
+            (it.count as usize, self.values_of(it.carries.iter().map(|(first, _)| first)));
+        let room = |row: &NodeId| {
+            (
+                vec![0; count * self.graph.size(*row) * self.graph[*row].dtype.bytes() as usize],
+                Blame::default(),
+            )
+        };
         let mut stacks: Vec<(Vec<u8>, Blame)> = it.stacks.iter().map(room).collect();
         for counter in (0..count).map(|step| if it.reverse { count - 1 - step } else { step }) {
             carries.insert(0, Value { tensor: (counter as i32).into(), blame: Blame::default() });

@@ -94,6 +94,7 @@ impl Program {
                 archive.machine().name
             )));
         }
+        let graph = if options.math == Math::Fast { Arc::new(graph.with_fast_math()?) } else { graph };
         Program::build(graph, archive, options.math, options.structure.clone(), Passing::Frame)
     }
 

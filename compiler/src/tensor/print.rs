@@ -70,11 +70,13 @@ impl Tensor {
         for &length in &self.shape {
             let shown = (0..length).filter(|index| !cut(length) || *index < EDGE || *index >= length - EDGE);
             let shown: Vec<usize> = shown.collect();
-            positions = positions.iter().flat_map(|row| shown.iter().map(move |i| row * length + i)).collect();
+            positions =
+                positions.iter().flat_map(|row| shown.iter().map(move |i| row * length + i)).collect();
         }
         let numbers: Vec<Literal> = positions.iter().map(|at| self.element(*at).to_literal()).collect();
         let mut words = self.words(&numbers).into_iter();
-        let axes: Vec<_> = self.shape.iter().map(|&n| if cut(n) { (2 * EDGE + 1, true) } else { (n, false) }).collect();
+        let axes: Vec<_> =
+            self.shape.iter().map(|&n| if cut(n) { (2 * EDGE + 1, true) } else { (n, false) }).collect();
         nest(&axes, &mut words, separator, prefix + 1, LINE_WIDTH - suffix)
     }
 
@@ -160,14 +162,22 @@ fn floats(numbers: &[f64], single: bool, plus: bool) -> Vec<String> {
         (format!("{sign}{whole}"), fraction.trim_end_matches('0').to_string(), exponent.parse().unwrap_or(0))
     };
     let shortest = |x: f64| -> (String, String, i32) {
-        Some(split(x, None)).filter(|parts| parts.1.len() <= PRECISION).unwrap_or_else(|| split(x, Some(PRECISION)))
+        Some(split(x, None))
+            .filter(|parts| parts.1.len() <= PRECISION)
+            .unwrap_or_else(|| split(x, Some(PRECISION)))
     };
     let finite: Vec<_> = numbers.iter().filter(|x| x.is_finite()).map(|x| shortest(*x)).collect();
     let places = finite.iter().map(|parts| parts.1.len()).max().unwrap_or(0);
     let exponent_width = 1 + finite.iter().map(|parts| parts.2.abs().to_string().len()).fold(2, usize::max);
     let word = |&x: &f64| {
         if !x.is_finite() {
-            let sign = if x < 0.0 { "-" } else if plus { "+" } else { "" };
+            let sign = if x < 0.0 {
+                "-"
+            } else if plus {
+                "+"
+            } else {
+                ""
+            };
             format!("{sign}{}", if x.is_nan() { "nan" } else { "inf" })
         } else if scientific {
             let (whole, fraction, exponent) = split(x, Some(places));

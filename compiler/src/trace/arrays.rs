@@ -124,7 +124,14 @@ impl<'t, T: Element> Var<'t, T> {
     #[track_caller]
     #[must_use = "`add_at` gives a new array"]
     pub fn add_at(self, indices: impl Indices, value: impl Operand<'t, T>) -> Var<'t, T> {
-        self.zip(value, |builder, x, value| builder.update(x, &indices.into_indices(self.tracer())?, value.into(), Some(builder.host.known.add)))
+        self.zip(value, |builder, x, value| {
+            builder.update(
+                x,
+                &indices.into_indices(self.tracer())?,
+                value.into(),
+                Some(builder.host.known.add),
+            )
+        })
     }
 
     /// The `N` rows, or elements: `let [x, y, z] = v.split();`.

@@ -85,13 +85,23 @@ impl Trace {
 
     /// `carry = body(i, carry)` for `i` from 0 below `count`. The body is traced once.
     #[track_caller]
-    pub fn repeat<'t, C: Values<'t>>(&'t self, count: usize, first: C, body: impl FnOnce(Var<'t, i32>, C) -> C) -> C {
+    pub fn repeat<'t, C: Values<'t>>(
+        &'t self,
+        count: usize,
+        first: C,
+        body: impl FnOnce(Var<'t, i32>, C) -> C,
+    ) -> C {
         self.iterate(count, first, |i, carry| (body(i, carry), (), None)).0
     }
 
     /// Like [`Trace::repeat`], but it stops after the iteration whose body gives true beside its carry.
     #[track_caller]
-    pub fn repeat_until<'t, C: Values<'t>>(&'t self, count: usize, first: C, body: impl FnOnce(Var<'t, i32>, C) -> (C, Var<'t, bool>)) -> C {
+    pub fn repeat_until<'t, C: Values<'t>>(
+        &'t self,
+        count: usize,
+        first: C,
+        body: impl FnOnce(Var<'t, i32>, C) -> (C, Var<'t, bool>),
+    ) -> C {
         let body = |i, carry| {
             let (next, done) = body(i, carry);
             (next, (), Some(done))
@@ -101,10 +111,17 @@ impl Trace {
 
     /// `(carry, y) = body(carry, x)` for each row `x` of `xs`. Gives the last carry, and the `y`s as rows.
     #[track_caller]
-    pub fn scan<'t, C: Values<'t>, X: Values<'t>, Y: Values<'t>>(&'t self, first: C, xs: X, body: impl FnOnce(C, X) -> (C, Y)) -> (C, Y) {
+    pub fn scan<'t, C: Values<'t>, X: Values<'t>, Y: Values<'t>>(
+        &'t self,
+        first: C,
+        xs: X,
+        body: impl FnOnce(C, X) -> (C, Y),
+    ) -> (C, Y) {
         let count = self.attempt(|builder| builder.scan_length(&self.nodes(&xs)?));
         self.iterate(count.unwrap_or(0), first, |i, carry| {
-            let rows = self.attempt(|builder| self.nodes(&xs)?.into_iter().map(|array| builder.take_row(array, i.node())).collect());
+            let rows = self.attempt(|builder| {
+                self.nodes(&xs)?.into_iter().map(|array| builder.take_row(array, i.node())).collect()
+            });
             let (next, y) = body(carry, self.replace(&xs, rows));
             (next, y, None)
         })
@@ -134,12 +151,20 @@ impl Trace {
 
     /// Runs only one of two functions. Both are traced, and must give the same shapes.
     #[track_caller]
-    pub fn cond<'t, R: Values<'t>>(&'t self, test: Var<'t, bool>, if_true: impl FnOnce() -> R, if_false: impl FnOnce() -> R) -> R {
+    pub fn cond<'t, R: Values<'t>>(
+        &'t self,
+        test: Var<'t, bool>,
+        if_true: impl FnOnce() -> R,
+        if_false: impl FnOnce() -> R,
+    ) -> R {
         let open = self.attempt(|builder| builder.begin_cond(test.untyped.node_in(self)?));
         let yes = if_true();
-        let open = self.attempt(|builder| open.map(|open| builder.begin_else(open, &self.args(&yes)?)).transpose());
+        let open =
+            self.attempt(|builder| open.map(|open| builder.begin_else(open, &self.args(&yes)?)).transpose());
         let no = if_false();
-        let results = self.attempt(|builder| open.flatten().map(|open| builder.end_cond(open, &self.args(&no)?)).transpose());
+        let results = self.attempt(|builder| {
+            open.flatten().map(|open| builder.end_cond(open, &self.args(&no)?)).transpose()
+        });
         self.replace(&yes, results.flatten())
     }
 }

@@ -148,6 +148,8 @@ impl<'t> Var<'t, bool> {
     /// NumPy's `where`: `yes` where this is true, and `no` elsewhere. Both are computed.
     #[track_caller]
     pub fn select<T: Element>(self, yes: impl Operand<'t, T>, no: impl Operand<'t, T>) -> Var<'t, T> {
-        self.tracer().constant(yes).zip(no, |builder, yes, no| builder.apply(builder.host.known.select, &[self.node(), yes, no].map(Arg::Node)))
+        self.tracer().constant(yes).zip(no, |builder, yes, no| {
+            builder.apply(builder.host.known.select, &[self.node(), yes, no].map(Arg::Node))
+        })
     }
 }

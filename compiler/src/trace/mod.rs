@@ -24,8 +24,8 @@ pub use indices::{Indices, IntoAxes, IntoIndex};
 pub use operand::{Inexact, Integer, Number, Operand, Real};
 pub use quaternion::Quaternion;
 
-pub use crate::builder::{Index, Norm, Overlap, Reduction, Triangle};
 use crate::builder::{Arg, Builder, Sources};
+pub use crate::builder::{Index, Norm, Overlap, Reduction, Triangle};
 use crate::graph::{Graph, Location, LocationId, NodeId};
 use crate::tensor::ShapeText;
 use crate::{Error, Host, Result, Tensor};
@@ -100,7 +100,11 @@ impl Untyped<'_> {
     /// The node, for use in `trace`.
     #[inline]
     fn node_in(self, trace: &Trace) -> Result<NodeId> {
-        if std::ptr::eq(self.trace, trace) { Ok(self.node) } else { Err(Error::Misuse("a value of another trace was used".into())) }
+        if std::ptr::eq(self.trace, trace) {
+            Ok(self.node)
+        } else {
+            Err(Error::Misuse("a value of another trace was used".into()))
+        }
     }
 }
 
@@ -115,13 +119,21 @@ impl Trace {
             _ if self.error.borrow().is_some() => return None,
             Ok(mut recorder) => {
                 let Recorder { builder, lines } = &mut *recorder;
-                let line = *lines.entry(std::ptr::from_ref(caller).addr()).or_insert_with(|| builder.location_id(location()));
+                let line = *lines
+                    .entry(std::ptr::from_ref(caller).addr())
+                    .or_insert_with(|| builder.location_id(location()));
                 builder.set_location(line);
                 action(builder)
             }
             Err(_) => Err(Error::Misuse("inside `build`, use the builder and not traced values".into())),
         };
-        result.map_err(|error| drop(self.error.borrow_mut().get_or_insert(Error::At(location(), error.into())))).ok()
+        match result {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.error.borrow_mut().get_or_insert(Error::At(location(), error.into()));
+                None
+            }
+        }
     }
 
     #[inline]
@@ -218,7 +230,9 @@ impl Trace {
     /// `0, 1, ..., length - 1`.
     #[track_caller]
     pub fn arange<T: Number>(&self, length: usize) -> Var<'_, T> {
-        self.build(|builder| builder.arange(Literal::Int(0), Literal::Int(length as i128), Literal::Int(1), Some(T::DTYPE)))
+        self.build(|builder| {
+            builder.arange(Literal::Int(0), Literal::Int(length as i128), Literal::Int(1), Some(T::DTYPE))
+        })
     }
 
     /// `count` evenly spaced values from `start` to `stop`.
@@ -235,14 +249,22 @@ impl Trace {
 
     /// Joins values of one shape along a new axis.
     #[track_caller]
-    pub fn stack<'t, T: Element>(&'t self, parts: impl IntoIterator<Item = Var<'t, T>>, axis: isize) -> Var<'t, T> {
+    pub fn stack<'t, T: Element>(
+        &'t self,
+        parts: impl IntoIterator<Item = Var<'t, T>>,
+        axis: isize,
+    ) -> Var<'t, T> {
         let parts: Vec<_> = parts.into_iter().collect();
         self.build(|builder| builder.stack(&self.args(&parts)?, axis))
     }
 
     /// Joins arrays along an axis that they have.
     #[track_caller]
-    pub fn concatenate<'t, T: Element>(&'t self, parts: impl IntoIterator<Item = Var<'t, T>>, axis: isize) -> Var<'t, T> {
+    pub fn concatenate<'t, T: Element>(
+        &'t self,
+        parts: impl IntoIterator<Item = Var<'t, T>>,
+        axis: isize,
+    ) -> Var<'t, T> {
         let parts: Vec<_> = parts.into_iter().collect();
         self.build(|builder| builder.concatenate(&self.nodes(&parts)?, axis))
     }
@@ -308,7 +330,11 @@ impl<'t, T: Element> Var<'t, T> {
 
     #[track_caller]
     #[inline]
-    fn zip<U: Element>(self, other: impl Operand<'t, T>, make: impl FnOnce(&mut Builder, NodeId, NodeId) -> Result<NodeId>) -> Var<'t, U> {
+    fn zip<U: Element>(
+        self,
+        other: impl Operand<'t, T>,
+        make: impl FnOnce(&mut Builder, NodeId, NodeId) -> Result<NodeId>,
+    ) -> Var<'t, U> {
         self.map(|builder, x| {
             let other = other.to_node(self.tracer(), builder)?;
             make(builder, x, other)

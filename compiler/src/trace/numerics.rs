@@ -128,14 +128,24 @@ impl<'t, T: Real> Var<'t, T> {
     /// Interpolates linearly between `values` at the points of a rising `grid`. Outside it, the end values hold.
     #[track_caller]
     pub fn interp(self, grid: impl Operand<'t, T>, values: impl Operand<'t, T>) -> Var<'t, T> {
-        self.zip2(grid, values, |builder, [x, grid, values]| builder.interp(x.into(), grid, values, [None; 2]))
+        self.zip2(grid, values, |builder, [x, grid, values]| {
+            builder.interp(x.into(), grid, values, [None; 2])
+        })
     }
 
     /// Interpolates bilinearly at `(self, y)` in a table whose element `[i, j]` is at `x_grid[i]`, `y_grid[j]`.
     #[track_caller]
-    pub fn interp2(self, y: impl Operand<'t, T>, x_grid: impl Operand<'t, T>, y_grid: impl Operand<'t, T>, table: impl Operand<'t, T>) -> Var<'t, T> {
+    pub fn interp2(
+        self,
+        y: impl Operand<'t, T>,
+        x_grid: impl Operand<'t, T>,
+        y_grid: impl Operand<'t, T>,
+        table: impl Operand<'t, T>,
+    ) -> Var<'t, T> {
         let (y, table) = (self.tracer().constant(y).node(), self.tracer().constant(table).node());
-        self.zip2(x_grid, y_grid, |builder, [x, x_grid, y_grid]| builder.interp2(x.into(), y.into(), x_grid, y_grid, table))
+        self.zip2(x_grid, y_grid, |builder, [x, x_grid, y_grid]| {
+            builder.interp2(x.into(), y.into(), x_grid, y_grid, table)
+        })
     }
 
     /// Turns a 3-vector about an axis of any length, right-handed, by an angle in radians.
@@ -149,6 +159,9 @@ impl<'t, T: Real> Var<'t, T> {
     pub fn rotate_plane(self, y: impl Operand<'t, T>, angle: impl Operand<'t, T>) -> [Var<'t, T>; 2] {
         let trace = self.tracer();
         let (y, angle) = (trace.constant(y).node(), trace.constant(angle).node());
-        trace.replace(&[self; 2], trace.attempt(|builder| builder.rotate_plane(self.node(), y, angle.into()).map(Vec::from)))
+        trace.replace(
+            &[self; 2],
+            trace.attempt(|builder| builder.rotate_plane(self.node(), y, angle.into()).map(Vec::from)),
+        )
     }
 }

@@ -12,13 +12,17 @@ impl<'t, T: Real> Quaternion<'t, T> {
     /// The rotation `Rz(yaw) Ry(pitch) Rx(roll)`, in radians.
     #[track_caller]
     pub fn from_euler(roll: Var<'t, T>, pitch: impl Operand<'t, T>, yaw: impl Operand<'t, T>) -> Self {
-        Quaternion(roll.zip2(pitch, yaw, |builder, angles| builder.quaternion_from_euler(angles.map(Into::into))))
+        Quaternion(
+            roll.zip2(pitch, yaw, |builder, angles| builder.quaternion_from_euler(angles.map(Into::into))),
+        )
     }
 
     /// The right-handed rotation about an axis of any length, by an angle in radians.
     #[track_caller]
     pub fn from_axis_angle(axis: Var<'t, T>, angle: impl Operand<'t, T>) -> Self {
-        Quaternion(axis.zip(angle, |builder, axis, angle| builder.quaternion_from_axis_angle(axis, angle.into())))
+        Quaternion(
+            axis.zip(angle, |builder, axis, angle| builder.quaternion_from_axis_angle(axis, angle.into())),
+        )
     }
 
     /// The quaternion with its vector part negated.
@@ -61,7 +65,10 @@ impl<'t, T: Real> Quaternion<'t, T> {
     #[track_caller]
     pub fn to_axis_angle(self) -> (Var<'t, T>, Var<'t, T>) {
         let trace = self.0.tracer();
-        trace.replace(&(self.0, self.0), trace.attempt(|builder| builder.quaternion_to_axis_angle(self.0.node()).map(Vec::from)))
+        trace.replace(
+            &(self.0, self.0),
+            trace.attempt(|builder| builder.quaternion_to_axis_angle(self.0.node()).map(Vec::from)),
+        )
     }
 }
 

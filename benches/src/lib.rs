@@ -1,0 +1,3 @@
+//! Roneo's benchmark kernels, and their timing beside its peers.
+
+pub mod workloads;

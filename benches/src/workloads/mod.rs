@@ -1,0 +1,59 @@
+//! Real-time kernels, written once for traced values and for plain floats.
+//!
+//! Each takes a flat list of inputs and gives a flat list of outputs. Inputs from 0.1 to 1 keep every result finite.
+
+mod arrays;
+mod number;
+mod random;
+mod scalar;
+
+use roneo::{Graph, Var};
+
+pub use arrays::{ARRAY_FORMS, ArrayForm};
+pub use number::Number;
+
+/// One scalar kernel.
+#[derive(Clone, Copy)]
+pub struct Workload {
+    /// Its function's name.
+    pub name: &'static str,
+    /// How many inputs it takes.
+    pub inputs: usize,
+    /// The kernel on plain floats.
+    pub plain: fn(&[f32]) -> Vec<f32>,
+    /// The kernel on traced values.
+    pub traced: for<'t> fn(&[Var<'t, f32>]) -> Vec<Var<'t, f32>>,
+}
+
+macro_rules! workloads {
+    ($($name:ident $inputs:literal,)*) => {
+        [$(Workload { name: stringify!($name), inputs: $inputs, plain: scalar::$name, traced: |x| scalar::$name(x) },)*]
+    };
+}
+
+/// The seven scalar kernels.
+pub const WORKLOADS: [Workload; 7] = workloads![
+    motor_current_loop 8,
+    quadrotor_step 17,
+    arm_inverse_dynamics 36,
+    kalman_step 339,
+    policy_network 18,
+    fft_64 128,
+    shifted_dots 400,
+];
+
+impl Workload {
+    /// Its graph, from the vector `x` to the vector `y`.
+    pub fn graph(&self) -> roneo::Result<Graph> {
+        roneo::trace(|t| {
+            let x = t.input_array("x", &[self.inputs]).elements();
+            t.output("y", t.array((self.traced)(&x)));
+        })
+    }
+
+    /// The same inputs on every call, from 0.1 to 1.
+    pub fn sample(&self) -> Vec<f32> {
+        let mut random = random::Random::new(0);
+        (0..self.inputs).map(|_| random.uniform(0.1, 1.0) as f32).collect()
+    }
+}

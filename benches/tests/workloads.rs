@@ -1,0 +1,50 @@
+//! The kernels give the same results as plain Rust, compiled from scalars and compiled from arrays.
+
+use roneo::Graph;
+use roneo_benches::workloads::{ARRAY_FORMS, WORKLOADS, Workload};
+
+fn assert_agrees(workload: Workload, graph: &Graph, tolerance: f32) {
+    let (x, mut instance) = (workload.sample(), graph.compile("native").unwrap().instance().unwrap());
+    instance.set_input("x", &x).unwrap();
+    instance.step();
+    let (found, expected) = (instance.output::<f32>("y").unwrap(), (workload.plain)(&x));
+    assert_eq!(found.len(), expected.len());
+    let scale = expected.iter().fold(0f32, |most, y| most.max(y.abs()));
+    for (found, expected) in found.iter().zip(expected) {
+        assert!(
+            (found - expected).abs() <= tolerance * scale,
+            "{}: {found} is not {expected}",
+            workload.name
+        );
+    }
+}
+
+#[test]
+fn plain_kernels_agree_with_their_python_forms() {
+    let checksums = [16.27256, 14.22839, 98.40762, 4346.181, 3.787605, 521.2416, 5635.725];
+    for (workload, expected) in WORKLOADS.into_iter().zip(checksums) {
+        let y = (workload.plain)(&workload.sample());
+        let found: f64 = y
+            .iter()
+            .zip([1.0, 2.0, 3.0].repeat(y.len()))
+            .map(|(y, weight)| f64::from(y.abs()) * weight)
+            .sum();
+        assert!((found / expected - 1.0).abs() < 1e-5, "{}: {found} is not {expected}", workload.name);
+    }
+}
+
+#[test]
+fn scalar_forms_agree_with_plain_rust() {
+    for workload in WORKLOADS {
+        // Only a sine or a cosine may differ from Rust's in its last bit.
+        let has_sines = ["motor_current_loop", "arm_inverse_dynamics"].contains(&workload.name);
+        assert_agrees(workload, &workload.graph().unwrap(), if has_sines { 1e-6 } else { 0.0 });
+    }
+}
+
+#[test]
+fn array_forms_agree_with_plain_rust() {
+    for form in ARRAY_FORMS {
+        assert_agrees(form.scalar, &form.graph().unwrap(), 1e-5);
+    }
+}
