@@ -65,6 +65,23 @@ impl Kernel {
         self.kinds[value.index()]
     }
 
+    /// The most ops and shuffles that a step runs. A vector counts as one.
+    pub fn work(&self) -> u64 {
+        let (mut work, mut repeats, mut outer) = (0_u64, 1_u64, Vec::new());
+        for instruction in &self.instructions {
+            match *instruction {
+                Instruction::Apply(..) | Instruction::Shuffle(..) => work = work.saturating_add(repeats),
+                Instruction::Loop(count) => {
+                    outer.push(repeats);
+                    repeats = repeats.saturating_mul(count.into());
+                }
+                Instruction::EndLoop(_) => repeats = outer.pop().unwrap_or(1),
+                _ => {}
+            }
+        }
+        work
+    }
+
     /// The terms of an address that vary.
     pub fn terms(&self, place: Place) -> &[(Value, i32)] {
         self.strides.get(place.strides.0 as usize).map_or(&[], |terms| terms)

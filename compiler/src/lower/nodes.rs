@@ -175,7 +175,9 @@ impl Lowering<'_> {
                 let mut values: SmallVec<[Value; 3]> = SmallVec::new();
                 for operand in operands {
                     let earlier = operands[..values.len()].iter().position(|&earlier| earlier == operand);
-                    values.push(earlier.map_or_else(|| this.element(operand, number), |earlier| values[earlier]));
+                    values.push(
+                        earlier.map_or_else(|| this.element(operand, number), |earlier| values[earlier]),
+                    );
                 }
                 this.out.code.apply(overload, &values, kind)
             }),

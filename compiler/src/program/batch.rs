@@ -15,8 +15,8 @@ use crate::{Error, Result, lower};
 /// Fewer instance-steps than this do not repay compiling a kernel for lanes.
 const FEWEST_FOR_LANES: usize = 4;
 
-/// About as much work, in bytes of code and data gone through, as takes the time to wake a thread.
-const WORK_FOR_A_THREAD: usize = 1 << 19;
+/// About as many ops as a vector of instances runs in the time that it takes to wake a thread.
+const WORK_FOR_A_THREAD: u64 = 1 << 19;
 
 /// How to run a batch.
 #[derive(Clone, Debug)]
@@ -70,12 +70,11 @@ impl Program {
         check_columns(self.image(), count, inputs, outputs)?;
         let job = Job::new(self, count, inputs, batch)?;
         let image = self.image();
-        let work = (image.code_bytes as usize + image.frame_bytes as usize)
-            .saturating_mul(job.steps as usize)
-            .saturating_mul(count);
-        // Loops hide work from that measure.
-        let has_loops = self.graph().is_none_or(|graph| graph.regions.len() > 1);
-        let repaid = if has_loops { work / (WORK_FOR_A_THREAD / 64) } else { work / WORK_FOR_A_THREAD };
+        // The loops of a loaded image are hidden, so its size stands for several times as much work.
+        let ops = self.0.source.as_ref().map_or(4 * u64::from(image.code_bytes), |source| source.work);
+        let moved = image.span(Role::Input, Role::Output).len() as u64 / 4;
+        let work = ops.saturating_mul(job.steps.into()).saturating_add(moved).saturating_mul(count as u64);
+        let repaid = usize::try_from(work / WORK_FOR_A_THREAD).unwrap_or(usize::MAX);
         let pieces = match batch.threads {
             Some(threads) => threads,
             None if repaid < 2 => 1,
@@ -106,8 +105,12 @@ impl Program {
         if let Some(variant) = variants.get(own) {
             return Ok(variant.clone());
         }
-        let batched =
-            lower::lower_batch(&source.graph, target(&source.archive, source.math), &|id| own.contains(&id))?;
+        let batched = lower::lower_batch(
+            &source.graph,
+            target(&source.archive, source.math),
+            &|id| own.contains(&id),
+            source.work,
+        )?;
         let load = |lower::Batched { lowered, lanes, capacity }| -> Result<_> {
             let (image, ..) = assemble(lowered, &source.archive, Vec::new())?;
             Ok(Arc::new(InLanes { executable: Executable::load(&image)?, lanes, capacity }))

@@ -43,6 +43,8 @@ pub(super) struct Source {
     pub math: Math,
     #[cfg_attr(not(feature = "disassemble"), allow(dead_code))]
     pub notes: Notes,
+    /// See [`Kernel::work`](crate::kernel::Kernel::work).
+    pub work: u64,
     pub batches: Variants,
     /// The code that runs many steps in one call.
     pub series: OnceLock<Executable>,
@@ -106,12 +108,14 @@ impl Program {
         passing: Passing,
     ) -> Result<Program> {
         let lowered = lower::lower(&graph, target(&archive, math), passing)?;
+        let work = lowered.kernel.work();
         let (image, notes) = assemble(lowered, &archive, structure)?;
         let source = Source {
             graph,
             archive,
             math,
             notes,
+            work,
             batches: Variants::default(),
             series: OnceLock::new(),
             borrowing: OnceLock::new(),

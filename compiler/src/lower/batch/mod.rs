@@ -24,6 +24,9 @@ const MOST_BYTES: usize = 512 << 10;
 /// A step takes as many instances as have about this many bytes of inputs and outputs.
 const CHUNK_BYTES: usize = 16 << 10;
 
+/// About how many ops it costs to run a step at all.
+const WORK_OF_A_CALL: u64 = 60;
+
 /// A batch kernel. One step of it runs up to `capacity` instances from their initial state.
 ///
 /// Its ports are the program's inputs, outputs and parameters, under the same numbers. Those that differ
@@ -41,11 +44,13 @@ pub struct Batched {
 
 /// Lowers a graph for a batch, unless instances are better run one at a time.
 ///
-/// `own` tells of each parameter's port whether each instance has a value of its own.
+/// `own` tells of each parameter's port whether each instance has a value of its own. `single_work` is the
+/// [work](Kernel::work) of the program's ordinary kernel.
 pub fn lower_batch(
     graph: &Graph,
     target: Target,
     own: &dyn Fn(usize) -> bool,
+    single_work: u64,
 ) -> Result<Option<Batched>, Error> {
     let Lowered { kernel, layout } = super::nodes::lower(graph, target, 0, Passing::Frame)?;
     let mut out =
@@ -62,6 +67,13 @@ pub fn lower_batch(
     let passed =
         layout.ports.iter().zip(&varies).filter(|&(port, &varies)| varies && port.role != Role::State);
     let vector_bytes = passed.map(|(port, _)| port.bytes()).sum::<usize>() * usize::from(lanes);
+    // A program that already fills its vectors gains nothing, and would pay to have its ports transposed.
+    let transposed = layout.ports.iter().filter(|port| port.role <= Role::Output && port.elements() > 1);
+    let transposing = 5 * transposed.map(Port::elements).sum::<usize>() as u64;
+    let work = (kernel.work() / 3).saturating_mul(4).saturating_add(transposing) / u64::from(lanes);
+    if work > single_work.saturating_add(WORK_OF_A_CALL) {
+        return Ok(None);
+    }
     // Each port that moves with the loop takes a pointer, and with many those cost more than a step does.
     let vectors = if layout.ports.len() > 64 { 1 } else { (CHUNK_BYTES / vector_bytes.max(1)).clamp(1, 128) };
     let capacity = vectors * usize::from(lanes);
