@@ -1,0 +1,176 @@
+//! Each command, as a user runs it.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
+
+use roneo::builder::Sources;
+use roneo::{Builder, DType};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::RONEO;
+
+/// A folder with two images. `sum.img` adds `gain * x` to a total; `echo.img` gives its inputs back.
+struct Folder(TempDir);
+
+impl Folder {
+    fn new(target: &str) -> Folder {
+        let folder = tempfile::tempdir().unwrap();
+        let save = || -> roneo::Result<()> {
+            let mut b = Builder::new()?;
+            let (x, gain, total) =
+                (b.input("x", DType::F32, &[])?, b.param("gain", 2.0)?, b.state("total", 0.0)?);
+            let next = b.eval(total + gain * x)?;
+            b.set_next(total, next)?;
+            b.finish(&[("total".into(), next)], Sources::All)?
+                .compile(target)?
+                .save(folder.path().join("sum.img"))?;
+
+            let mut b = Builder::new()?;
+            let inputs: [(_, _, &[usize]); 4] = [
+                ("f", DType::F64, &[2, 2]),
+                ("n", DType::U64, &[]),
+                ("z\"", DType::C64, &[]),
+                ("b", DType::Bool, &[]),
+            ];
+            let outputs =
+                inputs.map(|(name, dtype, shape)| (name.to_owned(), b.input(name, dtype, shape).unwrap()));
+            b.finish(&outputs, Sources::All)?.compile(target)?.save(folder.path().join("echo.img"))
+        };
+        save().unwrap();
+        Folder(folder)
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(RONEO);
+        command.args(arguments.split(' ')).current_dir(&self.0);
+        command
+    }
+
+    /// What the command printed, or what it complained of.
+    fn run(&self, arguments: &str, input: &str) -> Result<String, String> {
+        let path = self.0.path().join("input");
+        fs::write(&path, input).unwrap();
+        let output = self.command(arguments).stdin(fs::File::open(path).unwrap()).output().unwrap();
+        let [printed, complaint] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        match output.status.code() {
+            Some(0) => Ok(printed),
+            Some(1 | 2) => Err(complaint),
+            _ => panic!("{arguments}: {complaint}"),
+        }
+    }
+
+    fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{arguments} --json"), "").unwrap()).unwrap()
+    }
+
+    #[track_caller]
+    fn refuses(&self, arguments: &str, input: &str, reason: &str) {
+        let complaint = self.run(arguments, input).unwrap_err();
+        assert!(complaint.contains(reason), "{complaint:?} does not say {reason:?}");
+    }
+}
+
+const LINES: &str = "{\"x\": 1}\n[0.25]\n{\"x\": 1, \"params\": {\"gain\": 0.1}}\n";
+const TOTALS: &str = "{\"total\":4.0}\n{\"total\":5.0}\n{\"total\":5.1}\n";
+
+#[test]
+fn run_gives_the_same_lines_here_under_qemu_and_behind_a_command() {
+    let (native, board) = (Folder::new("native"), Folder::new("cortex-m4f"));
+    assert_eq!(native.run("run sum.img --param gain=4", LINES).unwrap(), TOTALS);
+    let from_windows = format!("\u{feff}{}", LINES.replace('\n', " \r\n\r\n").trim_end());
+    assert_eq!(native.run("run sum.img --param gain=4", &from_windows).unwrap(), TOTALS);
+    assert_eq!(board.run("run sum.img --param gain=4 --on qemu", LINES).unwrap(), TOTALS);
+    board.refuses("run sum.img", LINES, "the image is for cortex-m4f");
+
+    native.run("runner --target native --out bin", "").unwrap();
+    assert_eq!(native.run("run sum.img --param gain=4 -- bin/roneo-runner", LINES).unwrap(), TOTALS);
+    native.refuses("run sum.img -- false", LINES, "exit status: 1");
+}
+
+#[test]
+fn run_keeps_every_bit_of_every_type() {
+    let line = r#"{"f":[[2.2250738585072011e-308,-0.0],["NaN","-Infinity"]],"n":18446744073709551615,"z\"":[0.1,1e-45],"b":true}"#;
+    let expected = line.replace("2.2250738585072011e-308", "2.225073858507201e-308") + "\n";
+    assert_eq!(Folder::new("native").run("run echo.img", line).unwrap(), expected);
+}
+
+#[test]
+fn run_answers_each_line_before_the_next_comes() {
+    let folder = Folder::new("native");
+    let mut child =
+        folder.command("run sum.img").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut answers = BufReader::new(child.stdout.take().unwrap()).lines();
+    for total in ["2.0", "4.0"] {
+        writeln!(child.stdin.as_ref().unwrap(), "[1]").unwrap();
+        assert_eq!(answers.next().unwrap().unwrap(), format!("{{\"total\":{total}}}"));
+    }
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn mistakes_name_their_line_and_cause() {
+    let folder = Folder::new("native");
+    folder.refuses(
+        "run sum.img",
+        "[1]\n\n{\"y\": 1}",
+        r#"line 3: the program has no input named "y"; it has ["x"]"#,
+    );
+    folder.refuses("run sum.img", "{}", r#"the input "x" is missing"#);
+    folder.refuses("run sum.img", "[1, 2]", "takes 1 inputs, not 2");
+    folder.refuses("run sum.img", "[1", "not JSON");
+    folder.refuses("run sum.img", "[\x001\0]\0", "UTF-16");
+    folder.refuses("run sum.img", &" ".repeat(2 << 20), "line 1 is longer than");
+    folder.refuses("run sum.img --param gian=1", "", r#"no param named "gian""#);
+    folder.refuses("run echo.img", "[[[1,2],[3]], 1, [0,0], true]", "float64[2, 2]: expected 2 items, not 1");
+    folder.refuses("run echo.img", "[[[1,2],[3,4]], 1.5, [0,0], true]", r#"input "n" is uint64"#);
+    folder.refuses("run echo.img", "[[[1,2],[3,4]], -1, [0,0], true]", r#"input "n" is uint64"#);
+    folder.refuses("inspect input", "some text", "input: this is not a Roneo image");
+    let complaint = folder.run("inspect absent.img --json", "").unwrap_err();
+    assert!(
+        serde_json::from_str::<Value>(&complaint).unwrap()["error"].as_str().unwrap().contains("absent.img")
+    );
+}
+
+#[test]
+fn an_image_can_be_inspected_listed_and_exported() {
+    let folder = Folder::new("cortex-m4f");
+    assert!(folder.run("inspect sum.img", "").unwrap().contains("gain = 2"));
+    let description = folder.json("inspect sum.img");
+    assert_eq!(
+        (&description["target"], &description["params"][0]["name"]),
+        (&json!("cortex-m4f"), &json!("gain"))
+    );
+    assert!(folder.run("disassemble sum.img", "").unwrap().contains("vmul.f32"));
+    assert_eq!(folder.json("disassemble sum.img")["instructions"][0]["offset"], 0);
+
+    folder.refuses("export sum.img --out out --max-stack 4", "", "of stack, and the budget is 4");
+    folder.refuses("export sum.img --out out --name my-sum", "", "cannot name a C type");
+    assert!(!folder.0.path().join("out").exists());
+    assert_eq!(folder.json("export sum.img --out out")["sizes"], description["sizes"]);
+    assert!(
+        ["o", "h", "json"].iter().all(|kind| folder.0.path().join("out/sum").with_extension(kind).exists())
+    );
+}
+
+#[test]
+fn archives_are_built_and_verified_against_the_lock() {
+    let folder = Folder::new("native");
+    let pinned = roneo_stencil_db::Lock::builtin().sha256("cortex-m3").unwrap().to_owned();
+    assert_eq!(
+        folder.json("build-stencils --target cortex-m3 --out stencils")["archives"][0]["sha256"],
+        pinned
+    );
+    assert_eq!(folder.json("verify --out stencils"), json!({ "archives": { "cortex-m3": pinned } }));
+    fs::write(folder.0.path().join("stencils/cortex-m3.a"), "damaged").unwrap();
+    folder.refuses("verify --out stencils", "", "cortex-m3");
+    assert!(folder.json("doctor")["findings"].to_string().contains("qemu-system-arm"));
+}
+
+#[test]
+fn bash_completes_commands() {
+    let script = r#"source <("$0" completions bash); COMP_WORDS=(roneo dis) COMP_CWORD=1; _roneo roneo dis roneo; echo $COMPREPLY"#;
+    assert_eq!(Command::new("bash").args(["-c", script, RONEO]).output().unwrap().stdout, b"disassemble\n");
+}

@@ -1,0 +1,5 @@
+//! The `roneo` command, and the example firmware that is built with it.
+
+mod commands;
+
+const RONEO: &str = env!("CARGO_BIN_EXE_roneo");
