@@ -42,13 +42,23 @@ def ordered(pick: np.ufunc, a: Array, b: Array) -> Array:
     return np.where(a == b, np.where(np.signbit(a) == (pick is np.minimum), a, b), pick(a, b))
 
 
-HELPERS = {"np": np, "make_complex": make_complex, "product": product, "saturate": saturate, "ordered": ordered}
+HELPERS = {
+    "np": np,
+    "make_complex": make_complex,
+    "product": product,
+    "saturate": saturate,
+    "ordered": ordered,
+}
 
 
 def expression(request: Request, library: str, module: object) -> str | None:
     """The op file's expression for this library, or else a call of its function of the op's name."""
     prefix = "np." if module is np else ""
-    calls = (f"{prefix}{name}({', '.join(request['operands'])})" for name in request["names"] if hasattr(module, name))
+    calls = (
+        f"{prefix}{name}({', '.join(request['operands'])})"
+        for name in request["names"]
+        if hasattr(module, name)
+    )
     given: str | None = request["reference"][library]
     return given or next(calls, None)
 
@@ -143,7 +153,9 @@ def judge(request: Request) -> dict[str, Any]:
         if true is not None:
             errors.append(ulps(found[at], true, floor))
             if errors[-1] > bound:
-                return verdict(at, f"which is {errors[-1]:.3g} ULP from {mpmath.nstr(true, 18)}; `ulps` is {bound}")
+                return verdict(
+                    at, f"which is {errors[-1]:.3g} ULP from {mpmath.nstr(true, 18)}; `ulps` is {bound}"
+                )
         elif wanted is not None and not near_numpy(found[at], wanted[at], bound, floor):
             return verdict(at, f"but NumPy gives {wanted[at]}")
     return verdict(None, worst=max(errors, default=None))
@@ -153,7 +165,7 @@ def guarded(request: Request) -> dict[str, Any]:
     """Reports a mistake in an op file's expression as that op's failure."""
     try:
         return judge(request)
-    except Exception as error:
+    except (ArithmeticError, AttributeError, NameError, SyntaxError, TypeError, ValueError) as error:
         return {"judged": False, "ulps": None, "failure": f"its reference raised {error!r}"}
 
 

@@ -164,6 +164,10 @@ impl<'a> Baseline<'a> {
         }
         for (overload, results) in &self.results {
             let title = title(self.catalogue.table(), *overload);
+            if cpu.has_given_up() {
+                report.failures.push(format!("stopped at {title}, since the runner keeps failing"));
+                break;
+            }
             if Variant::find(archive, *overload, 1).is_none() {
                 report.failures.push(format!("{title}: it has no scalar code"));
             }

@@ -19,13 +19,13 @@ use crate::show;
 #[derive(clap::Args, Default)]
 pub struct Conform {
     #[command(flatten)]
-    selection: Selection,
+    pub selection: Selection,
     /// Only this op, beside the primitives; may be repeated
     #[arg(long = "op", value_name = "NAME")]
-    ops: Vec<String>,
+    pub ops: Vec<String>,
     /// Write docs/ops.md, instead of failing if it is stale
     #[arg(long, conflicts_with_all = ["ops", "catalogue"])]
-    update_docs: bool,
+    pub update_docs: bool,
 }
 
 impl Conform {

@@ -2,6 +2,8 @@
 
 mod conform;
 mod new_op;
+mod test;
+mod tools;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -24,6 +26,7 @@ enum Command {
     NewOp(new_op::NewOp),
     Conform(conform::Conform),
     Sweep(conform::Sweep),
+    Test(test::Test),
 }
 
 /// The top of the checkout.
@@ -52,6 +55,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::NewOp(new) => show(new.run()?)?,
         Command::Conform(conform) => conform.run(&home)?,
         Command::Sweep(sweep) => sweep.run()?,
+        Command::Test(test) => test.run(&home)?,
         Command::NewTarget(new) => show(new.run(&root().join("targets/cpus"))?)?,
     }
     Ok(())

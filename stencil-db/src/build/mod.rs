@@ -153,6 +153,12 @@ impl fmt::Display for Report {
     }
 }
 
+/// The folder of musl's sources in the pinned toolchain, which is fetched if it is missing.
+pub fn pinned_musl() -> Result<PathBuf, Error> {
+    let zig = Installation::locate(&cache_directory()?)?;
+    zig.ensure(false, &Progress::new(true)).map(|()| zig.musl())
+}
+
 /// One target to build.
 struct Job {
     target: Target,

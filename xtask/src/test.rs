@@ -1,0 +1,88 @@
+//! `cargo xtask test`.
+
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use roneo_stencil_db::ToolchainChoice;
+use roneo_stencil_db::command::{BuildStencils, Home, Selection};
+
+use crate::conform::Conform;
+use crate::{root, show, tools};
+
+/// Installs what the tests lack, builds every archive, and runs every test
+#[derive(clap::Args)]
+pub struct Test {
+    /// Only these stages
+    #[arg(value_name = "STAGE")]
+    stages: Vec<Stage>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Stage {
+    /// The Rust tests
+    Rust,
+    /// Conformance of every target
+    Conform,
+    /// Conformance of archives that GCC built, for the host and a Cortex-M4F
+    Gcc,
+    /// ruff and mypy
+    Python,
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let status = command.current_dir(root()).status().with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(status.success(), "{command:?} failed");
+    Ok(())
+}
+
+fn python(arguments: &[&str]) -> Result<()> {
+    run(Command::new(roneo_reference::python()?).arg("-m").args(arguments))
+}
+
+impl Stage {
+    fn run(self, home: &Home) -> Result<()> {
+        match self {
+            Stage::Rust => {
+                run(Command::new(env!("CARGO")).args(["test", "--workspace", "--no-fail-fast", "--quiet"]))
+            }
+            Stage::Conform => Conform::default().run(home),
+            Stage::Gcc => {
+                let targets = vec!["native".to_owned(), "cortex-m4f".to_owned()];
+                let selection =
+                    Selection { targets, toolchain: ToolchainChoice::Gcc, ..Selection::default() };
+                // The system's compiler is not ours to pin, so its local lock follows it.
+                let build =
+                    BuildStencils { selection: selection.clone(), update_lock: true, ..Default::default() };
+                build.run(home)?;
+                Conform { selection, ..Conform::default() }.run(home)
+            }
+            Stage::Python => {
+                python(&["ruff", "check"])?;
+                python(&["ruff", "format", "--check"])?;
+                python(&["mypy"])
+            }
+        }
+    }
+}
+
+impl Test {
+    pub fn run(&self, home: &Home) -> Result<()> {
+        tools::install()?;
+        roneo_reference::python()?;
+        let selection = Selection { all: true, ..Selection::default() };
+        show(BuildStencils { selection, ..BuildStencils::default() }.run(home)?)?;
+
+        let mut failed = Vec::new();
+        for stage in if self.stages.is_empty() { Stage::value_variants() } else { &self.stages } {
+            let start = Instant::now();
+            let outcome = stage.run(home);
+            let word = if outcome.is_ok() { "passed" } else { "FAILED" };
+            show(format!("== {stage:?} {word} in {:.1} s", start.elapsed().as_secs_f64()))?;
+            failed.extend(outcome.err().map(|error| format!("{stage:?}: {error:#}")));
+        }
+        ensure!(failed.is_empty(), "{}", failed.join("\n"));
+        Ok(())
+    }
+}
