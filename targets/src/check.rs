@@ -52,11 +52,11 @@ pub(crate) fn check(target: &Target) -> Result<(), Fault> {
         let known = Target::REACH_KEYS.contains(&key.as_str());
         require(known, key, format_args!("is no kind of reach{}", suggestion(key, Target::REACH_KEYS)))?;
         let all_ones = |limit: &u32| {
-            (31..1 << 24).contains(limit) && ((limit >> limit.trailing_zeros()) + 1).is_power_of_two()
+            (31..1 << 30).contains(limit) && ((limit >> limit.trailing_zeros()) + 1).is_power_of_two()
         };
         let rising = matches!(limits[..], [_]) || matches!(limits[..], [short, long] if short < long);
         let rule =
-            "must be one or two rising numbers from 31 to 2^24 - 1, each a run of one bits, such as 1020";
+            "must be one or two rising numbers from 31 to 2^30 - 1, each a run of one bits, such as 1020";
         require(rising && limits.iter().all(all_ones), key, rule)?;
     }
     for key in ["immediate", "address"] {

@@ -17,6 +17,8 @@ pub(super) enum Fetch {
 }
 
 pub(super) struct Lifetimes {
+    /// Each value's last position of use in the schedule.
+    pub last_uses: Vec<u32>,
     /// For each value that is a scheduled load.
     pub fetches: Vec<Fetch>,
     /// For each scratch buffer that is accessed, the positions in the schedule at which it holds data.
@@ -74,7 +76,7 @@ impl Lifetimes {
             }
             buffers[buffer] = Some(start..=end);
         });
-        Lifetimes { fetches, buffers }
+        Lifetimes { last_uses, fetches, buffers }
     }
 }
 

@@ -170,8 +170,8 @@ fn derive_forms(
     for position in (1..candidates.len()).filter(|position| candidates[*position].spec.tied.is_some()) {
         // Each tied form follows its untied one.
         let length = |probe: &Result<Code, Reject>| probe.as_ref().map_or(0, |code| code.bytes.len());
-        if probes[position].is_ok() && length(&probes[position]) >= length(&probes[position - 1]) {
-            probes[position] = Err(Reject::Other("is no shorter when tied".to_owned()));
+        if probes[position].is_ok() && length(&probes[position]) > length(&probes[position - 1]) {
+            probes[position] = Err(Reject::Other("is longer when tied".to_owned()));
         }
     }
     // Forms with the same holes and the same code for one choice of operands, such as a signed and an unsigned

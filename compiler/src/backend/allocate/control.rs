@@ -34,8 +34,16 @@ impl<'a> Allocator<'a> {
         plan.carried
             .iter()
             .for_each(|carried| self.state_mut(carried.first.var).next_use = carried.first.next_use);
-        self.arrange(&placements, RegSet(u64::MAX))?;
+        self.arrange(&placements, self.all_but_far())?;
 
+        let will_spill = plan.has_call
+            || [Class::Int, Class::Float]
+                .into_iter()
+                .zip(plan.pressure)
+                .any(|(class, need)| need > self.bank(class).size());
+        if will_spill {
+            self.open_slot_window()?;
+        }
         let registers = placements.iter().map(|placement| (placement.0, placement.2)).collect();
         self.mark_anchored(false);
         let outer_loop_end = std::mem::replace(&mut self.loop_end, plan.end);
@@ -43,6 +51,8 @@ impl<'a> Allocator<'a> {
             registers,
             unspilled: Vec::new(),
             repeats: Some((plan, self.loops.len())),
+            start: self.steps.len(),
+            inherited: None,
             outer_loop_end,
         });
         self.mark_anchored(true);
@@ -73,15 +83,15 @@ impl<'a> Allocator<'a> {
         let carries = carries.filter(|&(count, carried)| count < most || carried.role == Role::Counter);
         let carries: Vec<_> = carries.map(|(_, carried)| (carried.first.var, carried.var)).collect();
 
-        // One more than the pressure, for a result that cannot take an operand's register.
-        let own = (pressure + 1).max(carries.len() as u32 + WORKING_REGISTERS.min(pressure));
+        // Floats get one more, for a result that cannot take an operand's register.
+        let own = (pressure + u32::from(class == Class::Float))
+            .max(carries.len() as u32 + WORKING_REGISTERS.min(pressure));
         let room = bank.size().saturating_sub(own).min(safe.size().saturating_sub(carries.len() as u32));
         let invariants = plan.invariants.iter().map(|invariant| invariant.var);
         let bystanders = self.occupied().iter().map(|reg| self.occupants[usize::from(reg.0)]);
         let bystanders = bystanders.filter(|&var| self.is_alive(var) && self.state(var).next_use > plan.end);
         let others = invariants.chain(bystanders).filter(|&var| of_class(var)).map(|var| (var, var));
-        let wanted: Vec<_> =
-            others.take(if plan.has_loop { 0 } else { room as usize }).chain(carries).collect();
+        let wanted: Vec<_> = others.take(room as usize).chain(carries).collect();
 
         let (mut untaken, mut homeless) = (bank, Vec::new());
         for (var, owner) in wanted {
@@ -95,6 +105,10 @@ impl<'a> Allocator<'a> {
         }
         let order = untaken.and(safe).iter().chain(untaken.except(safe).iter());
         placements.extend(order.zip(homeless).map(|(reg, (var, owner))| (reg, var, owner)));
+    }
+
+    fn all_but_far(&self) -> RegSet {
+        self.far.into_iter().fold(RegSet(u64::MAX), RegSet::without)
     }
 
     fn mark_anchored(&mut self, anchored: bool) {
@@ -111,7 +125,8 @@ impl<'a> Allocator<'a> {
 
     pub(super) fn repeat(&mut self) -> Result<(), Error> {
         self.mark_anchored(false);
-        let Some(Block { registers, repeats: Some((plan, id)), outer_loop_end, .. }) = self.blocks.pop()
+        let Some(Block { registers, repeats: Some((plan, id)), outer_loop_end, inherited, .. }) =
+            self.blocks.pop()
         else {
             return Ok(());
         };
@@ -133,6 +148,9 @@ impl<'a> Allocator<'a> {
         let uses = || plan.carried.iter().map(|carried| &carried.next).chain(&plan.invariants);
         uses().for_each(|entry| self.state_mut(entry.var).next_use = entry.next_use);
         self.arrange(&placements, RegSet::default())?;
+        if let Some(window) = inherited {
+            self.restore_window(window)?;
+        }
         self.steps.push(Step::Repeat { counter });
 
         self.loop_end = outer_loop_end;
@@ -153,7 +171,14 @@ impl<'a> Allocator<'a> {
             self.occupied().iter().map(|reg| (reg, self.occupants[usize::from(reg.0)])).collect();
         let unspilled =
             registers.iter().map(|entry| entry.1).filter(|&var| !self.is_in_memory(var)).collect();
-        self.blocks.push(Block { registers, unspilled, repeats: None, outer_loop_end: self.loop_end });
+        self.blocks.push(Block {
+            registers,
+            unspilled,
+            repeats: None,
+            start: self.steps.len(),
+            inherited: None,
+            outer_loop_end: self.loop_end,
+        });
         Ok(())
     }
 
@@ -165,7 +190,8 @@ impl<'a> Allocator<'a> {
         let restored =
             block.registers.iter().filter(|&&(reg, var)| self.is_alive(var) && is_needed(reg, var));
         let placements: Vec<_> = restored.map(|&(reg, var)| (reg, var, var)).collect();
-        self.arrange(&placements, RegSet(u64::MAX))?;
+        self.arrange(&placements, self.all_but_far())?;
+        self.windows.retain(|window| window.since <= block.start);
         // A slot that the block filled is empty when the block is skipped.
         block.unspilled.iter().for_each(|&var| self.free_slot(var));
         self.steps.push(Step::Join);

@@ -11,13 +11,14 @@ use crate::kernel::Value;
 
 /// The spill area: slots of 4 to 64 bytes, each aligned to its size.
 pub(super) struct Slots {
+    start: u32,
     end: u64,
     free: [Vec<u32>; 5],
 }
 
 impl Slots {
     pub fn new(start: u32) -> Slots {
-        Slots { end: start.into(), free: Default::default() }
+        Slots { start, end: start.into(), free: Default::default() }
     }
 
     pub fn end(&self) -> u64 {
@@ -48,6 +49,8 @@ impl Slots {
 pub(super) struct Window {
     pub reg: Reg,
     at: Access,
+    /// How many steps there were once it was made.
+    pub since: usize,
 }
 
 impl Allocator<'_> {
@@ -194,26 +197,54 @@ impl Allocator<'_> {
         {
             let window = self.windows.remove(found);
             self.windows.push(window);
+            self.blocks
+                .iter_mut()
+                .filter(|block| window.since <= block.start)
+                .for_each(|block| block.inherited = Some(window));
             return Ok((window.reg, distance(&window) as u32));
         }
         let spare = self.int.and(self.free).except(self.pinned);
-        let spare = self.far.map_or(spare, |far| spare.with(far));
         let unused = self.windows.iter().fold(spare, |unused, window| unused.without(window.reg));
         let oldest = self.windows.iter().map(|window| window.reg).find(|&reg| spare.has(reg));
-        let reg = match unused.iter().last().or(oldest) {
+        // The first spill slots get the register that outlasts blocks. Others take it only if it is idle or the last.
+        let span = 1 << (reach.max + reach.step.max(1)).ilog2();
+        let start =
+            if access.base == Var::FRAME && access.offset >= self.slots.start { self.slots.start } else { 0 };
+        let is_far_idle = self.windows.iter().all(|window| Some(window.reg) != self.far);
+        let far = self.far.filter(|_| is_far_idle || (start > 0 && access.offset - start < span));
+        let reg = match far.or(unused.iter().last()).or(oldest).or(self.far) {
             Some(reg) => reg,
             None => self.take(Class::Int, RegSet::default())?,
         };
         // Starting at a round offset lets the window serve the neighbours on both sides.
-        let span = 1 << (reach.max + reach.step.max(1)).ilog2();
-        let rest = (access.offset % span) & !reach.step.saturating_sub(1);
+        let rest = ((access.offset - start) % span) & !reach.step.saturating_sub(1);
         let at = Access { offset: access.offset - rest, ..access };
         self.add_offset(reg, base, at.offset);
         self.windows.retain(|window| window.reg != reg);
         if !access.base.is_allocated() && !self.pinned.has(reg) {
-            self.windows.push(Window { reg, at });
+            self.windows.push(Window { reg, at, since: self.steps.len() });
         }
         Ok((reg, rest))
+    }
+
+    /// Brings the first spill slots into reach.
+    pub(super) fn open_slot_window(&mut self) -> Result<(), Error> {
+        let reach = self.stencils.load(self.stencils.machine.word())?.reach;
+        if self.far.is_some() && self.slots.start > reach.max {
+            self.reach(Access { base: Var::FRAME, offset: self.slots.start }, reach)?;
+        }
+        Ok(())
+    }
+
+    /// Makes the register for far addresses hold this window again.
+    pub(super) fn restore_window(&mut self, window: Window) -> Result<(), Error> {
+        if !self.windows.iter().any(|known| (known.reg, known.at) == (window.reg, window.at)) {
+            let base = self.in_register(window.at.base)?;
+            self.add_offset(window.reg, base, window.at.offset);
+            self.windows.retain(|known| known.reg != window.reg);
+            self.windows.push(Window { since: self.steps.len(), ..window });
+        }
+        Ok(())
     }
 
     /// `result = base + bytes`, for two different registers.

@@ -86,6 +86,10 @@ struct Block<'a> {
     /// For a loop: its plan, and its position in [`Allocator::loops`].
     repeats: Option<(&'a LoopPlan, usize)>,
     outer_loop_end: u32,
+    /// How many steps precede its body.
+    start: usize,
+    /// The window from before it that its body uses.
+    inherited: Option<memory::Window>,
 }
 
 struct Allocator<'a> {

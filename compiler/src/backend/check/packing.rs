@@ -245,20 +245,19 @@ impl<'a> LaneChecker<'a> {
         require(has_lanes, wrong)?;
         for (lane, &member) in members.iter().enumerate() {
             let is_right = match (new, self.old[member]) {
-                (Instruction::Apply(overload, [a, b, c]), Instruction::Apply(wanted, [x, y, z]))
+                (Instruction::Apply(overload, [a, b, c]), Instruction::Apply(wanted, wanted_operands))
                     if overload == wanted =>
                 {
                     let ops = self.archive.ops();
-                    let is_third_right =
-                        c == a && ops.signature(overload).inputs.len() < 3 || self.holds(c, lane, z);
-                    let is_swapped = || self.holds(a, lane, y) && self.holds(b, lane, x);
-                    is_third_right
-                        && (self.holds(a, lane, x) && self.holds(b, lane, y)
-                            || is_swapped()
-                                && *self
-                                    .commutative
-                                    .entry(overload)
-                                    .or_insert_with(|| ops.laws(overload).any(|law| law == Law::Commutative)))
+                    let arity = ops.signature(overload).inputs.len();
+                    let holds =
+                        |new: [Value; 3]| (0..arity).all(|i| self.holds(new[i], lane, wanted_operands[i]));
+                    holds([a, b, c])
+                        || holds([b, a, c])
+                            && *self
+                                .commutative
+                                .entry(overload)
+                                .or_insert_with(|| ops.laws(overload).any(|law| law == Law::Commutative))
                 }
                 (Instruction::Store(place, vector), Instruction::Store(wanted, value)) => {
                     self.make_store(member, wanted)?;

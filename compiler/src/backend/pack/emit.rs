@@ -88,7 +88,7 @@ pub(super) fn emit(
     let last_users = (segments.len() > 1).then(|| last_users(old));
     let mut position = 0;
     for segment in segments {
-        (position..segment.start).for_each(|control| emitter.copy(Value(control)));
+        (position..segment.start).for_each(|control| emitter.control(Value(control)));
         emitter.segment(segment.clone(), last_users.as_deref());
         position = segment.end;
     }
@@ -134,6 +134,26 @@ impl<'a> Emitter<'a> {
         }
         self.segment_start = segment.end;
         (self.movements, self.gathers) = Default::default();
+    }
+
+    fn control(&mut self, control: Value) {
+        // Nothing may stand between a loop's carries, so what they read is fetched ahead of the first.
+        let old = self.old;
+        let is_next = |instruction: &Instruction| matches!(instruction, Instruction::Next(..));
+        let rest = &old.instructions[control.index()..];
+        let group = match rest[0] {
+            Instruction::Loop(_) => {
+                1 + rest[1..].iter().take_while(|i| matches!(i, Instruction::Carry(_))).count()
+            }
+            Instruction::Next(..) if !is_next(&old[Value(control.0 - 1)]) => {
+                1 + rest.iter().take_while(|i| is_next(i)).count()
+            }
+            _ => 0,
+        };
+        rest[..group]
+            .iter()
+            .for_each(|instruction| _ = instruction.map_operands(|operand| self.scalar(operand)));
+        self.copy(control);
     }
 
     /// Whether a value can be had without emitting any op.

@@ -140,8 +140,9 @@ pub(super) struct LoopPlan {
     /// What it reads from outside, most used first. The bottom counts as a use of each.
     pub invariants: Vec<Use>,
     pub has_call: bool,
-    pub has_loop: bool,
-    /// The most integer and float registers that its own values take at once.
+    /// The variables that were made while it was open, by position.
+    pub variables: std::ops::Range<usize>,
+    /// The most integer and float registers that its own values take at once, inner loops' included.
     pub pressure: [u32; 2],
 }
 

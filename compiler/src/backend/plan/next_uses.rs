@@ -3,7 +3,7 @@
 use roneo_stencil_db::Class;
 use rustc_hash::FxHashMap;
 
-use super::{Action, NEVER, Plan, Use, Var, Variable};
+use super::{Action, Home, LoopPlan, NEVER, Plan, Use, Var, Variable};
 
 pub(super) fn annotate(plan: &mut Plan) {
     if !plan.loops.is_empty() {
@@ -11,43 +11,43 @@ pub(super) fn annotate(plan: &mut Plan) {
     }
     link_uses(plan);
     for position in 0..plan.loops.len() {
-        if !plan.loops[position].has_loop {
-            plan.loops[position].pressure = pressure(plan, position);
-        }
+        plan.loops[position].pressure = pressure(&plan.variables, &plan.loops[position]);
     }
 }
 
 fn find_invariants(plan: &mut Plan) {
+    // For each open loop: its position, and how often it reads each variable from outside.
     let mut open: Vec<(usize, FxHashMap<Var, u32>)> = Vec::new();
-    for task in &plan.tasks {
-        let mut reads = Vec::new();
-        match task.action {
-            Action::Head(id) => reads.extend(plan.loops[id as usize].carried.iter().map(|c| c.first.var)),
-            Action::Repeat => {
-                reads.extend(
-                    open.last().into_iter().flat_map(|(id, _)| &plan.loops[*id].carried).map(|c| c.next.var),
-                );
-            }
-            _ => {}
+    let Plan { tasks, variables, loops, .. } = plan;
+    let note = |open: &mut [(usize, FxHashMap<Var, u32>)], loops: &[LoopPlan], var: Var, weight: u32| {
+        if let Some((id, counts)) = open.last_mut()
+            && var.is_allocated()
+            && variables[var.index()].born <= loops[*id].start
+        {
+            let count = counts.entry(var).or_default();
+            *count = count.saturating_add(weight);
         }
-        let note =
-            |open: &mut Vec<(usize, FxHashMap<Var, u32>)>, plan_loops: &[super::LoopPlan], var: Var| {
-                if let Some((id, counts)) = open.last_mut()
-                    && var.is_allocated()
-                    && plan.variables[var.index()].born <= plan_loops[*id].start
-                {
-                    *counts.entry(var).or_default() += 1;
-                }
-            };
-        task.inputs.into_iter().chain(reads).for_each(|var| note(&mut open, &plan.loops, var));
-        match task.action {
-            Action::Head(id) => open.push((id as usize, FxHashMap::default())),
-            Action::Repeat => {
-                let Some((id, counts)) = open.pop() else { continue };
-                let mut counts: Vec<_> = counts.into_iter().collect();
+    };
+    for task in tasks {
+        task.inputs.into_iter().for_each(|var| note(&mut open, loops, var, 1));
+        match (task.action, open.last()) {
+            (Action::Head(id), _) => {
+                loops[id as usize]
+                    .carried
+                    .iter()
+                    .for_each(|carried| note(&mut open, loops, carried.first.var, 0));
+                open.push((id as usize, FxHashMap::default()));
+            }
+            (Action::Repeat, Some(&(id, _))) => {
+                loops[id].carried.iter().for_each(|carried| note(&mut open, loops, carried.next.var, 1));
+                let mut counts: Vec<_> = open.pop().into_iter().flat_map(|(_, counts)| counts).collect();
                 counts.sort_unstable_by_key(|&(var, count)| (std::cmp::Reverse(count), var));
-                counts.iter().for_each(|&(var, _)| note(&mut open, &plan.loops, var));
-                plan.loops[id].invariants = counts.into_iter().map(|(var, _)| Use::of(var)).collect();
+                counts.iter().for_each(|&(var, count)| note(&mut open, loops, var, count.saturating_mul(2)));
+                // A first value that is as cheap to fetch as to copy is not worth a register.
+                let worth = counts
+                    .iter()
+                    .filter(|entry| entry.1 > 0 || variables[entry.0.index()].home == Home::None);
+                loops[id].invariants = worth.map(|&(var, _)| Use::of(var)).collect();
             }
             _ => {}
         }
@@ -85,31 +85,19 @@ fn link_uses(plan: &mut Plan) {
 }
 
 /// The most registers of each class that the values born in a loop take at once.
-fn pressure(plan: &Plan, id: usize) -> [u32; 2] {
-    let current = &plan.loops[id];
-    let (mut live, mut most) = ([0u32; 2], [0; 2]);
-    let bank = |var: Var| {
-        let variable = &plan.variables[var.index()];
-        let counts = var.is_allocated() && variable.born > current.start && variable.class != Class::Memory;
-        counts.then_some(usize::from(variable.class == Class::Float))
-    };
-    current.carried.iter().filter_map(|carried| bank(carried.var)).for_each(|bank| live[bank] += 1);
-    for position in current.start + 1..current.end {
-        let task = &plan.tasks[position as usize];
-        let distinct = (0..3).filter(|&i| !task.inputs[..i].contains(&task.inputs[i]));
-        let inputs = distinct.filter_map(|i| bank(task.inputs[i]).map(|bank| (i, bank)));
-        for (input, bank) in inputs.clone() {
-            let variable = &plan.variables[task.inputs[input].index()];
-            live[bank] += u32::from(variable.home != super::Home::None && variable.first_use == position);
-        }
-        most = [most[0].max(live[0]), most[1].max(live[1])];
-        for (_, bank) in inputs.filter(|&(input, _)| task.next_uses[input] == NEVER) {
-            live[bank] = live[bank].saturating_sub(1);
-        }
-        if let Some(bank) = bank(task.result) {
-            live[bank] += 1;
-            most[bank] = most[bank].max(live[bank]);
+fn pressure(variables: &[Variable], plan: &LoopPlan) -> [u32; 2] {
+    let mut changes = vec![[0i32; 2]; (plan.end - plan.start) as usize + 2];
+    for variable in &variables[plan.variables.clone()] {
+        if variable.born > plan.start && variable.first_use != NEVER && variable.class != Class::Memory {
+            let first = if variable.home == Home::None { variable.born } else { variable.first_use };
+            let bank = usize::from(variable.class == Class::Float);
+            changes[(first.min(plan.end) - plan.start) as usize][bank] += 1;
+            changes[(variable.last_use.min(plan.end) - plan.start) as usize + 1][bank] -= 1;
         }
     }
-    most
+    let live = changes.iter().scan([0; 2], |live, change| {
+        *live = [live[0] + change[0], live[1] + change[1]];
+        Some(*live)
+    });
+    live.fold([0; 2], |most, live| [most[0].max(live[0].max(0) as u32), most[1].max(live[1].max(0) as u32)])
 }

@@ -41,14 +41,13 @@ pub(in crate::backend) fn plan<'a>(
         shared: FxHashMap::default(),
         choices: [None; CHOICES],
         open: Vec::new(),
+        nexts: Vec::new(),
     };
     for _ in [Var::NONE, Var::FRAME, Var::CONSTANTS] {
         planner.word();
     }
-    let mut rest = order;
-    while let Some((&value, after)) = rest.split_first() {
-        planner.instruction(value, after)?;
-        rest = after;
+    for (&value, position) in order.iter().zip(0..) {
+        planner.instruction(value, position)?;
     }
     let mut plan = planner.plan;
     next_uses::annotate(&mut plan);
@@ -84,11 +83,13 @@ struct Planner<'p, 'a> {
     shared: FxHashMap<Home, Var>,
     choices: [Option<Choice<'a>>; CHOICES],
     open: Vec<usize>,
+    /// The `Next`s of the loop that is about to end.
+    nexts: Vec<(Value, Value)>,
 }
 
 impl<'a> Planner<'_, 'a> {
-    /// Plans one instruction; `after` is the rest of the schedule.
-    fn instruction(&mut self, value: Value, after: &[Value]) -> Result<(), Error> {
+    /// Plans the instruction at a position in the schedule.
+    fn instruction(&mut self, value: Value, position: u32) -> Result<(), Error> {
         let kind = self.kernel.kind(value);
         match self.kernel[value] {
             Instruction::Apply(overload, operands) => self.apply(value, overload, operands)?,
@@ -112,9 +113,9 @@ impl<'a> Planner<'_, 'a> {
                 self.task(Action::Store(kind, offset), Var::NONE, [stored, base, Var::NONE], value);
             }
             Instruction::Clamp(index, length) => self.clamp(value, index, length)?,
-            Instruction::Loop(count) => self.head(value, count, after)?,
-            Instruction::Next(carry, next) => self.next(carry, next)?,
-            Instruction::EndLoop(until) => self.repeat(until)?,
+            Instruction::Loop(count) => self.head(value, count)?,
+            Instruction::Next(carry, next) => self.nexts.push((carry, next)),
+            Instruction::EndLoop(until) => self.repeat(until, position)?,
             Instruction::If(test) => {
                 let test = self.operand(test)?;
                 self.task(Action::Skip, Var::NONE, [test, Var::NONE, Var::NONE], value);
@@ -310,6 +311,21 @@ impl<'a> Planner<'_, 'a> {
         self.word_task(Action::Offset(bytes), base, Var::NONE, NO_SOURCE)
     }
 
+    /// A long stride is a variable, so that the loop can keep it in a register.
+    fn advance(&mut self, cursor: Var, stride: i32) -> Var {
+        let stencils = self.stencils;
+        let (short, long) = if stride < 0 {
+            (stencils.retreat, stencils.subtract)
+        } else {
+            (stencils.advance, stencils.add_base)
+        };
+        if short.reach.holds(stride.unsigned_abs().into()) {
+            return self.offset(cursor, stride.into());
+        }
+        let distance = self.shared_word(Home::Number(stride.unsigned_abs()));
+        self.word_task(Action::Tied(long), cursor, distance, NO_SOURCE)
+    }
+
     fn clamp(&mut self, value: Value, index: Value, length: u32) -> Result<(), Error> {
         let stencils = self.stencils;
         let tied = |primitive| stencils.primitive(primitive).map(|stencil| Action::Tied(stencil.id));
@@ -348,7 +364,8 @@ impl<'a> Planner<'_, 'a> {
         Ok(copy)
     }
 
-    fn head(&mut self, value: Value, count: u32, after: &[Value]) -> Result<(), Error> {
+    fn head(&mut self, value: Value, count: u32) -> Result<(), Error> {
+        let first_variable = self.plan.variables.len();
         let mut entries = vec![(self.word(), Role::Counter, self.shared_word(Home::Number(count)))];
         for &id in self.pointers.by_term.get(&value).into_iter().flatten() {
             let (pointer, (parent, anchor)) = (self.pointers.all[id], self.parent(id));
@@ -356,7 +373,7 @@ impl<'a> Planner<'_, 'a> {
             self.pointer_vars[id] = (self.word(), pointer.anchor);
             entries.push((self.pointer_vars[id].0, Role::Cursor(pointer.stride), first));
         }
-        for &carry in after {
+        for carry in (value.0 + 1..).map(Value) {
             let Instruction::Carry(first) = self.kernel[carry] else { break };
             let first = self.carry_input(carry, first)?;
             entries.push((self.define(carry, Home::None), Role::Carry(carry), first));
@@ -366,36 +383,32 @@ impl<'a> Planner<'_, 'a> {
             self.plan.variables[var.index()].born = start + 1;
             Carried { var, role, first: Use::of(first), next: Use::of(var) }
         });
-        let plan = LoopPlan { start, carried: carried.collect(), ..LoopPlan::default() };
-        self.open.iter().for_each(|&open| self.plan.loops[open].has_loop = true);
+        let plan = LoopPlan {
+            start,
+            variables: first_variable..0,
+            carried: carried.collect(),
+            ..LoopPlan::default()
+        };
         self.open.push(self.plan.loops.len());
         self.task(Action::Head(self.plan.loops.len() as u32), Var::NONE, [Var::NONE; 3], value);
         self.plan.loops.push(plan);
         Ok(())
     }
 
-    fn next(&mut self, carry: Value, next: Value) -> Result<(), Error> {
-        let Some(&open) = self.open.last() else { return Ok(()) };
-        let underlying = self.kernel.underlying(next);
-        let position = |plan: &LoopPlan, value| {
-            let roles = &plan.carried;
-            let first = roles.partition_point(|c| !matches!(c.role, Role::Carry(_)));
-            let found = roles[first..].binary_search_by_key(&Some(value), |c| match c.role {
-                Role::Carry(value) => Some(value),
-                _ => None,
-            });
-            found.ok().map(|offset| first + offset)
-        };
-        // One carry may be overwritten before another has read it, so the reader takes a copy.
-        if let Some(other) = position(&self.plan.loops[open], underlying).filter(|_| underlying != carry)
-            && self.vars[underlying.index()] == self.plan.loops[open].carried[other].var
-        {
-            let original = self.vars[underlying.index()];
-            let copy = self.define(underlying, Home::None);
-            self.task(Action::Copy, copy, [original, Var::NONE, Var::NONE], NO_SOURCE);
+    /// Gives the carries their next values. `position` is that of the first `Next` in the schedule.
+    fn next_values(&mut self, open: usize, position: u32) -> Result<(), Error> {
+        let mut nexts = std::mem::take(&mut self.nexts);
+        nexts.sort_unstable();
+        // A carry that is still to be read is about to be overwritten, so its readers get a copy.
+        for &(carry, next) in &nexts {
+            if self.lifetimes.last_uses[carry.index()] >= position && next != carry {
+                let (original, copy) = (self.vars[carry.index()], self.define(carry, Home::None));
+                self.task(Action::Copy, copy, [original, Var::NONE, Var::NONE], NO_SOURCE);
+            }
         }
-        let next = self.carry_input(carry, next)?;
-        if let Some(position) = position(&self.plan.loops[open], carry) {
+        let first = self.plan.loops[open].carried.len().saturating_sub(nexts.len());
+        for (position, (carry, next)) in (first..).zip(nexts) {
+            let next = self.carry_input(carry, next)?;
             self.feed(open, position, next);
         }
         Ok(())
@@ -407,12 +420,13 @@ impl<'a> Planner<'_, 'a> {
         self.plan.variables[next.index()].feeds = carried.var;
     }
 
-    fn repeat(&mut self, until: Option<Value>) -> Result<(), Error> {
+    fn repeat(&mut self, until: Option<Value>, position: u32) -> Result<(), Error> {
         let Some(open) = self.open.pop() else { return Ok(()) };
+        self.next_values(open, position - self.nexts.len() as u32)?;
         for position in 0..self.plan.loops[open].carried.len() {
             let Carried { var, role, .. } = self.plan.loops[open].carried[position];
             let next = match (role, until) {
-                (Role::Cursor(stride), _) => self.offset(var, stride.into()),
+                (Role::Cursor(stride), _) => self.advance(var, stride),
                 (Role::Counter, Some(until)) => {
                     let until = self.operand(until)?;
                     self.word_task(Action::Stop, var, until, NO_SOURCE)
@@ -421,6 +435,7 @@ impl<'a> Planner<'_, 'a> {
             };
             self.feed(open, position, next);
         }
+        self.plan.loops[open].variables.end = self.plan.variables.len();
         self.plan.loops[open].end = self.plan.tasks.len() as u32;
         self.task(Action::Repeat, Var::NONE, [Var::NONE; 3], NO_SOURCE);
         Ok(())
