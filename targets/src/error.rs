@@ -15,11 +15,10 @@ pub enum TargetError {
 }
 
 /// A clause that offers the known name nearest to `name`, or nothing if none is near.
-pub fn suggestion(name: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let name = name.to_lowercase();
-    let scored = known.into_iter().map(|known| (strsim::jaro_winkler(&name, known.as_ref()), known));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((score, nearest)) if score > 0.75 => format!(" (did you mean `{}`?)", nearest.as_ref()),
-        _ => String::new(),
-    }
+pub fn suggestion<'a>(
+    name: &str,
+    known: impl IntoIterator<Item = &'a (impl AsRef<str> + ?Sized + 'a)>,
+) -> String {
+    let nearest = roneo_types::closest(name, known.into_iter().map(AsRef::as_ref));
+    nearest.map(|nearest| format!(" (did you mean `{nearest}`?)")).unwrap_or_default()
 }

@@ -60,6 +60,12 @@ fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
     })
 }
 
+/// The pinned toolchain's program, fetched if need be. `zig clang` compiles, and `zig ld.lld` links.
+pub fn pinned_toolchain() -> Result<PathBuf, Error> {
+    let zig = Installation::locate(&cache_directory()?)?;
+    zig.ensure(false, &Progress::new(false)).map(|()| zig.program())
+}
+
 /// What to build, and how.
 #[derive(Clone, Debug)]
 pub struct Build {

@@ -6,6 +6,7 @@ mod listing;
 mod new_target;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 
@@ -68,7 +69,7 @@ impl Selection {
 }
 
 /// Builds stencil archives and checks them against the lock (by default, the host's)
-#[derive(Args, Clone, Debug, Default)]
+#[derive(Args, Clone, Debug)]
 pub struct BuildStencils {
     /// The archives to build.
     #[command(flatten)]
@@ -91,6 +92,9 @@ pub struct BuildStencils {
     /// musl's source tree or release tarball [default: the copy in the pinned toolchain]
     #[arg(long, value_name = "PATH")]
     pub musl: Option<PathBuf>,
+    /// Stop a compiler that runs longer than this
+    #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
+    pub time_limit: u32,
     /// Show no progress
     #[arg(long, short)]
     pub quiet: bool,
@@ -105,6 +109,7 @@ impl BuildStencils {
             update_lock: self.update_lock,
             builtin_ops: !self.no_builtin_ops,
             musl: self.musl.clone(),
+            time_limit: Duration::from_secs(self.time_limit.into()),
             quiet: self.quiet,
             ..self.selection.build(home, folder)
         }
@@ -151,7 +156,7 @@ impl Doctor {
 }
 
 /// Writes each target's archive, runner, notices, provenance and checksums (by default, every target's)
-#[derive(Args, Clone, Debug, Default)]
+#[derive(Args, Clone, Debug)]
 pub struct Dist {
     /// How to build the archives.
     #[command(flatten)]

@@ -1,0 +1,6 @@
+//! Reading archives and stitching from them. Building is tested through its commands, in `xtask/tests`.
+
+mod contents;
+mod opening;
+mod relocations;
+mod stitching;

@@ -1,0 +1,123 @@
+//! Target files: ours load, and a user's mistakes are named by file and line.
+
+use rand::{Rng, SeedableRng, rngs::SmallRng};
+use roneo_targets::{Target, TargetError, Targets};
+
+fn load(text: impl AsRef<[u8]>) -> Result<Target, TargetError> {
+    let catalogue = tempfile::tempdir().unwrap();
+    std::fs::create_dir(catalogue.path().join("targets")).unwrap();
+    std::fs::write(catalogue.path().join("targets/mine.toml"), text).unwrap();
+    Targets::with_directory(catalogue.path())?.get("mine")
+}
+
+#[test]
+fn every_target_loads() {
+    let names: Vec<String> =
+        Targets::builtin().all().unwrap().into_iter().map(|target| target.name).collect();
+    let promised = "aarch64 armv6 armv7a cortex-m0 cortex-m3 cortex-m4f cortex-m7 i686 loongarch64 riscv32 riscv64 \
+                    thumbv7a x86_64 x86_64-v3";
+    assert!(promised.split(' ').all(|name| names.iter().any(|known| known == name)), "{names:?}");
+}
+
+#[test]
+fn aliases_and_any_letter_case_name_a_target() {
+    let targets = Targets::builtin();
+    for (alias, name) in [
+        ("arm64", "aarch64"),
+        ("x86", "i686"),
+        ("armv7", "armv7a"),
+        ("armv7thumb", "thumbv7a"),
+        ("armv7mthumb", "cortex-m4f"),
+        ("Cortex-M4F", "cortex-m4f"),
+    ] {
+        assert_eq!(targets.get(alias).unwrap().name, name);
+    }
+    assert!(targets.get("cortex-m4").unwrap_err().to_string().contains("did you mean `cortex-m4f`"));
+}
+
+#[test]
+fn the_best_target_is_the_highest_ranked_that_runs() {
+    let best = |features: &[&str]| {
+        let runs =
+            |t: &Target| t.arch == "x86_64" && t.features.iter().all(|f| features.contains(&f.as_str()));
+        Targets::builtin().best(runs).unwrap().map(|target| target.name)
+    };
+    assert_eq!(best(&["sse2", "avx2"]).unwrap(), "x86_64");
+    assert_eq!(
+        best(&["sse2", "avx2", "fma", "bmi1", "bmi2", "lzcnt", "movbe", "f16c"]).unwrap(),
+        "x86_64-v3"
+    );
+    assert_eq!(best(&[]), None);
+}
+
+#[test]
+fn tables_are_inherited_key_by_key_but_names_are_not() {
+    let mine = load("version = 1\nlike = \"aarch64\"\n[abi]\nenter_stack = 128\n").unwrap();
+    let parent = Targets::builtin().get("aarch64").unwrap();
+    assert_eq!((mine.abi.enter_stack, &mine.abi.int_arguments), (128, &parent.abi.int_arguments));
+    assert_eq!((mine.aliases.len(), mine.native_rank), (0, 0));
+}
+
+#[test]
+fn windows_line_ends_and_a_byte_order_mark_change_nothing() {
+    let text = include_str!("../cpus/aarch64.toml").replace("\r\n", "\n");
+    assert_eq!(load(format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap(), load(text).unwrap());
+}
+
+#[test]
+fn a_mistake_gets_its_file_line_and_a_suggestion() {
+    for (rest, expected) in [
+        ("flgas = []", "mine.toml:3: unknown field `flgas`"),
+        ("flgas = []", "did you mean `flags`"),
+        ("isa = \"risc-v\"", "mine.toml:3: there is no file isa/risc-v.toml (did you mean `riscv`?)"),
+        ("port = \"bord\"", "did you mean `board`"),
+        ("flags = 3", "mine.toml:3: invalid type"),
+        ("[registers]\nword_bytes = 2", "mine.toml:4: `word_bytes` must be 4 or 8"),
+        ("[registers]\n\npreserved = [\"x119\"]", "mine.toml:5: `x119` is not allocated (did you mean"),
+        ("[registers]\nframe = \"x18\"", "mine.toml:4: `x18` has two roles"),
+        ("[registers]\nframe = \"s\\\"0\"", "is no register name"),
+        ("[reach]\nmemroy = [255]", "mine.toml:4: `memroy` is no kind of reach (did you mean `memory`?)"),
+        ("[reach]\nmemory = [2000]", "mine.toml:4: `memory` must be one or two rising numbers"),
+        ("[idioms]\njump = \"ret\"", "mine.toml:4: `jump` must refer to `roneo_next`"),
+    ] {
+        let message = load(format!("version = 1\nlike = \"riscv64\"\n{rest}\n")).unwrap_err().to_string();
+        assert!(message.starts_with("targets/") && message.contains(expected), "{rest}: {message}");
+    }
+    for (text, expected) in [
+        (
+            "version = 1\nlike = \"riscv46\"",
+            "mine.toml:2: there is no target `riscv46` (did you mean `riscv64`?)",
+        ),
+        ("version = 1\nlike = \"mine\"", "mine.toml:2: `mine` inherits from this file"),
+        (
+            "like = \"riscv64\"\nversion = 2",
+            "mine.toml:2: this Roneo reads files that start with `version = 1`",
+        ),
+    ] {
+        let message = load(text).unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn damaged_files_never_panic() {
+    let targets = Targets::builtin();
+    let files: Vec<_> = targets.files().filter(|file| file.path.contains("cpus")).collect();
+    let mut random = SmallRng::seed_from_u64(1);
+    let mut refused = 0;
+    for _ in 0..500 {
+        let mut bytes = files[random.random_range(0..files.len())].text.clone().into_bytes();
+        let at = random.random_range(0..bytes.len());
+        match random.random_range(0..3) {
+            0 => bytes.truncate(at),
+            1 => bytes[at] = random.random(),
+            _ => bytes[at..]
+                .iter_mut()
+                .filter(|byte| byte.is_ascii_digit())
+                .take(1)
+                .for_each(|digit| *digit = b'0'),
+        }
+        refused += usize::from(load(bytes).is_err());
+    }
+    assert!((100..500).contains(&refused), "{refused}");
+}

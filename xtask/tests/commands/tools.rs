@@ -1,0 +1,82 @@
+//! new-target, inspect, diff, dist and doctor.
+
+use std::fs;
+use std::process::Command;
+
+use crate::project::{Outcome, Project, mentions};
+
+#[test]
+fn a_new_target_builds_as_it_is_and_has_its_parents_code() {
+    let project = Project::new();
+    project.xtask("new-target my-board --like cortex-m7 --catalogue mine").passes();
+    project.warm("--target my-board --target cortex-m7").passes();
+    let diff = project.xtask("diff out/cortex-m7.a out/my-board.a").passes();
+    mentions(&diff, &["added input targets/my-board.toml", "\n0 stencils, routines and tables differ"]);
+    mentions(
+        &project.xtask("inspect --target my-board").env("RONEO_STENCILS", "out").passes(),
+        &["tiny (id 20000)"],
+    );
+    for (arguments, message) in [
+        ("my-board --like armv6", "already"),
+        ("arm64 --like armv6", "already"),
+        ("../up --like armv6", "cannot name a target"),
+        ("other --like cortex-m8", "did you mean"),
+    ] {
+        mentions(&project.xtask(&format!("new-target {arguments} --catalogue mine")).fails(), &[message]);
+    }
+}
+
+#[test]
+fn inspect_shows_holes_and_diff_shows_changed_instructions() {
+    let project = Project::new();
+    project.warm("").passes();
+    let listing = project.xtask("inspect --out out --target cortex-m7 tiny_f64").passes();
+    mentions(&listing, &["vmul.f64 d0, d1, d1", "....aaaa ........ ....aaaa rrrr...."]);
+    mentions(
+        &project.xtask("inspect --out out --target cortex-m7 tiny_f65").fails(),
+        &["did you mean `tiny_f64`"],
+    );
+
+    project.write("old.a", project.archive());
+    project.set_body("return {% if bits == 64 %}a * a / a{% else %}a * a{% endif %};");
+    project.warm("--update-lock").passes();
+    let diff = project.xtask("diff old.a out/cortex-m7.a").passes();
+    mentions(&diff, &["changed input ops/tiny.toml", "changed stencil tiny_f64: 4 -> 8 bytes", "vdiv.f64"]);
+    assert!(!diff.contains("tiny_f32"), "{diff}");
+    mentions(&project.xtask("diff old.a mine/ops/tiny.toml").fails(), &["is not a stencil archive"]);
+}
+
+#[test]
+fn a_dist_folder_passes_sha256sum_and_serves_a_machine_with_no_toolchain() {
+    let project = Project::new();
+    for target in ["cortex-m0", "riscv32"] {
+        project.xtask(&format!("dist --target {target} --out dist")).passes();
+    }
+    let checked =
+        Command::new("sha256sum").args(["--check", "SHA256SUMS"]).current_dir(project.path("dist")).passes();
+    mentions(&checked, &["cortex-m0/cortex-m0.a: OK", "riscv32/roneo-runner: OK", "riscv32/NOTICES.txt: OK"]);
+    let provenance = fs::read_to_string(project.path("dist/riscv32/provenance.json")).unwrap();
+    mentions(&provenance, &["ops/add.toml", "src/math/sin.c", "x86_64-linux", "runner/device/linux.c"]);
+
+    let mut inspect = project.xtask("inspect --target riscv32");
+    mentions(
+        &inspect.envs([("RONEO_STENCILS", "dist"), ("RONEO_CACHE", "empty"), ("PATH", "")]).passes(),
+        &["in line add_f32"],
+    );
+    assert!(!project.path("empty").exists());
+}
+
+#[test]
+fn doctor_says_how_to_get_what_is_missing() {
+    let project = Project::new();
+    let report = project.xtask("doctor").envs([("PATH", ""), ("RONEO_CACHE", "empty")]).passes();
+    mentions(
+        &report,
+        &[
+            "found   cache",
+            "MISSING pinned toolchain",
+            "MISSING qemu-system-arm",
+            "apt-get install gcc-arm-none-eabi",
+        ],
+    );
+}
