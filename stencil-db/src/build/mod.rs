@@ -52,6 +52,9 @@ use self::toolchain::{Hashes, Toolchain};
 use crate::search::{cached_archive, resolve};
 use crate::{Archive, Error, ToolchainChoice, cache_directory};
 
+/// A thread that waits for a unit takes up another op or target meanwhile, on top of its stack.
+const STACK_BYTES: usize = 32 << 20;
+
 /// The position of `item` in `items`, which gain it if they lack it.
 fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
     items.iter().position(|known| *known == item).unwrap_or_else(|| {
@@ -261,7 +264,7 @@ impl Build {
             }
             jobs.push(job);
         }
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.jobs).build();
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.jobs).stack_size(STACK_BYTES).build();
         let pool =
             pool.map_err(|error| BuildError::Refused(format!("cannot start {} jobs: {error}", self.jobs)))?;
         let build = |job| self.build_one(job, &sources, &cache, &progress);

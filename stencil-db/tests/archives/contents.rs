@@ -24,7 +24,8 @@ fn the_ops_that_programs_are_full_of_are_in_line() {
             let mut hot = ["add", "subtract", "multiply"].map(|op| (op, vec![dtype; 2], dtype)).to_vec();
             hot.extend([("less", vec![dtype; 2], Bool), ("where", vec![Bool, dtype, dtype], dtype)]);
             if dtype.is_inexact() {
-                hot.extend([("divide", vec![dtype; 2], dtype), ("sqrt", vec![dtype], dtype)]);
+                hot.push(("divide", vec![dtype; 2], dtype));
+                hot.extend(["sqrt", "negative", "absolute"].map(|op| (op, vec![dtype], dtype)));
             }
             if dtype != F64 {
                 hot.extend(["minimum", "maximum"].map(|op| (op, vec![dtype; 2], dtype)));
