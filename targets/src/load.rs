@@ -28,7 +28,10 @@ pub struct SourceFile {
 
 impl SourceFile {
     fn new(path: String, text: &str) -> SourceFile {
-        SourceFile { path, text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n") }
+        SourceFile {
+            path,
+            text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"),
+        }
     }
 
     fn error(&self, line: usize, message: String) -> TargetError {

@@ -91,24 +91,23 @@ fn steering(target: &Target) -> Vec<(Primitive, &'static str, Spec)> {
     ]
 }
 
-/// The class and C type in which a scalar is moved. Narrow integers widen, so that no register is partly written.
-fn carrier(machine: &Machine, dtype: DType) -> ((Class, String), String) {
-    match machine.class(Kind::scalar(dtype)) {
-        Class::Int => {
-            ((Class::Int, format!("u{}", 8 * dtype.bytes().max(4))), format!("u{}", 8 * dtype.bytes()))
-        }
-        class => ((class, c_type(dtype, None)), c_type(dtype, None)),
-    }
+/// The class and C type of an input. An integer is the whole register, or the compiler might clear its upper bits.
+fn input(machine: &Machine, dtype: DType) -> (Class, String) {
+    let class = machine.class(Kind::scalar(dtype));
+    (class, if class == Class::Int { "word".to_owned() } else { c_type(dtype, None) })
 }
 
 fn scalar_moves(target: &Target, machine: &Machine) -> Vec<(Primitive, String, Spec)> {
     let mut all = Vec::new();
     for kind in DType::ALL.map(Kind::scalar).into_iter().filter(|kind| machine.class(*kind) != Class::Memory)
     {
-        let (register, stored) = carrier(machine, kind.dtype);
+        let (class, bytes) = (machine.class(kind), kind.dtype.bytes());
+        let bits = |bytes: u32| format!("{}{}", if class == Class::Int { 'u' } else { 'f' }, 8 * bytes);
+        // Narrow integers widen, so that no register is partly written.
+        let (stored, loaded) = (bits(bytes), (class, bits(bytes.max(4))));
         let (limits, name) = (reach(target, machine, kind), c_type(kind.dtype, None));
-        let load = spec(Some(&register), &[], format!("r = AT({stored})"));
-        let store = spec(None, &[&register], format!("AT({stored}) = a"));
+        let load = spec(Some(&loaded), &[], format!("r = AT({stored})"));
+        let store = spec(None, &[&input(machine, kind.dtype)], format!("AT({stored}) = a"));
         all.push((Primitive::Load(kind), format!("load_{name}"), load.with_address(limits)));
         all.push((Primitive::Store(kind), format!("store_{name}"), store.with_address(limits)));
     }
@@ -146,7 +145,7 @@ fn vector_moves(target: &Target, machine: &Machine) -> Vec<(Primitive, String, S
                 broadcast.with_address(limits),
             ));
         }
-        let (scalar, _) = carrier(machine, dtype);
+        let scalar = input(machine, dtype);
         let body = match dtype {
             DType::Bool => format!("r = ({name})splat_vi32(-(i32)a)"),
             _ => format!("r = splat_{name}(a)"),

@@ -55,6 +55,16 @@ fn an_offset_takes_the_shortest_encoding_that_holds_it() {
 }
 
 #[test]
+fn a_narrow_store_leaves_its_register_alone() {
+    let archive = Archive::find("aarch64").unwrap();
+    let store = primitive(&archive, Primitive::Store(Kind::scalar(roneo_types::DType::I32)));
+    assert_eq!(
+        text(&archive, store, &Operands { base: archive.machine().frame, ..Operands::default() }),
+        "str w0, [x19]"
+    );
+}
+
+#[test]
 fn operands_that_a_field_does_not_take_are_refused() {
     let archive = Archive::find("cortex-m4f").unwrap();
     let (load, machine) = (primitive(&archive, Primitive::Load(Kind::scalar(F32))), archive.machine());
