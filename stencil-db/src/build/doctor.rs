@@ -14,7 +14,7 @@ use super::pinning::Keeper;
 use super::process::{find_program, run};
 use super::toolchain::{Hashes, Toolchain};
 use crate::search::cached_archive;
-use crate::{Archive, Error, cache_directory};
+use crate::{Archive, Error};
 
 /// One thing that was looked for.
 #[derive(Clone, Debug, Serialize)]
@@ -69,8 +69,7 @@ impl Build {
             "to keep the toolchain and archives",
             writable.map_err(|error| format!("{error}; set RONEO_CACHE to another folder")),
         );
-        let zig =
-            cache_directory().and_then(|home| Installation::locate(&home)).map_err(|error| error.to_string());
+        let zig = Installation::locate().map_err(|error| error.to_string());
         let pinned = zig.and_then(|zig| match zig.is_whole() {
             true => Ok(format!("{}, {}", zig.identity(), zig.program().display())),
             false => Err(format!("the first build fetches {} by its hash", zig.identity())),

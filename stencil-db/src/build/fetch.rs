@@ -54,7 +54,14 @@ pub(super) fn find_python() -> Option<PathBuf> {
 }
 
 impl Installation {
-    pub fn locate(home: &Path) -> Result<Installation, Error> {
+    /// The toolchain, fetched and unpacked unless it is there and whole.
+    pub fn ready(offline: bool, progress: &Progress) -> Result<Installation, Error> {
+        let installation = Installation::locate()?;
+        installation.ensure(offline, progress).map(|()| installation)
+    }
+
+    pub fn locate() -> Result<Installation, Error> {
+        let home = crate::cache_directory()?;
         let pin = Pin::builtin();
         let wheel_sha256 =
             pin.wheels.get(&format!("{ARCH}-{OS}")).cloned().ok_or_else(|| BuildError::Fetch {
@@ -98,8 +105,7 @@ impl Installation {
         })
     }
 
-    /// Fetches and unpacks the toolchain, unless it is there and whole.
-    pub fn ensure(&self, offline: bool, progress: &Progress) -> Result<(), Error> {
+    fn ensure(&self, offline: bool, progress: &Progress) -> Result<(), Error> {
         if self.is_whole() {
             return Ok(());
         }

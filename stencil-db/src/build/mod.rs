@@ -65,8 +65,12 @@ fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
 
 /// The pinned toolchain's program, fetched if need be. `zig clang` compiles, and `zig ld.lld` links.
 pub fn pinned_toolchain() -> Result<PathBuf, Error> {
-    let zig = Installation::locate(&cache_directory()?)?;
-    zig.ensure(false, &Progress::new(false)).map(|()| zig.program())
+    Ok(Installation::ready(false, &Progress::new(false))?.program())
+}
+
+/// The folder of musl's sources in the pinned toolchain, fetched if need be.
+pub fn pinned_musl() -> Result<PathBuf, Error> {
+    Ok(Installation::ready(false, &Progress::new(false))?.musl())
 }
 
 /// What to build, and how.
@@ -162,12 +166,6 @@ impl fmt::Display for Report {
     }
 }
 
-/// The folder of musl's sources in the pinned toolchain, which is fetched if it is missing.
-pub fn pinned_musl() -> Result<PathBuf, Error> {
-    let zig = Installation::locate(&cache_directory()?)?;
-    zig.ensure(false, &Progress::new(true)).map(|()| zig.musl())
-}
-
 /// One target to build.
 struct Job {
     target: Target,
@@ -241,10 +239,7 @@ impl Build {
         let progress = Progress::new(self.quiet);
         let all = self.all_targets()?;
         let targets = self.chosen(&all)?;
-        let zig = || {
-            let zig = Installation::locate(&cache_directory()?)?;
-            zig.ensure(self.offline, &progress).map(|()| zig)
-        };
+        let zig = || Installation::ready(self.offline, &progress);
         let sources = self.sources(|| Ok(zig()?.musl()))?;
         let pinned = (self.toolchain == ToolchainChoice::Pinned).then(zig).transpose()?;
         let cache = Cache::open(&self.cache_folder()?)?;

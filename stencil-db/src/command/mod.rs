@@ -69,7 +69,7 @@ impl Selection {
 }
 
 /// Builds stencil archives and checks them against the lock (by default, the host's)
-#[derive(Args, Clone, Debug)]
+#[derive(Args, Clone, Debug, Default)]
 pub struct BuildStencils {
     /// The archives to build.
     #[command(flatten)]
@@ -92,9 +92,9 @@ pub struct BuildStencils {
     /// musl's source tree or release tarball [default: the copy in the pinned toolchain]
     #[arg(long, value_name = "PATH")]
     pub musl: Option<PathBuf>,
-    /// Stop a compiler that runs longer than this
-    #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
-    pub time_limit: u32,
+    /// Stop a compiler that runs longer than this [default: 300]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+    pub time_limit: Option<u32>,
     /// Show no progress
     #[arg(long, short)]
     pub quiet: bool,
@@ -102,6 +102,7 @@ pub struct BuildStencils {
 
 impl BuildStencils {
     fn build(&self, home: &Home, folder: &str) -> Build {
+        let base = self.selection.build(home, folder);
         Build {
             cache: self.cache.clone(),
             jobs: self.jobs.map_or(0, usize::from),
@@ -109,9 +110,11 @@ impl BuildStencils {
             update_lock: self.update_lock,
             builtin_ops: !self.no_builtin_ops,
             musl: self.musl.clone(),
-            time_limit: Duration::from_secs(self.time_limit.into()),
+            time_limit: self
+                .time_limit
+                .map_or(base.time_limit, |seconds| Duration::from_secs(seconds.into())),
             quiet: self.quiet,
-            ..self.selection.build(home, folder)
+            ..base
         }
     }
 
