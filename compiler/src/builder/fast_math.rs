@@ -4,7 +4,7 @@ use roneo_types::OpId;
 
 use super::{Builder, NO_NODE, Substitution};
 use crate::Result;
-use crate::graph::{Graph, NodeId, Operation, SourceRole};
+use crate::graph::{Graph, NodeId, Operation};
 
 /// A long sum or product is dealt to this many chains: enough to hide an add's latency, few enough for registers.
 const CHAINS: usize = 4;
@@ -87,11 +87,7 @@ impl Graph {
                 ref other => other.for_each_operand(|operand| note(operand, None)),
             }
         }
-        let nexts = self
-            .sources
-            .iter()
-            .filter_map(|source| if let SourceRole::State(_, next) = source.role { next } else { None });
-        nexts.chain(self.outputs.iter().map(|(_, output)| *output)).for_each(|root| note(root, None));
+        self.roots().for_each(|root| note(root, None));
         Builder::rebuild(self.clone(), &mut Fast { new: vec![NO_NODE; self.nodes.len()], sole_user })
     }
 }

@@ -94,7 +94,18 @@ impl Builder {
                 .get(self.derived.partition_point(|range| range.end <= *id))
                 .is_some_and(|range| range.contains(id))
         };
-        let derived = live.nodes.iter().map(is_derived).collect();
+        let mut derived: Vec<bool> = live.nodes.iter().map(is_derived).collect();
+        if derived.contains(&true) {
+            // The rules of derivatives also hold for the values that only they use, such as a function of a zero `variable`.
+            let mut exact = vec![false; derived.len()];
+            graph.roots().for_each(|root| exact[root.0 as usize] = true);
+            for (position, node) in graph.nodes.iter().enumerate().rev() {
+                derived[position] |= !exact[position];
+                if !derived[position] {
+                    node.operation.for_each_operand(|operand| exact[operand.0 as usize] = true);
+                }
+            }
+        }
         Builder::rebuild(graph, &mut Finishing { new: vec![NO_NODE; live.nodes.len()], derived })
     }
 

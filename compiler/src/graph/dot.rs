@@ -63,13 +63,11 @@ impl Graph {
             edges +=
                 &format!("  out{position} [label={label}, style=bold];\n  n{} -> out{position};\n", id.0);
         }
-        for source in &self.sources {
-            if let SourceRole::State(_, Some(next)) = source.role {
-                edges += &format!(
-                    "  n{} -> n{} [label=next, style=dashed, constraint=false];\n",
-                    next.0, source.node.0
-                );
-            }
+        for (state, next) in self.nexts() {
+            edges += &format!(
+                "  n{} -> n{} [label=next, style=dashed, constraint=false];\n",
+                next.0, state.node.0
+            );
         }
         for position in (1..self.regions.len()).rev() {
             let (body, RegionId(parent)) =

@@ -266,6 +266,19 @@ impl Graph {
         self.locations.get(self.origins.get(id.0 as usize)?.0.checked_sub(1)? as usize)
     }
 
+    /// Each state that changes, with its next value.
+    pub fn nexts(&self) -> impl Iterator<Item = (&Source, NodeId)> {
+        self.sources.iter().filter_map(|source| match source.role {
+            SourceRole::State(_, next) => Some((source, next?)),
+            _ => None,
+        })
+    }
+
+    /// What a step must compute: its outputs, then the next values of its states.
+    pub fn roots(&self) -> impl Iterator<Item = NodeId> {
+        self.outputs.iter().map(|(_, output)| *output).chain(self.nexts().map(|(_, next)| next))
+    }
+
     /// How many elements a value has.
     pub fn size(&self, id: NodeId) -> usize {
         self.shape(id).iter().product()

@@ -5,7 +5,7 @@ use std::fmt;
 use roneo_types::{DType, Literal, Scalar};
 
 use super::{Interpreter, compute, product_terms};
-use crate::graph::{Graph, Location, NodeId, Operation, SourceRole};
+use crate::graph::{Graph, Location, NodeId, Operation};
 use crate::{Result, Tensor};
 
 /// Where a NaN or an infinity that reaches an output comes from.
@@ -68,10 +68,7 @@ impl Graph {
     /// `given` is as for [`Graph::interpret`].
     pub fn explain(&self, given: &[(&str, Tensor)]) -> Result<Option<Explanation>> {
         let interpreter = Interpreter::run(self, given, Some(Vec::new()))?;
-        let nexts = self.sources.iter().filter_map(|source| match source.role {
-            SourceRole::State(_, next) => Some((&source.name, next?)),
-            _ => None,
-        });
+        let nexts = self.nexts().map(|(state, next)| (&state.name, next));
         let earliest = |(name, id)| {
             Some((*interpreter.value(id).blame.0.iter().filter(|blame| **blame > 0).min()?, name))
         };
