@@ -19,8 +19,14 @@ use crate::{Class, Error, Reg};
 const SAMPLES_PER_UNIT: usize = 500;
 /// Stacks are aligned to at most 16 bytes, so no gap is larger than this many 32-bit words.
 const MAX_PADDING: u32 = 3;
-/// How GCC and clang say that a sample needs more registers than are left. Any other failure stops the build.
-const OUT_OF_REGISTERS: [&str; 2] = ["unable to find a register", "ran out of registers"];
+/// How GCC and clang say that a sample needs more registers than are left, or one of ours as a frame pointer.
+/// Any other failure stops the build.
+const OUT_OF_REGISTERS: [&str; 4] = [
+    "unable to find a register",
+    "cannot be used in 'asm'",
+    "ran out of registers",
+    "write to reserved register",
+];
 /// A body that shows where one jump ends and the next begins.
 const MARK: &str = "between the jump";
 

@@ -47,7 +47,7 @@ fn the_ops_that_programs_are_full_of_are_in_line() {
 }
 
 #[test]
-fn two_address_cpus_have_tied_and_memory_forms() {
+fn only_cpus_with_memory_operands_have_memory_forms() {
     let shapes = |target: &str| {
         let archive = Archive::find(target).unwrap();
         forms(&archive, "add", &[F32, F32], F32, 1)
@@ -56,8 +56,7 @@ fn two_address_cpus_have_tied_and_memory_forms() {
             .collect::<Vec<_>>()
     };
     assert_eq!(shapes("x86_64"), [(None, None), (Some(0), None), (None, Some(1)), (Some(0), Some(1))]);
-    assert_eq!(shapes("x86_64-v3"), [(None, None), (None, Some(1))]);
-    assert_eq!(shapes("aarch64"), [(None, None)]);
+    assert_eq!(shapes("aarch64"), [(None, None), (Some(0), None)]);
 }
 
 #[test]
