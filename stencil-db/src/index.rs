@@ -15,6 +15,7 @@ pub(crate) const VERSION: u32 = 1;
 /// A stencil's register fields: the result, three inputs and the base.
 pub(crate) const REGISTER_FIELDS: usize = 5;
 /// The position of the base among the register fields.
+#[cfg(feature = "build")]
 pub(crate) const BASE: usize = 4;
 /// The width of a register number in the operand word. The fields come in order, then the number.
 pub(crate) const FIELD_BITS: usize = 6;

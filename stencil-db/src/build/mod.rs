@@ -188,7 +188,7 @@ impl Build {
     }
 
     /// The targets asked for, sorted by name.
-    fn chosen(&self, all: &Targets) -> Result<Vec<Target>, Error> {
+    pub(crate) fn chosen(&self, all: &Targets) -> Result<Vec<Target>, Error> {
         if self.targets.is_empty() {
             let can_build =
                 |target: &Target| self.toolchain != ToolchainChoice::Gcc || target.gcc().is_some();

@@ -67,7 +67,7 @@ struct Random(u64);
 impl Random {
     fn pick<T: Copy>(&mut self, items: &[T]) -> Option<T> {
         self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        items.get(((self.0 >> 32) * items.len() as u64 >> 32) as usize).copied()
+        items.get((((self.0 >> 32) * items.len() as u64) >> 32) as usize).copied()
     }
 }
 

@@ -1,50 +1,52 @@
 //! Lists what an archive holds.
 
 use std::fmt::Write;
-use std::path::PathBuf;
 
 use clap::Args;
 use roneo_targets::suggestion;
 use roneo_types::OpId;
 
 use super::listing::{self, LEGEND, names, shortest};
+use super::{Home, Selection};
 use crate::build::BuildError;
 use crate::index::{Routine, Stencil};
-use crate::{Archive, Error, Implementation, Search, StencilId, ToolchainChoice};
+use crate::{Archive, Error, Implementation, Search, StencilId};
 
-/// Lists a target's ops and stencils, or disassembles one with its holes
+/// Lists a target's ops and stencils, or disassembles one with its holes (by default, the host's)
 #[derive(Args, Clone, Debug)]
 pub struct Inspect {
     /// An op such as `add`, a stencil such as `add_f32.memory` or `enter`, or a routine such as `sin_f32`
     pub name: Option<String>,
-    /// A target's name or alias
-    #[arg(long, value_name = "NAME", default_value = "native")]
-    pub target: String,
-    /// A folder of archives to look in first
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    /// A folder of your own ops and targets
-    #[arg(long, value_name = "DIR")]
-    pub catalogue: Option<PathBuf>,
-    /// The compiler: pinned, or the system's clang or gcc
-    #[arg(long, value_name = "NAME", default_value = "pinned")]
-    pub toolchain: ToolchainChoice,
+    /// The archives to look at.
+    #[command(flatten)]
+    pub selection: Selection,
 }
 
 impl Inspect {
     /// The listing.
     pub fn run(&self) -> Result<String, Error> {
-        let search = Search::new().toolchain(self.toolchain);
-        let search =
-            self.catalogue.iter().fold(self.out.iter().fold(search, Search::directory), Search::catalogue);
-        let archive = search.find(&self.target)?;
-        let Some(name) = &self.name else { return Ok(overview(&archive)) };
+        let Selection { targets, all, out, catalogue, toolchain } = &self.selection;
+        let search = out.iter().fold(Search::new().toolchain(*toolchain), Search::directory);
+        let search = catalogue.iter().fold(search, Search::catalogue);
+        let names = match (all, targets.is_empty()) {
+            (true, _) => {
+                let build = self.selection.build(&Home::default(), "");
+                build.chosen(&build.all_targets()?)?.into_iter().map(|target| target.name).collect()
+            }
+            (false, true) => vec!["native".to_owned()],
+            (false, false) => targets.clone(),
+        };
+        names.iter().map(|name| Ok(self.list(&*search.find(name)?)? + "\n")).collect()
+    }
+
+    fn list(&self, archive: &Archive) -> Result<String, Error> {
+        let Some(name) = &self.name else { return Ok(overview(archive)) };
         let index = &archive.index;
         let stencils = || index.stencils.iter().filter(|stencil| stencil.name == *name);
         let routines = || index.routines.iter().filter(|routine| routine.name == *name);
-        let mut text: String = stencils().map(|stencil| stencil_detail(&archive, stencil)).collect();
-        text.extend(routines().map(|routine| routine_detail(&archive, routine)));
-        text.extend(archive.ops().find(name).map(|op| op_detail(&archive, op)));
+        let mut text: String = stencils().map(|stencil| stencil_detail(archive, stencil)).collect();
+        text.extend(routines().map(|routine| routine_detail(archive, routine)));
+        text.extend(archive.ops().find(name).map(|op| op_detail(archive, op)));
         if text.is_empty() {
             let known = index
                 .stencils
