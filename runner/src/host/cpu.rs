@@ -38,13 +38,49 @@ fn has(feature: &str) -> bool {
     detected!(feature, is_aarch64_feature_detected: "neon" "fp" "fp16" "dotprod" "sve" "sve2")
 }
 
-/// Elsewhere Rust has no stable detection, so this reads the kernel's list.
+/// Elsewhere Rust has no stable detection, so this asks Linux.
 #[cfg(not(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64")))]
 fn has(feature: &str) -> bool {
-    static CPU: std::sync::LazyLock<String> =
-        std::sync::LazyLock::new(|| std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default());
-    CPU.split_whitespace().any(|word| {
-        let riscv_letters = word.strip_prefix("rv64").and_then(|rest| rest.split('_').next());
-        word == feature || riscv_letters.is_some_and(|letters| letters.contains(feature))
-    })
+    linux::implies(ARCH, *linux::CAPABILITIES, feature)
+}
+
+#[cfg(any(test, not(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64"))))]
+mod linux {
+    use std::sync::LazyLock;
+
+    /// `AT_HWCAP`, or 0 where there is none.
+    pub static CAPABILITIES: LazyLock<usize> = LazyLock::new(|| {
+        let vector = std::fs::read("/proc/self/auxv").unwrap_or_default();
+        let mut entries =
+            vector.chunks_exact(size_of::<[usize; 2]>()).map(bytemuck::pod_read_unaligned::<[usize; 2]>);
+        entries.find(|&[key, _]| key == 16).map_or(0, |[_, bits]| bits)
+    });
+
+    /// The bits are those of the kernel's `asm/hwcap.h`.
+    pub fn implies(isa: &str, capabilities: usize, feature: &str) -> bool {
+        let bit = match (isa, feature.as_bytes()) {
+            ("arm", b"a32") => return true,
+            ("arm", b"thumb") => 2,
+            ("arm", b"fp32" | b"fp64") => 6,
+            ("arm", b"dsp") => 7,
+            ("arm", b"neon") => 12,
+            // VFPv3 came with ARMv7.
+            ("arm", b"vfp3" | b"v7" | b"thumb2") => 13,
+            ("arm", b"vfp4") => 16,
+            ("arm", b"idiv") => 18,
+            ("riscv32" | "riscv64", &[letter @ b'a'..=b'z']) => letter - b'a',
+            ("loongarch64", b"f" | b"d") => 3,
+            _ => return false,
+        };
+        capabilities >> bit & 1 == 1
+    }
+
+    #[test]
+    fn the_first_raspberry_pi_runs_armv6_but_not_armv7() {
+        let half_thumb_fastmult_vfp_edsp_java_tls = 0x81d6;
+        let has = |feature| implies("arm", half_thumb_fastmult_vfp_edsp_java_tls, feature);
+        assert!(["a32", "dsp", "fp32", "fp64"].into_iter().all(has) && !has("v7") && !has("neon"));
+        assert!(implies("riscv64", 0x112d, "d") && !implies("riscv64", 0x112d, "v"));
+        assert_ne!(*CAPABILITIES, 0);
+    }
 }

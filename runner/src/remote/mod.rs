@@ -7,7 +7,7 @@ mod session;
 
 use std::fmt;
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use roneo_types::Element;
 pub use session::Status;
@@ -143,8 +143,9 @@ impl Device {
             (room.min(MOST_EXCHANGE_BYTES) / (written.len() + read.len()).max(1)).clamp(1, MOST_ROUNDS);
 
         let mut outputs = vec![Vec::new(); output_ports.len()];
-        for first in (0..steps).step_by(most) {
-            let rounds = most.min(steps - first);
+        let (mut first, mut rounds) = (0, 1);
+        while first < steps {
+            let began = Instant::now();
             let mut rows = vec![0; rounds * written.len()];
             for (port, series) in input_ports.iter().zip(inputs) {
                 let (column, bytes) = (port.offset as usize - written.start, port.bytes());
@@ -158,6 +159,10 @@ impl Device {
                 let (column, bytes) = (port.offset as usize - read.start, port.bytes());
                 (0..rounds).for_each(|round| series.extend(&rows[round * read.len() + column..][..bytes]));
             }
+            first += rounds;
+            // Only experience tells how many steps this device can run within the time-out.
+            let growth = if began.elapsed() < self.session.timeout / 32 { 8 } else { 1 };
+            rounds = (rounds * growth).min(most).min(steps - first);
         }
         Ok(outputs)
     }

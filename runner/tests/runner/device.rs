@@ -160,7 +160,8 @@ fn the_device_itself_checks_names_and_bounds() {
 #[test]
 fn a_broken_upload_leaves_the_old_program_and_the_stream_recovers() {
     let (_child, line, mut device) = wired();
-    let faults: [fn(&[u8]) -> Vec<u8>; 3] = [
+    type Garble = fn(&[u8]) -> Vec<u8>;
+    let faults: [Garble; 3] = [
         |wire| wire[..wire.len() / 2].to_vec(),
         |wire| [&wire[..100], &[wire[100] ^ 1], &wire[101..]].concat(),
         |wire| [&wire[..100], &[0xdb]].concat(),
