@@ -1,5 +1,6 @@
 //! The `roneo` command, and the example firmware that is built with it.
 
 mod commands;
+mod firmware;
 
 const RONEO: &str = env!("CARGO_BIN_EXE_roneo");
