@@ -97,33 +97,22 @@ impl Kernel {
     }
 
     /// Visits the underlying values that an instruction reads, each once.
-    #[inline]
+    #[inline(always)]
     pub fn for_each_operand(&self, instruction: Instruction, mut visit: impl FnMut(Value)) {
         use Instruction::*;
-        let mut distinct = |values: [Value; 3]| {
-            let [a, b, c] = values;
-            visit(self.underlying(a));
-            if b != a {
-                visit(self.underlying(b));
-            }
-            if c != a && c != b {
-                visit(self.underlying(c));
-            }
+        let (values, count) = match instruction {
+            Apply(_, [a, b, c]) if b == a => ([a, c, c], 1 + usize::from(c != a)),
+            Apply(_, [a, b, c]) => ([a, b, c], 2 + usize::from(c != a && c != b)),
+            Shuffle(_, [a, b]) => ([a, b, b], 1 + usize::from(b != a)),
+            Splat(a) | Reinterpret(a) | Store(_, a) | Clamp(a, _) | Carry(a) | Next(_, a) | If(a) => ([a; 3], 1),
+            EndLoop(Some(a)) => ([a; 3], 1),
+            Constant(_) | Load(_) | Broadcast(_) | Loop(_) | EndLoop(None) | EndIf => ([Value(0); 3], 0),
         };
-        match instruction {
-            Apply(_, values) => return distinct(values),
-            Shuffle(_, [a, b]) => return distinct([a, b, a]),
-            Splat(a) | Reinterpret(a) | Store(_, a) | Clamp(a, _) | Carry(a) | Next(_, a) | If(a) => {
-                distinct([a; 3]);
-            }
-            EndLoop(Some(a)) => distinct([a; 3]),
-            Constant(_) | Load(_) | Broadcast(_) | Loop(_) | EndLoop(None) | EndIf => {}
+        for &value in &values[..count] {
+            visit(self.underlying(value));
         }
-        if let Some(place) = instruction.place() {
-            self.terms(place)
-                .iter()
-                .filter(|(term, _)| matches!(self[*term], Clamp(..)))
-                .for_each(|t| visit(t.0));
+        if let Some(place) = instruction.place().filter(|place| place.strides.0 != 0) {
+            self.terms(place).iter().filter(|(term, _)| matches!(self[*term], Clamp(..))).for_each(|term| visit(term.0));
         }
     }
 }
