@@ -104,7 +104,9 @@ impl Kernel {
             Apply(_, [a, b, c]) if b == a => ([a, c, c], 1 + usize::from(c != a)),
             Apply(_, [a, b, c]) => ([a, b, c], 2 + usize::from(c != a && c != b)),
             Shuffle(_, [a, b]) => ([a, b, b], 1 + usize::from(b != a)),
-            Splat(a) | Reinterpret(a) | Store(_, a) | Clamp(a, _) | Carry(a) | Next(_, a) | If(a) => ([a; 3], 1),
+            Splat(a) | Reinterpret(a) | Store(_, a) | Clamp(a, _) | Carry(a) | Next(_, a) | If(a) => {
+                ([a; 3], 1)
+            }
             EndLoop(Some(a)) => ([a; 3], 1),
             Constant(_) | Load(_) | Broadcast(_) | Loop(_) | EndLoop(None) | EndIf => ([Value(0); 3], 0),
         };
@@ -112,7 +114,10 @@ impl Kernel {
             visit(self.underlying(value));
         }
         if let Some(place) = instruction.place().filter(|place| place.strides.0 != 0) {
-            self.terms(place).iter().filter(|(term, _)| matches!(self[*term], Clamp(..))).for_each(|term| visit(term.0));
+            self.terms(place)
+                .iter()
+                .filter(|(term, _)| matches!(self[*term], Clamp(..)))
+                .for_each(|term| visit(term.0));
         }
     }
 }

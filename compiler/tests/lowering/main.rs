@@ -2,5 +2,6 @@
 
 mod agreement;
 mod harness;
+mod limits;
 mod random;
 mod reference;
