@@ -144,7 +144,7 @@ impl Builder {
             }
             carries.push(carry);
         }
-        let (sources_before, concessions_before) = (self.graph.sources.len(), self.weak.concessions);
+        let (sources_before, concessions_before) = (self.names.declared.len(), self.weak.concessions);
         Ok(OpenLoop {
             counter,
             carries,
@@ -200,6 +200,10 @@ impl Builder {
         }
         it.until = step.until.map(|until| self.condition(until, "`until`")).transpose()?;
         it.until = it.until.filter(|until| self.as_scalar(*until) != Some(false.into()));
+        if it.until.is_some() {
+            // A reverse pass has the loop stack this, to tell which iterations ran, so it must come first.
+            self.node(true)?;
+        }
         Ok(Some(it))
     }
 

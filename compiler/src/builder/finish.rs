@@ -118,6 +118,7 @@ impl Builder {
         builder.first_users = vec![NO_NODE; graph.nodes.len()];
         builder.shape_ids = graph.shapes.iter().cloned().zip((0..).map(ShapeId)).collect();
         builder.constant_ids = graph.constants.iter().cloned().zip(0..).collect();
+        builder.names.declared = graph.sources.iter().map(|source| source.node).collect();
         builder.graph = graph;
         builder.graph.origins.resize(builder.graph.nodes.len(), Default::default());
         (builder.rules.finishing, builder.rules.hidden_from) = (true, NodeId(0));
@@ -138,8 +139,7 @@ impl Builder {
         let (graph, marks, mut live) = (&self.graph, &mut self.renumbered, Live::default());
         marks.resize(graph.nodes.len(), NO_NODE);
         let mut pending: Vec<NodeId> = outputs.iter().map(|(_, output)| *output).collect();
-        pending
-            .extend(graph.sources.iter().take_while(|_| sources == Sources::All).map(|source| source.node));
+        pending.extend(self.names.declared.iter().take_while(|_| sources == Sources::All));
         while let Some(id) = pending.pop().filter(|_| !stop(&live)) {
             if std::mem::replace(&mut marks[id.0 as usize], id) != NO_NODE {
                 continue;
@@ -161,9 +161,7 @@ impl Builder {
                     match other {
                         Operation::Source(position) => {
                             live.has_sources = true;
-                            if let Some(SourceRole::State(_, next)) =
-                                graph.sources.get(*position as usize).map(|it| &it.role)
-                            {
+                            if let SourceRole::State(_, next) = &graph.sources[*position as usize].role {
                                 pending.extend(next);
                             }
                         }

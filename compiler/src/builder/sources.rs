@@ -1,9 +1,7 @@
 //! Inputs, parameters, states and their names.
 
-use std::collections::hash_map::Entry;
-
 use roneo_types::DType;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::weak::Slot;
 use super::{Arg, Builder, STEP};
@@ -12,8 +10,10 @@ use crate::{Error, Result, Tensor};
 
 #[derive(Default)]
 pub(super) struct Names {
-    /// The position of each source, by whether it is an input and by its name.
-    taken: FxHashMap<(bool, String), usize>,
+    /// The sources, but for those of a loop's body that was traced again.
+    pub declared: Vec<NodeId>,
+    /// Their names, each with whether it is an input's.
+    taken: FxHashSet<(bool, String)>,
     scopes: Vec<String>,
     /// Each state's type and shape: as declared, or as the last trace found them.
     states: FxHashMap<String, Slot>,
@@ -62,8 +62,9 @@ impl Builder {
     pub fn set_next(&mut self, state: NodeId, value: impl Into<Arg>) -> Result<()> {
         let (value, not_a_state) = (value.into(), || Error::Misuse("only a state has a next value".into()));
         let Operation::Source(position) = self.graph[state].operation else { return Err(not_a_state()) };
-        let source = self.graph.sources.get(position as usize).filter(|source| source.node == state);
-        let Some(Source { name, role: SourceRole::State(initial, next), .. }) = source.cloned() else {
+        let Source { name, role: SourceRole::State(initial, next), .. } =
+            self.graph.sources[position as usize].clone()
+        else {
             return Err(not_a_state());
         };
         if next.is_some() {
@@ -117,30 +118,28 @@ impl Builder {
     }
 
     fn declare(&mut self, name: String, dtype: DType, shape: &[usize], role: SourceRole) -> Result<NodeId> {
-        let (position, is_input) = (self.graph.sources.len(), role == SourceRole::Input);
-        let shape = self.shape_id(shape, dtype)?;
-        let node =
-            self.push(Node { operation: Operation::Source(position as u32), dtype, shape, region: STEP })?;
-        match self.names.taken.entry((is_input, name.clone())) {
-            _ if name.is_empty() => return Err(Error::Name("a name cannot be empty".into())),
-            Entry::Vacant(entry) => entry.insert(position),
-            Entry::Occupied(_) if is_input => {
-                return Err(Error::Name(format!("two inputs are named `{name}`")));
-            }
-            Entry::Occupied(_) => {
-                return Err(Error::Name(format!(
-                    "two states or parameters are named `{name}`; rename one, or give each a `scope`"
-                )));
-            }
-        };
+        let (shape, is_input) = (self.shape_id(shape, dtype)?, role == SourceRole::Input);
+        if name.is_empty() {
+            return Err(Error::Name("a name cannot be empty".into()));
+        } else if !self.names.taken.insert((is_input, name.clone())) {
+            return Err(Error::Name(if is_input {
+                format!("two inputs are named `{name}`")
+            } else {
+                format!("two states or parameters are named `{name}`; rename one, or give each a `scope`")
+            }));
+        }
+        let operation = Operation::Source(self.graph.sources.len() as u32);
+        let node = self.push(Node { operation, dtype, shape, region: STEP })?;
         self.graph.sources.push(Source { name, node, role });
+        self.names.declared.push(node);
         Ok(node)
     }
 
-    /// Forgets the sources from this position on, so that code can declare them again.
-    pub(super) fn forget_sources(&mut self, from: usize) {
-        for source in self.graph.sources.drain(from..) {
-            self.names.taken.remove(&(source.role == SourceRole::Input, source.name));
+    /// Forgets all but the first `kept` sources, so that code can declare the others again.
+    pub(super) fn forget_sources(&mut self, kept: usize) {
+        for node in self.names.declared.drain(kept..) {
+            let source = &self.graph.sources[self.graph.sources.partition_point(|source| source.node < node)];
+            self.names.taken.remove(&(source.role == SourceRole::Input, source.name.clone()));
         }
     }
 }

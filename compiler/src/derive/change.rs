@@ -7,7 +7,7 @@ use roneo_types::{Expr, Literal, Overload};
 
 use crate::Result;
 use crate::builder::{Arg, Builder, Formula, call, select};
-use crate::graph::NodeId;
+use crate::graph::{NodeId, Operation};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Change {
@@ -40,6 +40,8 @@ pub(super) struct Application {
     pub overload: Overload,
     pub operands: [NodeId; 3],
     pub result: NodeId,
+    /// Whether changes pass from the operands to the result, and not weights the other way.
+    pub forward: bool,
 }
 
 impl Builder {
@@ -72,13 +74,16 @@ impl Builder {
         Ok(Some(Change { value, gate, holes }))
     }
 
-    /// Whether `x` is a constant whose real and imaginary parts all pass a test.
-    pub(super) fn is_constant_where(&self, x: NodeId, test: impl Fn(f64) -> bool) -> bool {
+    /// Whether `x` is, or shows part of, a constant whose real and imaginary parts all pass a test.
+    pub(super) fn is_constant_where(&self, mut x: NodeId, test: impl Fn(f64) -> bool) -> bool {
         let passes = |number: roneo_types::Scalar| match number.to_literal() {
             Literal::Float(x) => test(x),
             Literal::Complex(z) => test(z.re) && test(z.im),
             _ => false,
         };
+        while let Operation::View(base, _) = self.graph[x].operation {
+            x = base;
+        }
         self.stored_size(x).is_some() && self.stored(x).is_ok_and(|value| value.elements().all(passes))
     }
 
@@ -124,6 +129,16 @@ impl Builder {
     ) -> Result<Option<Change>> {
         let (ops, known) = (self.ops().clone(), self.host.known);
         let op = &ops[at.overload.op];
+        if self.is_complex_sign(at.overload) {
+            // No partial derivative describes it: only the part of a change that is across the number counts.
+            let (size, square, d) =
+                (self.eval(call("absolute", [at.operands[0]]))?, at.result * at.result, change.value);
+            let mirrored =
+                if at.forward { square * call("conjugate", [d]) } else { call("conjugate", [square * d]) };
+            return change
+                .map(|_| self.eval(select(size.equals(0), 0, (d - mirrored) / (size * 2))))
+                .map(Some);
+        }
         let Some(Some(partial)) = op.derivative.get(position) else { return Ok(None) };
         if op.name == "conjugate" {
             return change.map(|value| self.conjugate(value)).map(Some);
@@ -136,6 +151,11 @@ impl Builder {
         };
         chained.gate = self.both_gates(change.gate, chained.gate)?;
         Ok(Some(chained))
+    }
+
+    pub(super) fn is_complex_sign(&self, overload: Overload) -> bool {
+        let output = self.host.facts(overload).output;
+        output != output.real() && self.ops()[overload.op].name == "sign"
     }
 
     fn both_gates(&mut self, a: Option<NodeId>, b: Option<NodeId>) -> Result<Option<NodeId>> {

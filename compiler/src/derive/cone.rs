@@ -47,6 +47,7 @@ impl Cone {
             operation.for_each_operand(|operand| changes |= cone.is_active(operand));
             let passes = match operation {
                 Operation::Routine(Routine::StopGradient, _) => false,
+                Operation::Apply(overload, _) if builder.is_complex_sign(*overload) => true,
                 Operation::Apply(overload, _) => {
                     builder.dtype(id).is_inexact() && !builder.ops()[overload.op].derivative.is_empty()
                 }

@@ -59,7 +59,7 @@ impl Builder {
         let shape = self.dims(id);
         match operation {
             Operation::Apply(overload, operands) => {
-                let (at, mut sum) = (Application { overload, operands, result: id }, None);
+                let (at, mut sum) = (Application { overload, operands, result: id, forward: true }, None);
                 for (position, operand) in operands[..self.host.facts(overload).arity].iter().enumerate() {
                     let Some(change) = tangents.get(*operand) else { continue };
                     let term = self.chain(change, &at, position)?;

@@ -61,7 +61,7 @@ impl Builder {
         };
         match operation {
             Operation::Apply(overload, operands) => {
-                let at = Application { overload, operands, result: id };
+                let at = Application { overload, operands, result: id, forward: false };
                 for (position, operand) in operands[..self.host.facts(overload).arity].iter().enumerate() {
                     pass(self, *operand, &mut |builder| builder.chain(weight, &at, position))?;
                 }

@@ -100,7 +100,9 @@ impl Builder {
                     Slope::Partial(at, position) => {
                         let receiver = if forward { at.result } else { at.operands[position] };
                         self.location = self.graph.origins[at.result.0 as usize];
-                        self.chain(change, &at, position)?.map(|term| self.fit(term, receiver)).transpose()?
+                        self.chain(change, &Application { forward, ..at }, position)?
+                            .map(|term| self.fit(term, receiver))
+                            .transpose()?
                     }
                 };
                 changes[to] = self.add_changes(changes[to], term)?;
@@ -168,7 +170,7 @@ impl Builder {
         match *operation {
             Operation::Apply(overload, arrays) => {
                 let mut application =
-                    Application { overload, operands: arrays, result: self.element(id, at)? };
+                    Application { overload, operands: arrays, result: self.element(id, at)?, forward: true };
                 for operand in &mut application.operands {
                     *operand = self.element(*operand, at)?;
                 }

@@ -8,6 +8,9 @@ use super::{Interpreter, compute, product_terms};
 use crate::graph::{Graph, Location, NodeId, Operation};
 use crate::{Result, Tensor};
 
+/// How many spoilt elements get an explanation of their own.
+const EXPLANATIONS: usize = 1 << 18;
+
 /// Where a NaN or an infinity that reaches an output comes from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Explanation {
@@ -100,7 +103,6 @@ impl Interpreter<'_> {
         {
             return self.moved_blame(id);
         }
-        // One explanation serves every element that this op spoils in one go.
         let (mut blame, mut own) = (vec![0; value.size()], None);
         for (at, result) in value.elements().enumerate().filter(|(_, element)| !is_finite(*element)) {
             let sources = self.sources_of(id, at);
@@ -108,7 +110,11 @@ impl Interpreter<'_> {
                 .iter()
                 .flat_map(|(operand, elements)| elements.iter().map(|at| self.value(*operand).blame.at(*at)));
             let inherited = blames.filter(|blame| *blame > 0).min();
-            blame[at] = inherited.or(own).unwrap_or_else(|| *own.insert(self.accuse(id, &sources, result)));
+            // Past so many, one explanation serves every element that an op spoils in one go.
+            let is_crowded = self.explanations.as_ref().is_some_and(|all| all.len() > EXPLANATIONS);
+            blame[at] = inherited
+                .or(own.filter(|_| is_crowded))
+                .unwrap_or_else(|| *own.insert(self.accuse(id, &sources, result)));
         }
         Ok(Blame(blame))
     }

@@ -25,10 +25,36 @@ impl<T: ToString> fmt::Display for ShapeText<'_, T> {
 
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.dtype.category() {
-            Category::Float | Category::Complex if self.shape.is_empty() => self.element(0).fmt(f),
+        let single = self.dtype.real() == DType::F32;
+        let part = |x: f64| lone_float(x, single).trim_end_matches(".0").to_string();
+        match self.shape.is_empty().then(|| self.element(0).to_literal()) {
+            Some(Literal::Float(x)) => f.write_str(&lone_float(x, single)),
+            Some(Literal::Complex(z)) if z.re.to_bits() == 0 => write!(f, "{}j", part(z.im)),
+            Some(Literal::Complex(z)) => {
+                write!(
+                    f,
+                    "({}{}{}j)",
+                    part(z.re),
+                    if part(z.im).starts_with('-') { "" } else { "+" },
+                    part(z.im)
+                )
+            }
             _ => f.write_str(&self.to_text(" ", 0, 0)),
         }
+    }
+}
+
+/// A float that is in no array, with every digit that it needs.
+fn lone_float(x: f64, single: bool) -> String {
+    let is_long = x.abs() >= if single { 1e6 } else { 1e16 };
+    let text = match single {
+        true if is_long => format!("{:e}", x as f32),
+        true => format!("{:?}", x as f32),
+        false => format!("{x:?}"),
+    };
+    match text.split_once('e') {
+        Some((digits, exponent)) => format!("{digits}e{:+03}", exponent.parse().unwrap_or(0)),
+        None => text.to_lowercase(),
     }
 }
 

@@ -47,7 +47,7 @@ macro_rules! literal_on_the_left {
 
             #[track_caller]
             fn $method(self, right: Var<'t, $element>) -> Var<'t, $element> {
-                ops::$operator::$method(right.tracer().constant::<$element>(self), right)
+                ops::$operator::$method(right.tracer().operand::<$element>(self), right)
             }
         }
     )*};
@@ -148,7 +148,7 @@ impl<'t> Var<'t, bool> {
     /// NumPy's `where`: `yes` where this is true, and `no` elsewhere. Both are computed.
     #[track_caller]
     pub fn select<T: Element>(self, yes: impl Operand<'t, T>, no: impl Operand<'t, T>) -> Var<'t, T> {
-        self.tracer().constant(yes).zip(no, |builder, yes, no| {
+        self.tracer().operand(yes).zip(no, |builder, yes, no| {
             builder.apply(builder.host.known.select, &[self.node(), yes, no].map(Arg::Node))
         })
     }

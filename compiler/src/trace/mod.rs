@@ -21,7 +21,7 @@ use rustc_hash::FxHashMap;
 
 pub use control::Values;
 pub use indices::{Indices, IntoAxes, IntoIndex};
-pub use operand::{Inexact, Integer, Number, Operand, Real};
+pub use operand::{Inexact, Integer, Number, Operand, Real, Typed};
 pub use quaternion::Quaternion;
 
 use crate::builder::{Arg, Builder, Sources};
@@ -168,13 +168,13 @@ impl Trace {
 
     /// A value that can be tuned between steps, starting from a constant.
     #[track_caller]
-    pub fn param<'t, T: Element>(&'t self, name: &str, initial: impl Operand<'t, T>) -> Var<'t, T> {
+    pub fn param<'t, T: Element>(&'t self, name: &str, initial: impl Typed<'t, T>) -> Var<'t, T> {
         self.constant(initial).map(|builder, initial| builder.param(name, initial))
     }
 
     /// A value that is kept between steps, starting from a constant. See [`Var::set_next`].
     #[track_caller]
-    pub fn state<'t, T: Element>(&'t self, name: &str, initial: impl Operand<'t, T>) -> Var<'t, T> {
+    pub fn state<'t, T: Element>(&'t self, name: &str, initial: impl Typed<'t, T>) -> Var<'t, T> {
         self.constant(initial).map(|builder, initial| builder.state(name, initial))
     }
 
@@ -204,8 +204,13 @@ impl Trace {
 
     /// A number, a Rust array or slice of numbers, or a [`Tensor`], as a value.
     #[track_caller]
+    pub fn constant<'t, T: Element>(&'t self, value: impl Typed<'t, T>) -> Var<'t, T> {
+        self.operand(value)
+    }
+
+    #[track_caller]
     #[inline]
-    pub fn constant<'t, T: Element>(&'t self, value: impl Operand<'t, T>) -> Var<'t, T> {
+    fn operand<'t, T: Element>(&'t self, value: impl Operand<'t, T>) -> Var<'t, T> {
         self.build(|builder| value.to_node(self, builder))
     }
 
@@ -318,7 +323,7 @@ impl<'t, T: Element> Var<'t, T> {
     /// Gives a state its value for the next step. All states change together, after the step.
     #[track_caller]
     pub fn set_next(self, value: impl Operand<'t, T>) {
-        let value = self.tracer().constant(value);
+        let value = self.tracer().operand(value);
         self.tracer().attempt(|builder| builder.set_next(self.node(), value.node()));
     }
 

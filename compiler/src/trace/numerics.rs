@@ -142,7 +142,7 @@ impl<'t, T: Real> Var<'t, T> {
         y_grid: impl Operand<'t, T>,
         table: impl Operand<'t, T>,
     ) -> Var<'t, T> {
-        let (y, table) = (self.tracer().constant(y).node(), self.tracer().constant(table).node());
+        let (y, table) = (self.tracer().operand(y).node(), self.tracer().operand(table).node());
         self.zip2(x_grid, y_grid, |builder, [x, x_grid, y_grid]| {
             builder.interp2(x.into(), y.into(), x_grid, y_grid, table)
         })
@@ -158,7 +158,7 @@ impl<'t, T: Real> Var<'t, T> {
     #[track_caller]
     pub fn rotate_plane(self, y: impl Operand<'t, T>, angle: impl Operand<'t, T>) -> [Var<'t, T>; 2] {
         let trace = self.tracer();
-        let (y, angle) = (trace.constant(y).node(), trace.constant(angle).node());
+        let (y, angle) = (trace.operand(y).node(), trace.operand(angle).node());
         trace.replace(
             &[self; 2],
             trace.attempt(|builder| builder.rotate_plane(self.node(), y, angle.into()).map(Vec::from)),

@@ -33,6 +33,13 @@ pub trait Operand<'t, T> {
     fn to_node(self, trace: &'t Trace, builder: &mut Builder) -> Result<NodeId>;
 }
 
+/// An [`Operand`] that is no weak literal, so that it tells its type.
+pub trait Typed<'t, T>: Operand<'t, T> {}
+
+impl<'t, T> Typed<'t, T> for Var<'t, T> {}
+impl<'t, T, const N: usize> Typed<'t, T> for [Var<'t, T>; N] {}
+impl<T: Element> Typed<'_, T> for &Tensor {}
+
 impl<'t, T> Operand<'t, T> for Var<'t, T> {
     #[inline]
     fn to_node(self, trace: &'t Trace, _: &mut Builder) -> Result<NodeId> {
@@ -55,6 +62,8 @@ impl<T: Element> Operand<'_, T> for &Tensor {
 
 macro_rules! constants {
     ($($element:ty),*) => {$(
+        impl Typed<'_, $element> for $element {}
+
         impl Operand<'_, $element> for $element {
             #[inline]
             fn to_node(self, _: &Trace, builder: &mut Builder) -> Result<NodeId> {
@@ -66,6 +75,8 @@ macro_rules! constants {
             [const M: usize, const N: usize] [[$element; N]; M]);
     )*};
     ($element:ty: $([$($generics:tt)*] $array:ty),*) => {$(
+        impl<$($generics)*> Typed<'_, $element> for $array {}
+
         impl<$($generics)*> Operand<'_, $element> for $array {
             fn to_node(self, _: &Trace, builder: &mut Builder) -> Result<NodeId> {
                 builder.constant(&self.into())

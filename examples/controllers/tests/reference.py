@@ -127,7 +127,7 @@ def arm():
 
 def mpc():
     def move(car, control):
-        x, y, heading, speed = car
+        heading, speed = car[2:]
         rates = [
             speed * np.cos(heading),
             speed * np.sin(heading),

@@ -1,0 +1,280 @@
+//! Derivatives against finite differences, to second order, and where they must be exact.
+
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use roneo::builder::{Arg, Reduction, call};
+use roneo::graph::NodeId;
+use roneo::{Builder, Complex64, DType, Tensor};
+
+use crate::harness::{Function, apply, assert_close, finish, graph_of, reals, run, with_inputs, work};
+
+const STEP: f64 = 1e-6;
+
+/// Checks every kind of derivative of a `float64` result along a random direction in its `float64` inputs.
+#[track_caller]
+pub fn check_derivatives(b: &mut Builder, inputs: &[(NodeId, Tensor)], y: NodeId) {
+    let mut rng = SmallRng::seed_from_u64(0);
+    let mut random = |shape: &[usize]| {
+        let numbers: Vec<f64> = (0..shape.iter().product()).map(|_| rng.random_range(-1.0..1.0)).collect();
+        Tensor::new(&numbers, shape).unwrap()
+    };
+    let moves: Vec<Option<Tensor>> =
+        inputs.iter().map(|(_, x)| (x.dtype() == DType::F64).then(|| random(x.shape()))).collect();
+    let moving =
+        inputs.iter().zip(&moves).filter_map(|((x, _), v)| Some((*x, b.constant(v.as_ref()?).unwrap())));
+    let directions: Vec<(NodeId, NodeId)> = moving.collect();
+    let xs: Vec<NodeId> = directions.iter().map(|(x, _)| *x).collect();
+    let weights = b.constant(&random(b.shape(y))).unwrap();
+    let sum = |b: &mut Builder, terms: &[(NodeId, NodeId)]| {
+        terms.iter().fold(b.node(0.0).unwrap(), |total, (p, q)| {
+            let products = b.eval(*p * *q).unwrap();
+            let sum = b.reduce(Reduction::Sum, products, None, false).unwrap();
+            b.eval(total + sum).unwrap()
+        })
+    };
+    let reverse = |b: &mut Builder, of: NodeId| {
+        let gradients = b.grad(of, &xs).unwrap();
+        sum(b, &gradients.into_iter().zip(&directions).map(|(g, (_, v))| (g, *v)).collect::<Vec<_>>())
+    };
+
+    // The sine makes a second derivative even of a linear program.
+    let bent = b.eval(call("sin", [y * 0.1])).unwrap();
+    let f = sum(b, &[(bent, weights)]);
+    let (backward, forward) = (reverse(b, f), b.jvp(f, &directions).unwrap());
+    let mut terms = Vec::new();
+    for (x, v) in &directions {
+        let (jacobian, both) = (b.jacobian(bent, *x).unwrap(), b.outer(weights, *v).unwrap());
+        assert_eq!(b.shape(jacobian), [b.shape(y), b.shape(*x)].concat());
+        terms.push((b.ravel(jacobian).unwrap(), b.ravel(both).unwrap()));
+    }
+    let firsts = [backward, forward, sum(b, &terms)];
+    let seconds = [
+        reverse(b, backward),
+        reverse(b, forward),
+        b.jvp(backward, &directions).unwrap(),
+        b.jvp(forward, &directions).unwrap(),
+    ];
+
+    let at = |step: f64| -> Vec<Tensor> {
+        let moved = |x: &Tensor, v: &Tensor| {
+            reals(x).iter().zip(reals(v)).map(|(x, v)| x + step * v).collect::<Vec<_>>()
+        };
+        let shift = |((_, x), v): (&(_, Tensor), &Option<Tensor>)| {
+            v.as_ref().map_or(x.clone(), |v| Tensor::new(&moved(x, v), x.shape()).unwrap())
+        };
+        inputs.iter().zip(&moves).map(shift).collect()
+    };
+    let plain = finish(b, &[f, backward]);
+    let (after, before) = (run(&plain, &at(STEP)), run(&plain, &at(-STEP)));
+    let slope = |output: usize| (reals(&after[output])[0] - reals(&before[output])[0]) / (2.0 * STEP);
+    assert!(slope(0).is_finite() && slope(1).is_finite());
+    let (firsts, seconds) =
+        (b.stack(&firsts.map(Arg::Node), 0).unwrap(), b.stack(&seconds.map(Arg::Node), 0).unwrap());
+    let found = run(&finish(b, &[firsts, seconds]), &at(0.0));
+    assert_close(&found[0], &[slope(0); 3], 1e-6);
+    assert_close(&found[1], &[slope(1); 4], 1e-5);
+}
+
+#[test]
+fn every_op_has_the_derivatives_of_finite_differences() {
+    let (ops, mut checked) = (Builder::new().unwrap().ops().clone(), 0);
+    for op in ops.ops.iter().filter(|op| op.results.is_empty() && !op.name.ends_with("cast")) {
+        for signature in op.signatures.iter().filter(|it| matches!(it.output, DType::F64 | DType::C128)) {
+            if signature
+                .inputs
+                .iter()
+                .any(|dtype| matches!(dtype, DType::F32 | DType::C64 | DType::I64 | DType::U64))
+            {
+                continue;
+            }
+            let reach = if op.name == "arccosh" { [1.3, 2.9, 7.0] } else { [0.37, 0.83, -0.21] };
+            let positive =
+                ["log", "sqrt", "power", "float_power"].iter().any(|name| op.name.starts_with(name));
+            let point = |position: usize| {
+                Tensor::from(
+                    [0, 1, 2]
+                        .map(|i| reach[(i + position) % 3])
+                        .map(|x: f64| if positive { x.abs() } else { x }),
+                )
+            };
+            let values: Vec<Tensor> = (0..4).map(point).collect();
+            let (mut b, inputs) = with_inputs(&values);
+            let operand = |(position, dtype): (usize, &DType)| match dtype {
+                DType::F64 => inputs[position].into(),
+                DType::C128 => {
+                    b.call("complex", &[inputs[position].into(), inputs[position + 1].into()]).unwrap().into()
+                }
+                DType::Bool => b.constant(&[true, false, true].into()).unwrap().into(),
+                _ => Arg::from(3),
+            };
+            let operands: Vec<Arg> = signature.inputs.iter().enumerate().map(operand).collect();
+            let y = b.call(&op.name, &operands).unwrap();
+            let y = b.eval(call("real", [y * Complex64::new(0.6, 0.8)])).unwrap();
+            println!("{} {signature:?}", op.name);
+            check_derivatives(&mut b, &inputs.into_iter().zip(values).collect::<Vec<_>>(), y);
+            checked += 1;
+        }
+    }
+    assert!(checked > 90, "{checked}");
+}
+
+/// Holds the Jacobian, a forward and a reverse pass, and the Hessian against finite differences.
+#[track_caller]
+fn check(x: &[f64], function: Function) {
+    let graph = roneo::trace(|t| {
+        let (x, direction) = (t.input_array::<f64>("x", &[x.len()]), t.linspace(0.3, 1.0, x.len()));
+        let y = function(t, x).sum();
+        t.output("y", y);
+        t.output("gradient", y.grad(x));
+        t.output("forward", t.array((0..x.size()).map(|i| y.jvp(x, t.eye::<f64>(x.size()).at(i)))));
+        t.output("hessian", y.hessian(x).matmul(direction));
+        t.output("twice back", y.grad(x).vjp(x, direction));
+        t.output("back over forward", y.jvp(x, direction).grad(x));
+    });
+    let (graph, found) = (graph.as_ref().unwrap(), run(graph.as_ref().unwrap(), &[x.into()]));
+    let slope = |output: usize, along: &dyn Fn(usize) -> f64| -> Vec<f64> {
+        let at = |step: f64| {
+            reals(
+                &run(graph, &[(0..x.len()).map(|i| x[i] + step * along(i)).collect::<Vec<_>>().into()])
+                    [output],
+            )
+        };
+        at(STEP).iter().zip(at(-STEP)).map(|(after, before)| (after - before) / (2.0 * STEP)).collect()
+    };
+    let gradient: Vec<f64> = (0..x.len()).map(|k| slope(0, &|i| f64::from(i == k))[0]).collect();
+    found[1..3].iter().for_each(|found| assert_close(found, &gradient, 1e-7));
+    let curvature = slope(1, &|i| 0.3 + 0.7 * i as f64 / (x.len() - 1) as f64);
+    found[3..].iter().for_each(|found| assert_close(found, &curvature, 1e-6));
+}
+
+#[test]
+fn derivatives_pass_through_loops_scans_and_conds() {
+    let x = [0.3, -0.8, 1.1];
+    check(&x, |t, x| t.repeat(5, x, |i, v| (v * x.at(0)).sin() + i.astype() * x.flip(0) * 0.1));
+    check(&x, |t, x| t.scan(x.at(1), x, |sum, item| (sum * item.cos() + item, (sum / (item + 3.0)).exp())).1);
+    check(&x, |t, x| t.repeat_until(50, x.at(2), |_, v| (v * 0.6 + x.at(0) * v.sin(), v.lt(0.8))));
+    check(&x, |t, x| {
+        t.repeat(3, x, |_, outer| t.repeat(2, outer, |j, v| v.set(j, v.dot(outer).tanh() * x.at(j))))
+    });
+    check(&x, |t, x| {
+        t.repeat(4, x.at(0), |i, v| t.cond((i % 2).eq(0), || v * x.at(1).exp(), || v.square() + x.at(2)))
+    });
+    check(&x, |t, x| t.cond(x.at(1).gt(0.0), || x.sqrt(), || t.repeat(2, x, |_, v| v * x)));
+    // A shift register: the change reaches one more carry in each iteration, and an integer rides along.
+    check(&x, |t, x| {
+        let first = (
+            [x.at(0), x.at(1)].map(|it| it * 1.5).to_vec(),
+            vec![t.constant::<f64>(0.5); 7],
+            t.constant(0i32),
+        );
+        let (_, late, _) = t.repeat(9, first, |_, (early, late, count)| {
+            let shifted = [early[1] * early[0]].into_iter().chain(late[..6].iter().map(|it| it.sin()));
+            (vec![early[1].cos(), early[0] + x.at(count % 3)], shifted.collect(), count + 1)
+        });
+        late[6]
+    });
+    // Descent on an inner gradient, differentiated again from outside.
+    check(&x, |t, x| t.repeat(3, x * 0.5, |_, v| v - 0.1 * (v.sin() - x).square().sum().grad(v)));
+}
+
+#[test]
+fn derivatives_pass_through_geometry() {
+    use roneo::Quaternion;
+    let x = [0.3, -0.8, 1.1, 0.5];
+    check(&x, |_, x| Quaternion(x).rotate(x.at(1..).sin()) * Quaternion(x).normalize().to_euler());
+    check(&x, |_, x| x.at(..3).rotate_vector(x.at(1..), x.at(0)) * x.at(..3).angle_between(x.at(1..)));
+}
+
+/// The derivative at one point, which both modes must agree on.
+#[track_caller]
+fn slope(x: f64, function: Function) -> f64 {
+    let graph = roneo::trace(|t| {
+        let (scalar, vector) = (t.input("scalar"), t.input_array("vector", &[9]));
+        let (y, ys) = (function(t, scalar), function(t, vector));
+        t.output(
+            "all",
+            t.array([
+                y.grad(scalar),
+                y.jvp(scalar, 1.0),
+                ys.sum().grad(vector).at(4),
+                ys.jvp(vector, 1.0).at(4),
+            ]),
+        );
+    });
+    let found = run(&graph.unwrap(), &[x.into(), [x; 9].into()]).remove(0);
+    assert_close(&found, &[reals(&found)[0]; 4], 0.0);
+    reals(&found)[0]
+}
+
+#[test]
+fn the_side_that_is_not_picked_contributes_nothing() {
+    assert_eq!(slope(-4.0, |_, x| x.gt(0.0).select(x.sqrt(), 0.0)), 0.0);
+    assert_eq!(slope(4.0, |_, x| x.gt(0.0).select(x.sqrt(), 0.0)), 0.25);
+    assert_eq!(slope(-4.0, |_, x| x.gt(0.0).select(x.log() * x.sqrt(), 3.0 * x)), 3.0);
+    assert_eq!(slope(0.0, |_, x| x.eq(0.0).select(0.0, x * x.log())), 0.0);
+    assert_eq!(slope(-1.0, |_, x| x.maximum(0.0).sqrt()), 0.0);
+    assert_eq!(slope(-1.0, |_, x| x.relu().sqrt() + x), 1.0);
+    assert_eq!(slope(-4.0, |t, x| x.gt(0.0).select(t.repeat(3, x, |_, v| v.sqrt()), x)), 1.0);
+    assert_eq!(slope(-4.0, |t, x| t.repeat(3, x, |_, v| v.gt(0.0).select(v.sqrt(), v * 2.0))), 8.0);
+    assert_close(&apply(-4.0, |_, x| x.gt(0.0).select(x.sqrt(), x * x).hessian(x)), &[2.0], 0.0);
+    assert_close(
+        &apply([-4.0, 4.0], |_, x| x.gt(0.0).select(x.sqrt(), x * x).sum().hessian(x)),
+        &[2.0, 0.0, 0.0, -0.03125],
+        0.0,
+    );
+    // Nor does an element that is not read, a masked row of a product, or a last iteration that nothing uses.
+    assert_close(&apply([-1.0, 4.0, 0.0], |_, x| x.sqrt().at(1).grad(x)), &[0.0, 0.25, 0.0], 0.0);
+    assert_close(&apply([0.0; 100], |_, x| x.sqrt().jacobian(x).at((3, 4))), &[0.0], 0.0);
+    let masked: Function = |t, x| {
+        t.constant([true, false])
+            .select(t.constant([[1.0, 2.0], [f64::NAN, 1.0]]).matmul(x), 0.0)
+            .sum()
+            .grad(x)
+    };
+    assert_close(&apply([1.0, 1.0], masked), &[1.0, 2.0], 0.0);
+    assert_eq!(slope(-4.0, |t, x| t.repeat(1, (x, x), |_, (v, sum)| (v.sqrt(), sum + v)).1), 2.0);
+}
+
+#[test]
+fn kinks_flat_ops_and_large_values_have_their_documented_slopes() {
+    assert_eq!(slope(0.0, |_, x| x.abs()), 0.0);
+    assert_eq!(slope(0.0, |_, x| x.relu()), 0.0);
+    assert_eq!(slope(1.0, |_, x| x.maximum(1.0)), 0.5);
+    assert_eq!(slope(1.0, |_, x| x.minimum(x * x)), 1.5);
+    assert_eq!(slope(3.0, |_, x| -x), -1.0);
+    assert_eq!(slope(2.5, |_, x| x.floor() + x.gt(1.0).astype() + (x.astype::<i32>() * 3).astype()), 0.0);
+    assert_eq!(slope(2.0, |_, x| x * x.stop_gradient()), 2.0);
+    assert_eq!(slope(0.0, |_, x| x.pow(2.0) + x.powi(3)), 0.0);
+    assert_eq!(slope(1e200, |_, x| x.hypot(1.0)), 1.0);
+    assert_eq!(slope(-800.0, |_, x| x.sigmoid()), 0.0);
+    assert_close(&apply([2.0, 5.0, 5.0], |_, x| x.max().grad(x)), &[0.0, 0.5, 0.5], 0.0);
+    assert_close(&apply([2.0, 0.0, 5.0], |_, x| x.prod().grad(x)), &[0.0, 10.0, 0.0], 0.0);
+    assert_close(&apply([0.0, 0.0], |_, x| x.norm().grad(x)), &[0.0, 0.0], 0.0);
+    assert_close(&apply([1.0, 2.0], |t, x| t.param::<f64>("unrelated", 3.0).sin().grad(x)), &[0.0, 0.0], 0.0);
+}
+
+#[test]
+fn any_value_can_be_differentiated_by() {
+    let by_negation: Function = |_, x| (-(-x) * 3.0).grad(-x);
+    assert_close(&apply(2.0, by_negation), &[-3.0], 0.0);
+    let by_pack: Function = |t, x| {
+        let packed = t.array([x.sin(), t.constant(7.0), x * 2.0]);
+        (packed.at(2) * packed.at(2) + packed.sum()).grad(packed)
+    };
+    assert_close(&apply(2.0, by_pack), &[1.0, 0.0, 9.0], 0.0);
+    assert_close(&apply([1.0, 2.0, 3.0], |_, x| x.at(1..).prod().grad(x.at(1..))), &[3.0, 2.0], 0.0);
+    let by_both: Function = |t, x| t.array((x.square() * 5.0).grad([x, x.square()]));
+    assert_close(&apply(2.0, by_both), &[20.0, 5.0], 0.0);
+    let at_zero: Function = |t, x| {
+        let error = t.zeros(&[2]).variable();
+        (x + error).square().jacobian(error)
+    };
+    assert_close(&apply([3.0, 4.0], at_zero), &[6.0, 0.0, 0.0, 8.0], 0.0);
+}
+
+#[test]
+fn a_jacobian_pays_only_for_what_is_not_zero() {
+    let banded: Function = |_, x| (x.at(1..) * x.at(..-1).sin()).jacobian(x);
+    let work = work(&graph_of(banded, &[15]));
+    assert!(work.len() <= 2 * 14 + 1, "{work:?}");
+}

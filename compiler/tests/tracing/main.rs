@@ -1,0 +1,11 @@
+//! From a user's code to a finished graph: held against NumPy, finite differences and the documented semantics.
+
+mod control;
+mod derivatives;
+mod explain;
+mod geometry;
+mod harness;
+mod mistakes;
+mod numpy;
+mod rewrites;
+mod semantics;
