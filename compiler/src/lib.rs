@@ -18,7 +18,7 @@ pub use error::{Error, Result};
 pub use graph::Graph;
 pub use host::Host;
 pub use interpret::{Explanation, Interpreted};
-pub use program::{Batch, Handle, Instance, Options, Program, Report};
+pub use program::{Batch, Handle, Instance, Math, Options, Outputs, Program, Report};
 pub use program::{On, Remote};
 pub use roneo_runner::export::{Budget, Footprint};
 pub use roneo_runner::{Role, Snapshot};

@@ -232,23 +232,15 @@ impl Emitter<'_> {
     pub fn scalar_totals(&mut self, sum: &Sum, tile: &Tile) -> Vec<Value> {
         let dtype = self.ops.signature(sum.reductions[0].with).output;
         let inline = sum.reductions.iter().all(|reduction| self.is_inline(reduction.with, 1));
-        let in_registers =
-            inline && dtype.is_inexact() && self.target.machine.float.size() as usize >= LANES + 2;
+        let has_latency = inline && dtype.is_inexact();
         // Side by side, the lanes take eight copies of the formula for each level of the cascade.
-        let small = if self.compact {
-            sum.pass.size() <= 3 && sum.rows() <= sum.order.first_run
+        let pays = if self.compact {
+            let is_small = sum.pass.size() <= 3 && sum.rows() <= sum.order.first_run;
+            is_small && has_latency && !self.is_associative(sum)
         } else {
-            sum.pass.size() <= 24
+            sum.pass.size() <= 24 && (has_latency || !self.is_associative(sum))
         };
-        if sum.order.in_lanes
-            && small
-            && (in_registers || !self.compact)
-            && (inline && dtype.is_inexact() || !self.is_associative(sum))
-        {
-            self.lane_partials(sum, tile)
-        } else {
-            self.totals_across(sum, tile)
-        }
+        if sum.order.in_lanes && pays { self.lane_partials(sum, tile) } else { self.totals_across(sum, tile) }
     }
 
     /// The results of a tile whose run does not lie along the reduced axis. Lanes are summed one after another.

@@ -79,18 +79,28 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn elements_of(&mut self, ids: impl Iterator<Item = NodeId>) -> Vec<Value> {
-        let graph = self.graph;
-        let elements =
-            ids.filter(|&id| graph.size(id) <= TINY).flat_map(|id| (0..graph.size(id)).map(move |i| (id, i)));
-        elements.map(|(id, number)| self.element(id, number)).collect()
+    /// Whether a carry is kept as scalars. One whose rows are replaced needs addresses, however small it is.
+    fn is_in_registers(&self, next: NodeId) -> bool {
+        self.graph.size(next) <= TINY && !matches!(self.graph[next].operation, Operation::Put { .. })
+    }
+
+    /// The elements of the first or next value, as `choose` says, of each carry that is kept as scalars.
+    fn carried_elements(&mut self, body: &Loop, choose: fn(&(NodeId, NodeId)) -> NodeId) -> Vec<Value> {
+        let mut elements = Vec::new();
+        for carry in &body.carries {
+            if self.is_in_registers(carry.1) {
+                elements
+                    .extend((0..self.graph.size(carry.1)).map(|number| self.element(choose(carry), number)));
+            }
+        }
+        elements
     }
 
     /// Chooses where each carry lives, and fills those in memory. A first value that dies here is used in place.
     fn start_carries(&mut self, id: NodeId, body: &Loop) -> Vec<Carried> {
         let (graph, mut registers) = (self.graph, 0);
-        let mut start = |(position, &(first, _)): (usize, &(NodeId, NodeId))| {
-            if graph.size(first) <= TINY {
+        let mut start = |(position, &(first, next)): (usize, &(NodeId, NodeId))| {
+            if self.is_in_registers(next) {
                 registers += graph.size(first);
                 return Carried::Registers(registers - graph.size(first)..registers);
             }
@@ -108,7 +118,7 @@ impl<'a> Lowering<'a> {
 
     pub fn run_loop(&mut self, id: NodeId, body: &Loop) {
         let graph = self.graph;
-        let mut firsts = self.elements_of(body.carries.iter().map(|carry| carry.0));
+        let mut firsts = self.carried_elements(body, |carry| carry.0);
         let carried = self.start_carries(id, body);
         let mut stacks = Vec::with_capacity(body.stacks.len());
         for &row in &body.stacks {
@@ -147,7 +157,7 @@ impl<'a> Lowering<'a> {
                 }
             }
         });
-        let mut nexts = self.elements_of(body.carries.iter().map(|carry| carry.1));
+        let mut nexts = self.carried_elements(body, |carry| carry.1);
         self.hand_over(&results);
         self.out.code.origin = id.0;
         if counted {

@@ -174,11 +174,11 @@ impl Lowering<'_> {
 
     /// Lets the current region write `target`, and notes that a value is wanted there.
     pub fn offer(&mut self, id: NodeId, target: &Array) {
-        if target.len() > TINY {
+        if !target.shape.is_empty() {
             self.tenancies.insert(target.buffer, Tenancy { region: self.region, tenants: Vec::new() });
-            if self.graph[id].region == self.region {
-                self.wishes.entry(id).or_insert_with(|| target.clone());
-            }
+        }
+        if target.len() > TINY && self.graph[id].region == self.region {
+            self.wishes.entry(id).or_insert_with(|| target.clone());
         }
     }
 

@@ -70,37 +70,17 @@ impl Program {
 fn describe(graph: &Graph, id: NodeId) -> String {
     const MOST_OPERANDS: usize = 4;
     let node = &graph[id];
-    let mut operands = Vec::new();
+    let line = graph.location(id).map_or_else(String::new, |location| format!(", at {location}"));
+    let (name, mut operands) = (graph.label(id), Vec::new());
     node.operation.for_each_operand(|operand| operands.push(format!(" %{}", operand.0)));
-    let name = match &node.operation {
-        Operation::Source(position) => format!("{:?}", graph.sources[*position as usize].name),
-        Operation::Scalar(scalar) => scalar.to_string(),
-        Operation::Apply(overload, _) => {
-            operands.truncate(graph.ops.signature(*overload).inputs.len());
-            graph.ops[overload.op].name.clone()
-        }
-        Operation::Reduce { with, .. } => format!("{}.reduce", graph.ops[with.op].name),
-        Operation::Loop(body) => return format!("%{} = loop of {}{}", id.0, body.count, line(graph, id)),
-        Operation::Cond(cond) => return format!("%{} = cond %{}{}", id.0, cond.test.0, line(graph, id)),
-        Operation::Constant(_) => "constant".into(),
-        Operation::Iota => "arange".into(),
-        Operation::View(..) => "view".into(),
-        Operation::Concatenate(..) | Operation::Pack(_) => "concatenate".into(),
-        Operation::MatMul(..) => "matmul".into(),
-        Operation::Take { .. } => "take".into(),
-        Operation::Put { .. } => "put".into(),
-        Operation::Counter => "counter".into(),
-        Operation::Carry(position) => format!("carry {position}"),
-        Operation::Result(_, position) => format!("result {position} of"),
-        Operation::Routine(routine, _) => format!("{routine:?}"),
-    };
+    match &node.operation {
+        Operation::Apply(overload, _) => operands.truncate(graph.ops.signature(*overload).inputs.len()),
+        Operation::Loop(_) | Operation::Cond(_) => return format!("%{} = {name}{line}", id.0),
+        _ => {}
+    }
     if operands.len() > MOST_OPERANDS {
         operands.splice(MOST_OPERANDS.., [" ...".to_owned()]);
     }
     let shape = if node.shape.0 == 0 { String::new() } else { format!("{:?}", graph.shape(id)) };
-    format!("%{} = {name}{}: {}{shape}{}", id.0, operands.concat(), node.dtype, line(graph, id))
-}
-
-fn line(graph: &Graph, id: NodeId) -> String {
-    graph.location(id).map_or_else(String::new, |location| format!(", at {location}"))
+    format!("%{} = {name}{}: {}{shape}{line}", id.0, operands.concat(), node.dtype)
 }

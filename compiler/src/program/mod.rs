@@ -8,6 +8,7 @@ mod instance;
 mod listing;
 mod remote;
 mod series;
+mod tensors;
 
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -20,6 +21,7 @@ pub use instance::{Handle, Instance};
 pub use remote::{On, Remote};
 use roneo_runner::{Executable, Image, Port, Role};
 use roneo_stencil_db::Archive;
+pub use tensors::Outputs;
 
 use crate::Result;
 use crate::graph::Graph;

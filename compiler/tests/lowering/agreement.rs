@@ -5,7 +5,7 @@ use rand::rngs::SmallRng;
 use roneo::graph::{Graph, SourceRole};
 use roneo::{Batch, Program, Role};
 
-use crate::harness::{Columns, Runner, compare, outputs, seeds, slices};
+use crate::harness::{Columns, Runner, compare, interpret, outputs, seeds, slices};
 use crate::random::{self, Style};
 
 const STEPS: usize = 3;
@@ -29,35 +29,8 @@ fn agree_on_every_target(style: Style, quick: u64) {
     let (mut runners, mut faults): (Vec<Runner>, _) = (Runner::all().collect(), Vec::new());
     for seed in seeds(quick) {
         let graph = random::graph(seed, style);
-        if std::env::var("DUMP").is_ok() {
-            for (i, n) in graph.nodes.iter().enumerate() {
-                eprintln!(
-                    "{i} r{} {} {:?} {:?}",
-                    n.region.0, n.dtype, graph.shapes[n.shape.0 as usize], n.operation
-                );
-            }
-            eprintln!("{:?}", graph.outputs);
-            for r in &runners {
-                let a = roneo_stencil_db::Archive::find(&r.target).unwrap();
-                let k = roneo::lower::lower(
-                    &graph,
-                    roneo::lower::Target {
-                        machine: a.machine(),
-                        repertoire: a.repertoire(),
-                        contract: false,
-                    },
-                    roneo::lower::Passing::Frame,
-                )
-                .unwrap()
-                .kernel;
-                for (i, x) in k.instructions.iter().enumerate() {
-                    eprintln!("{i} {}x{} {x:?}", k.kinds[i].dtype, k.kinds[i].lanes);
-                }
-                eprintln!("{:?}", k.strides);
-            }
-        }
         let inputs = inputs(&graph, &mut SmallRng::seed_from_u64(seed), STEPS);
-        let expected = crate::reference::simulate(&graph, STEPS, &inputs);
+        let expected = interpret(&graph, STEPS, &inputs);
         for runner in &mut runners {
             let fault = runner
                 .simulate(&graph, STEPS, &inputs)

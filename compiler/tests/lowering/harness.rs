@@ -1,7 +1,7 @@
 //! Runs programs on any target, and compares their results.
 
-use roneo::graph::Graph;
-use roneo::{Program, Role};
+use roneo::graph::{Graph, SourceRole};
+use roneo::{Program, Role, Tensor};
 use roneo_runner::Device;
 use roneo_stencil_db::Archive;
 use roneo_types::{Category, DType};
@@ -30,6 +30,27 @@ pub fn outputs(
         program.ports(Role::Output).iter().map(|port| vec![0x55; rows * port.bytes()]).collect();
     fill(&mut columns.iter_mut().map(Vec::as_mut_slice).collect::<Vec<_>>()).unwrap();
     columns
+}
+
+/// The outputs of the op-by-op interpreter.
+pub fn interpret(graph: &Graph, steps: usize, inputs: &Columns) -> Columns {
+    let (mut outputs, mut states) = (vec![Vec::new(); graph.outputs.len()], Vec::<(String, Tensor)>::new());
+    for step in 0..steps {
+        let sources = graph.sources.iter().filter(|source| source.role == SourceRole::Input);
+        let inputs = sources.zip(inputs).map(|(source, column)| {
+            let bytes = &column[step * column.len() / steps..][..column.len() / steps];
+            (
+                &source.name[..],
+                Tensor::from_bytes(graph[source.node].dtype, graph.shape(source.node), bytes).unwrap(),
+            )
+        });
+        let given: Vec<_> =
+            inputs.chain(states.iter().map(|(name, value)| (&name[..], value.clone()))).collect();
+        let result = graph.interpret(&given).unwrap();
+        outputs.iter_mut().zip(&result.outputs).for_each(|(column, value)| column.extend(&value.bytes()[..]));
+        states = result.states;
+    }
+    outputs
 }
 
 /// One target, in this process if it can be and under emulation otherwise.

@@ -4,4 +4,6 @@ mod agreement;
 mod harness;
 mod limits;
 mod random;
-mod reference;
+mod running;
+mod sizes;
+mod workloads;

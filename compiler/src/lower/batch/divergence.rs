@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::kernel::{Instruction, Kernel, Storage, Value};
+use crate::kernel::{Instruction, Kernel, Place, Storage, Value};
 
 #[derive(Debug, Default)]
 pub(super) struct Divergence {
@@ -12,6 +12,8 @@ pub(super) struct Divergence {
     pub values: FxHashSet<Value>,
     /// The stores that an instance which sits out their block must not make, since others would see them.
     pub masked: FxHashSet<Value>,
+    /// For each loop, the values from within it that are used after it, in order.
+    pub escapes: FxHashMap<Value, Vec<Value>>,
     /// The last instruction of each block, by its first.
     pub ends: FxHashMap<Value, Value>,
 }
@@ -22,7 +24,16 @@ impl Divergence {
         let mut divergence = Divergence { buffers, ..Divergence::default() };
         let mut spans: Vec<Option<(Value, Value)>> = vec![None; kernel.buffers.len()];
         let mut open = Vec::new();
+        // For each value, the innermost block around it.
+        let mut blocks: Vec<Option<Value>> = Vec::with_capacity(kernel.instructions.len());
         for (value, instruction) in (0..).map(Value).zip(&kernel.instructions) {
+            blocks.push(open.last().copied());
+            kernel.for_each_operand(*instruction, |operand| {
+                let around = std::iter::successors(blocks[operand.index()], |block| blocks[block.index()]);
+                for ended in around.take_while(|block| divergence.ends.contains_key(block)) {
+                    divergence.escapes.entry(ended).or_default().push(operand);
+                }
+            });
             match instruction {
                 Instruction::Loop(_) | Instruction::If(_) => open.push(value),
                 Instruction::EndLoop(_) | Instruction::EndIf => {
@@ -37,6 +48,10 @@ impl Divergence {
         for (span, buffer) in spans.iter_mut().zip(&kernel.buffers) {
             span.take_if(|_| matches!(buffer.storage, Storage::Fixed(_)));
         }
+        for escapes in divergence.escapes.values_mut() {
+            escapes.sort_unstable();
+            escapes.dedup();
+        }
         while divergence.sweep(kernel, &spans) {}
         divergence
     }
@@ -48,12 +63,9 @@ impl Divergence {
         let mut changed = false;
         // Each open block, with the innermost block up to it that instances may sit out.
         let mut open: Vec<(Value, Option<Value>)> = Vec::new();
-        let mut nexts = Vec::new();
         for (value, &instruction) in (0..).map(Value).zip(&kernel.instructions) {
             let of = |value: Value| differs[value.0 as usize];
-            let moves = |place: crate::kernel::Place| {
-                kernel.strides[place.strides.0 as usize].iter().any(|term| of(term.0))
-            };
+            let moves = |place: Place| kernel.strides[place.strides.0 as usize].iter().any(|term| of(term.0));
             let mut mark = |values: &mut FxHashSet<Value>, value, differs: bool| {
                 changed |= differs && values.insert(value)
             };
@@ -80,7 +92,6 @@ impl Divergence {
                 }
                 Instruction::Next(carry, next) => {
                     mark(&mut self.values, carry, of(next));
-                    nexts.push(next);
                     false
                 }
                 Instruction::Loop(_) | Instruction::If(_) => {
@@ -92,8 +103,8 @@ impl Divergence {
                     let (start, _) = open.pop().expect("a loop is open");
                     mark(&mut self.values, start, until.is_some_and(of));
                     // Instances that stop at different times leave with different values.
-                    for next in nexts.drain(..).filter(|&next| next > start && self.values.contains(&start)) {
-                        differs[next.0 as usize] = true;
+                    for escape in self.escapes.get(&start).into_iter().flatten() {
+                        differs[escape.index()] |= self.values.contains(&start);
                     }
                     false
                 }

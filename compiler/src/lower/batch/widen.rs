@@ -4,7 +4,7 @@
 //! should not. A block that no instance wants is skipped.
 
 use roneo_stencil_db::{Kind, Primitive};
-use roneo_types::DType;
+use roneo_types::{DType, Scalar};
 use smallvec::SmallVec;
 
 use super::divergence::Divergence;
@@ -274,6 +274,9 @@ impl<'a, 'b> Widening<'a, 'b> {
         updates.reverse();
         let exit = until.filter(|_| self.divergence.values.contains(&start));
 
+        let escapes =
+            self.divergence.escapes.get(&start).filter(|_| exit.is_some()).map_or(&[][..], Vec::as_slice);
+
         let mut carried: Vec<(Lanes, bool)> = Vec::new();
         for &(carry, _) in &updates {
             let Instruction::Carry(first) = instruction(carry.0) else {
@@ -282,8 +285,12 @@ impl<'a, 'b> Widening<'a, 'b> {
             carried.push((self.of(first), self.divergence.values.contains(&carry)));
         }
         if exit.is_some() {
-            let kept: Vec<_> = carried.iter().map(|(first, _)| (first.clone(), true)).collect();
-            carried.extend(kept);
+            for &escape in escapes {
+                carried.push((
+                    Lanes::Same(self.out.code.constant(Scalar::zero(kernel.kind(escape).dtype), 1)),
+                    true,
+                ));
+            }
             let all = Lanes::Same(self.out.code.constant(true.into(), 1));
             carried.push((outer.clone().unwrap_or(all), true));
         }
@@ -303,8 +310,8 @@ impl<'a, 'b> Widening<'a, 'b> {
             let mut nexts: Vec<Lanes> = updates.iter().map(|update| this.of(update.1)).collect();
             let stop = match (exit, this.active.clone()) {
                 (Some(exit), Some(active)) => {
-                    for (position, kept) in carries[updates.len()..][..updates.len()].iter().enumerate() {
-                        nexts.push(this.apply("where", &[&active, &nexts[position], kept], this.dtype(kept)));
+                    for (&escape, kept) in escapes.iter().zip(&carries[updates.len()..]) {
+                        nexts.push(this.apply("where", &[&active, &this.of(escape), kept], this.dtype(kept)));
                     }
                     let goes_on = this.apply("logical_not", &[&this.of(exit)], DType::Bool);
                     let left = this.narrowed(goes_on);
@@ -320,12 +327,8 @@ impl<'a, 'b> Widening<'a, 'b> {
         });
         self.out.code.end_loop(&nexts, stop);
         self.active = outer;
-        if exit.is_some() {
-            for (&(_, next), kept) in updates.iter().zip(&self.wholes(&nexts, &counts)[updates.len()..]) {
-                if next > start {
-                    self.values[next.0 as usize] = kept.clone();
-                }
-            }
+        for (escape, kept) in escapes.iter().zip(self.wholes(&nexts, &counts).drain(updates.len()..)) {
+            self.values[escape.index()] = kept;
         }
     }
 }

@@ -1,0 +1,166 @@
+//! Running a program on tensors.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use roneo_runner::{Image, Port, Role};
+
+use super::series::check_count;
+use super::{Batch, Instance, Program};
+use crate::tensor::ShapeText;
+use crate::{Error, Result, Tensor};
+
+/// A program's outputs: a slice of them in order, which [`Outputs::named`] also searches.
+#[derive(Clone)]
+pub struct Outputs {
+    image: Image,
+    values: Vec<Tensor>,
+}
+
+impl Outputs {
+    /// The output with this name.
+    pub fn named(&self, name: &str) -> Result<&Tensor> {
+        Ok(&self.values[self.image.port(Role::Output, name)? - self.image.ids(Role::Output).start])
+    }
+
+    /// The outputs, in order.
+    pub fn into_vec(self) -> Vec<Tensor> {
+        self.values
+    }
+
+    /// Lets `fill` write each output, with `rows` as a first axis if there are any.
+    fn of(
+        image: &Image,
+        rows: Option<usize>,
+        fill: impl FnOnce(&mut [&mut [u8]]) -> Result<()>,
+    ) -> Result<Outputs> {
+        let ports = image.ports_of(Role::Output);
+        let mut columns: Vec<Arc<[u8]>> = Vec::with_capacity(ports.len());
+        for port in ports {
+            let bytes = port.bytes().saturating_mul(rows.unwrap_or(1));
+            // An `Arc` cannot be refused gently, so a vector asks first.
+            Vec::<u8>::new().try_reserve_exact(bytes).map_err(|_| roneo_runner::Error::OutOfMemory(bytes))?;
+            columns.push(std::iter::repeat_n(0, bytes).collect());
+        }
+        fill(&mut columns.iter_mut().map(Arc::make_mut).collect::<Vec<_>>())?;
+        let tensor = |(port, bytes): (&Port, _)| Tensor::from_bytes(port.dtype, &shape(port, rows), bytes);
+        Ok(Outputs {
+            image: image.clone(),
+            values: ports.iter().zip(columns).map(tensor).collect::<Result<_>>()?,
+        })
+    }
+}
+
+impl Deref for Outputs {
+    type Target = [Tensor];
+
+    fn deref(&self) -> &[Tensor] {
+        &self.values
+    }
+}
+
+impl std::fmt::Debug for Outputs {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let names = self.image.ports_of(Role::Output).iter().map(|port| &port.name);
+        f.debug_map().entries(names.zip(&self.values)).finish()
+    }
+}
+
+fn shape(port: &Port, rows: Option<usize>) -> Vec<usize> {
+    rows.into_iter().chain(port.shape.iter().map(|&length| length as usize)).collect()
+}
+
+/// The bytes of a value for a port, with `rows` as a first axis if there are any.
+fn column<'a>(port: &Port, rows: Option<usize>, value: &'a Tensor) -> Result<&'a [u8]> {
+    let (role, name, expected) = (port.role, &port.name, shape(port, rows));
+    if value.dtype() != port.dtype {
+        return Err(Error::Type(format!("the {role} {name:?} takes {}, not {}", port.dtype, value.dtype())));
+    }
+    if value.shape() != expected {
+        let (expected, found) = (ShapeText(&expected), ShapeText(value.shape()));
+        return Err(Error::Shape(format!(
+            "the {role} {name:?} takes the shape {expected} here, not {found}"
+        )));
+    }
+    Ok(value.bytes())
+}
+
+fn columns<'a>(image: &Image, rows: Option<usize>, inputs: &'a [Tensor]) -> Result<Vec<&'a [u8]>> {
+    let ports = check_count(image, Role::Input, inputs.len())?;
+    ports.iter().zip(inputs).map(|(port, value)| column(port, rows, value)).collect()
+}
+
+/// The length of the first axis of the first of some values.
+fn first_length<'a>(
+    mut values: impl Iterator<Item = &'a Tensor>,
+    counted: &str,
+    advice: &str,
+) -> Result<usize> {
+    let length = values.next().and_then(|value| value.shape().first());
+    length
+        .copied()
+        .ok_or_else(|| Error::Shape(format!("nothing has a first axis that counts the {counted}: {advice}")))
+}
+
+impl Instance {
+    /// Runs one step on these inputs, in order.
+    pub fn run(&mut self, inputs: &[Tensor]) -> Result<Outputs> {
+        let image = self.program.image().clone();
+        let inputs = columns(&image, None, inputs)?;
+        Outputs::of(&image, None, |outputs| self.step_into(&inputs, outputs))
+    }
+
+    /// Runs a time series from the current state. The first axis of each input and output is time.
+    pub fn simulate(&mut self, inputs: &[Tensor]) -> Result<Outputs> {
+        check_count(self.program.image(), Role::Input, inputs.len())?;
+        self.simulate_steps(
+            first_length(inputs.iter(), "steps", "give each input one, or use `simulate_steps`")?,
+            inputs,
+        )
+    }
+
+    /// As [`Instance::simulate`], for a program that may have no input to count the steps by.
+    pub fn simulate_steps(&mut self, steps: usize, inputs: &[Tensor]) -> Result<Outputs> {
+        let image = self.program.image().clone();
+        let inputs = columns(&image, Some(steps), inputs)?;
+        Outputs::of(&image, Some(steps), |outputs| self.simulate_into(steps, &inputs, outputs))
+    }
+}
+
+impl Program {
+    /// Runs one step of a new instance on these inputs, in order.
+    pub fn run(&self, inputs: &[Tensor]) -> Result<Outputs> {
+        self.instance()?.run(inputs)
+    }
+
+    /// Runs a time series on a new instance. The first axis of each input and output is time.
+    pub fn simulate(&self, inputs: &[Tensor]) -> Result<Outputs> {
+        self.instance()?.simulate(inputs)
+    }
+
+    /// Runs one step of many new instances. The first axis of each input and output counts them.
+    pub fn batch(&self, inputs: &[Tensor]) -> Result<Outputs> {
+        self.batch_with(inputs, &Batch::default())
+    }
+
+    /// As [`Program::batch`], with parameters, a number of steps and a number of threads.
+    pub fn batch_with(&self, inputs: &[Tensor], batch: &Batch<Tensor>) -> Result<Outputs> {
+        let image = self.image();
+        check_count(image, Role::Input, inputs.len())?;
+        let mut params = Vec::with_capacity(batch.params.len());
+        for (name, value) in &batch.params {
+            let port = &image.ports[image.port(Role::Param, name)?];
+            params.push((port, value, value.shape().len() > port.shape.len()));
+        }
+        let own = params.iter().filter(|param| param.2).map(|param| param.1);
+        let count =
+            first_length(inputs.iter().chain(own), "instances", "give each input one, or a parameter")?;
+        let params = params
+            .iter()
+            .map(|&(port, value, own)| Ok((&port.name[..], column(port, own.then_some(count), value)?)));
+        let batch =
+            Batch { params: params.collect::<Result<_>>()?, steps: batch.steps, threads: batch.threads };
+        let inputs = columns(image, Some(count), inputs)?;
+        Outputs::of(image, Some(count), |outputs| self.batch_into(count, &inputs, outputs, &batch))
+    }
+}

@@ -1,0 +1,72 @@
+//! Code does not follow the size of the data, and fused or in-place work takes no scratch memory.
+
+use roneo::{Program, Role, Trace, Var, trace};
+
+type Body = for<'t> fn(&'t Trace, Var<'t, f32>) -> Var<'t, f32>;
+
+fn compile(target: &str, shape: &[usize], body: Body) -> Program {
+    trace(|t| t.output("y", body(t, t.input_array("x", shape)))).unwrap().compile(target).unwrap()
+}
+
+fn scratch_bytes(program: &Program) -> usize {
+    program.report().frame_bytes as usize - program.image().span(Role::Input, Role::State).end
+}
+
+#[test]
+fn code_does_not_follow_the_size_of_arrays() {
+    let bodies: [(&str, u32, Body); 5] = [
+        ("chain", 300, |_, x| (x * x + 1.0).sqrt() - x.t()),
+        ("product", 700, |_, x| x.matmul(x.t())),
+        ("rows", 700, |_, x| x.sum_over(1)),
+        ("sum", 1200, |_, x| (x * x).sum()),
+        ("maximum", 400, |_, x| x.max()),
+    ];
+    for (name, most, body) in bodies {
+        for side in [10, 100, 1000] {
+            for (target, most) in [("cortex-m4f", most), ("x86_64-v3", 5000)] {
+                let bytes = compile(target, &[side, side], body).report().code_bytes;
+                assert!(bytes <= most, "{name} of side {side} takes {bytes} bytes on {target}");
+            }
+        }
+    }
+}
+
+#[test]
+fn fused_passes_need_no_temporaries() {
+    let bodies: [Body; 5] = [
+        |_, x| ((x * 2.0 + 1.0) * (x - 3.0)).maximum(x),
+        |_, x| (x * x).mean() - x.mean() * x.mean(),
+        |_, x| ((x - 1.0) * (x + 1.0)).sum_over(0),
+        |_, x| (x * 2.0).at(1..) + x.at(..-1),
+        |t, x| t.concatenate([x * 2.0, x + 1.0], 0).ravel(),
+    ];
+    for (position, body) in bodies.into_iter().enumerate() {
+        for target in ["cortex-m4f", "x86_64-v3"] {
+            let bytes = scratch_bytes(&compile(target, &[200, 200], body));
+            assert!(bytes < 4096, "body {position} takes {bytes} bytes of scratch on {target}");
+        }
+    }
+}
+
+#[test]
+fn carries_states_and_rows_are_updated_in_place() {
+    let bodies: [Body; 3] = [
+        |t, x| t.repeat(50, x, |_, y| y * x + 1.0),
+        |t, x| t.repeat(50, x, |i, y| y.set(i, y.at(i + 1)).set(i + 1, y.at(i))),
+        |t, x| {
+            let history = t.state("history", t.zeros::<f32>(&[200, 200]));
+            history.set_next(history.set(t.input::<i32>("row"), x.at(0)));
+            x.at(0)
+        },
+    ];
+    for (position, body) in bodies.into_iter().enumerate() {
+        let bytes = scratch_bytes(&compile("cortex-m4f", &[200, 200], body));
+        assert!(bytes < 4096, "body {position} takes {bytes} bytes of scratch");
+    }
+}
+
+#[test]
+fn temporaries_share_memory() {
+    let program = compile("cortex-m4f", &[50, 50], |_, x| (0..20).fold(x, |y, _| y.matmul(x)));
+    assert!(scratch_bytes(&program) < 3 * 50 * 50 * 4, "{program:?}");
+}
