@@ -158,6 +158,12 @@ impl Archive {
         self.index.stencils.get(stencil.0 as usize).map_or("(unknown)", |stencil| &stencil.name)
     }
 
+    /// The size of a stencil on its cheapest registers, or 0 if there is no such stencil.
+    pub fn stencil_bytes(&self, stencil: StencilId) -> u32 {
+        let first_piece = |stencil: &crate::index::Stencil| self.index.pieces.get(stencil.pieces.start as usize);
+        self.index.stencils.get(stencil.0 as usize).and_then(first_piece).map_or(0, |piece| piece.bytes.into())
+    }
+
     /// A routine's name, such as `sin_f32`.
     pub fn routine_name(&self, routine: RoutineId) -> &str {
         self.index.routines.get(routine.0 as usize).map_or("(unknown)", |routine| &routine.name)
