@@ -160,8 +160,13 @@ impl Archive {
 
     /// The size of a stencil on its cheapest registers, or 0 if there is no such stencil.
     pub fn stencil_bytes(&self, stencil: StencilId) -> u32 {
-        let first_piece = |stencil: &crate::index::Stencil| self.index.pieces.get(stencil.pieces.start as usize);
-        self.index.stencils.get(stencil.0 as usize).and_then(first_piece).map_or(0, |piece| piece.bytes.into())
+        let first_piece =
+            |stencil: &crate::index::Stencil| self.index.pieces.get(stencil.pieces.start as usize);
+        self.index
+            .stencils
+            .get(stencil.0 as usize)
+            .and_then(first_piece)
+            .map_or(0, |piece| piece.bytes.into())
     }
 
     /// A routine's name, such as `sin_f32`.

@@ -71,7 +71,7 @@ pub fn compile(kernel: &Kernel, archive: &Archive) -> Result<Code, Error> {
 }
 
 fn generate(kernel: &Kernel, usage: &Usage, archive: &Archive, stencils: &Stencils) -> Result<Code, Error> {
-    let cheaper = substitute::substitute(kernel, archive).filter(|_| std::env::var("OFF").is_err()).map(|kernel| (Usage::of(&kernel), kernel));
+    let cheaper = substitute::substitute(kernel, archive).map(|kernel| (Usage::of(&kernel), kernel));
     let (usage, kernel) = cheaper.as_ref().map_or((usage, kernel), |(usage, kernel)| (usage, kernel));
     let allocation = allocate(kernel, usage, stencils)?;
     stitch::stitch(kernel, archive, stencils, check::check(kernel, archive, &allocation)?)

@@ -6,14 +6,17 @@
 use std::borrow::Cow;
 
 use roneo_stencil_db::{Archive, Implementation, Kind};
-use roneo_types::{DType, Literal, OpId, Overload};
+use roneo_types::{DType, Literal, Overload};
 use rustc_hash::FxHashMap;
 
 use crate::kernel::{Buffer, BufferId, Builder, Instruction, Kernel, Place, Storage, Value};
 
 /// The kernel with its substitutions, or `None` if it has none.
 pub(super) fn substitute(kernel: &Kernel, archive: &Archive) -> Option<Kernel> {
-    let [minimum, maximum, sin, cos] = ["minimum", "maximum", "sin", "cos"].map(|name| archive.ops().find(name));
+    let [minimum, maximum, sin, cos] =
+        ["minimum", "maximum", "sin", "cos"].map(|name| archive.ops().find(name));
+    // A CPU that is large enough for vectors overlaps two calls, and would lose more by the trip through memory.
+    let shares = archive.machine().vector_bytes == 0;
     let mut new = Cow::Borrowed(kernel);
     // The sines and cosines since the last branch that have no partner yet, by angle and by whether they are sines.
     let (mut single, mut pairs) = (FxHashMap::default(), Vec::new());
@@ -26,7 +29,9 @@ pub(super) fn substitute(kernel: &Kernel, archive: &Archive) -> Option<Kernel> {
                 }
             }
             Instruction::Apply(Overload { op, .. }, [angle, ..])
-                if [sin, cos].contains(&Some(op)) && kernel.kind(value) == Kind::scalar(DType::F32) =>
+                if shares
+                    && [sin, cos].contains(&Some(op))
+                    && kernel.kind(value) == Kind::scalar(DType::F32) =>
             {
                 let is_sine = Some(op) == sin;
                 match single.remove(&(angle, !is_sine)) {
@@ -45,7 +50,7 @@ pub(super) fn substitute(kernel: &Kernel, archive: &Archive) -> Option<Kernel> {
 }
 
 fn overload(archive: &Archive, name: &str, inputs: &[DType], output: DType) -> Option<Overload> {
-    archive.ops().find(name).and_then(|op: OpId| archive.ops().overload(op, inputs, output))
+    archive.ops().find(name).and_then(|op| archive.ops().overload(op, inputs, output))
 }
 
 /// The size of an op's shortest in-line form, or more than any if it is a call.
@@ -97,7 +102,8 @@ fn share_reductions(mut kernel: Kernel, cis: Overload, mut pairs: Vec<Pair>) -> 
         let buffer = BufferId(kernel.buffers.len() as u32);
         kernel.buffers.push(Buffer { storage: Storage::Scratch, bytes: DType::C64.bytes() });
         for (value, is_sine) in [(pair.first, pair.sine_first), (pair.second, !pair.sine_first)] {
-            kernel.instructions[value.index()] = Instruction::Load(Place::at(buffer, if is_sine { 4 } else { 0 }));
+            kernel.instructions[value.index()] =
+                Instruction::Load(Place::at(buffer, if is_sine { 4 } else { 0 }));
         }
         added.push((pair.first, pair.angle, Place::at(buffer, 0)));
     }
@@ -105,12 +111,17 @@ fn share_reductions(mut kernel: Kernel, cis: Overload, mut pairs: Vec<Pair>) -> 
     // Two instructions go in before each pair's first, and all that follows moves up.
     let moved = |value: Value| Value(value.0 + 2 * pairs.partition_point(|pair| pair.first <= value) as u32);
     let (instructions, kinds, origins) = (&mut kernel.instructions, &mut kernel.kinds, &mut kernel.origins);
-    let old = (0..).map(Value).zip(std::mem::take(instructions)).zip(std::mem::take(kinds)).zip(std::mem::take(origins));
+    let old = (0..)
+        .map(Value)
+        .zip(std::mem::take(instructions))
+        .zip(std::mem::take(kinds))
+        .zip(std::mem::take(origins));
     let mut added = added.into_iter().peekable();
     for (((value, instruction), kind), origin) in old {
         if let Some((_, angle, place)) = added.next_if(|(first, ..)| *first == value) {
             let both = Value(instructions.len() as u32);
-            instructions.extend([Builder::application(cis, &[moved(angle)]), Instruction::Store(place, both)]);
+            instructions
+                .extend([Builder::application(cis, &[moved(angle)]), Instruction::Store(place, both)]);
             kinds.extend([Kind::scalar(DType::C64); 2]);
             origins.extend([origin; 2]);
         }
@@ -129,7 +140,7 @@ fn share_reductions(mut kernel: Kernel, cis: Overload, mut pairs: Vec<Pair>) -> 
 
 #[cfg(test)]
 mod tests {
-    use roneo_runner::{Executable, Image, Port, Role};
+    use roneo_runner::{Device, Image, Port, Role};
     use smallvec::smallvec;
 
     use super::*;
@@ -138,9 +149,13 @@ mod tests {
         [0.0, -0.0, 1.5, -2.5, 4.0, 6400.5, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, -1e-45];
 
     /// Stores each formula's value for each edge, in a loop, and gives the ops that were swapped in.
-    fn run(archive: &Archive, formulas: impl Fn(&mut Builder, Value) -> Vec<Value>) -> (Vec<u32>, Vec<String>) {
+    fn run(
+        archive: &Archive,
+        formulas: impl Fn(&mut Builder, Value) -> Vec<Value>,
+    ) -> (Vec<u32>, Vec<String>) {
         let (mut builder, bytes) = (Builder::with_capacity(0), 16 * EDGES.len() as u32);
-        let table = builder.buffer(Storage::Constant(bytemuck::bytes_of(&EDGES).to_vec()), 4 * EDGES.len() as u32);
+        let table =
+            builder.buffer(Storage::Constant(bytemuck::bytes_of(&EDGES).to_vec()), 4 * EDGES.len() as u32);
         let output = builder.buffer(Storage::Fixed(0), bytes);
         // This pair comes before the loop, so that the loop's own position moves.
         let one = builder.constant(1_f32.into(), 1);
@@ -157,13 +172,21 @@ mod tests {
 
         let mut contents = crate::backend::compile(&kernel, archive).unwrap().into_contents(archive);
         contents.ports.push(Port::new("y", Role::Output, DType::F32, &[bytes / 4], 0));
-        let mut frame = Executable::load(&Image::new(contents).unwrap()).unwrap().frame().unwrap();
-        frame.step();
-        let bits = frame.get::<f32>(0).unwrap().iter().map(|y| if y.is_nan() { u32::MAX } else { y.to_bits() });
-        let swapped = substitute(&kernel, archive).unwrap_or_default().instructions.into_iter().filter_map(|new| match new {
-            Instruction::Apply(overload, _) => Some(archive.ops()[overload.op].name.clone()),
-            _ => None,
-        });
+        let mut device = Device::emulate(archive.runner().emulator, archive.runner().bytes).unwrap();
+        device.load(&Image::new(contents).unwrap()).unwrap();
+        device.step().unwrap();
+        let bits = device
+            .get_named::<f32>(Role::Output, "y")
+            .unwrap()
+            .into_iter()
+            .map(|y| if y.is_nan() { u32::MAX } else { y.to_bits() });
+        let swapped =
+            substitute(&kernel, archive).unwrap_or_default().instructions.into_iter().filter_map(|new| {
+                match new {
+                    Instruction::Apply(overload, _) => Some(archive.ops()[overload.op].name.clone()),
+                    _ => None,
+                }
+            });
         (bits.collect(), swapped.collect())
     }
 
@@ -180,26 +203,27 @@ mod tests {
 
     #[test]
     fn a_constant_bound_gives_the_bits_of_an_unknown_one() {
-        let archive = Archive::find("native").unwrap();
+        let archive = Archive::find("cortex-m4f").unwrap();
         for bound in EDGES {
             let [(known, swapped), (unknown, unswapped)] = [false, true].map(|hidden| {
                 run(&archive, |builder, x| {
                     let bound = builder.constant(bound.into(), 1);
                     let bound = if hidden { disguised(&archive, builder, bound) } else { bound };
                     let x = disguised(&archive, builder, x);
-                    let both_ways = |name| [[x, bound], [bound, x]].map(|pair| apply(&archive, builder, name, &pair));
+                    let both_ways =
+                        |name| [[x, bound], [bound, x]].map(|pair| apply(&archive, builder, name, &pair));
                     ["minimum", "maximum"].map(both_ways).concat()
                 })
             });
             assert_eq!(known, unknown, "{bound}");
             assert!(unswapped.is_empty());
-            assert_eq!(swapped.is_empty(), bound.is_nan() || !cfg!(target_arch = "x86_64"), "{bound}");
+            assert_eq!(swapped.is_empty(), bound.is_nan(), "{bound}");
         }
     }
 
     #[test]
     fn a_shared_reduction_gives_the_bits_of_two() {
-        let archive = Archive::find("native").unwrap();
+        let archive = Archive::find("cortex-m4f").unwrap();
         for order in [["sin", "cos"], ["cos", "sin"]] {
             let [(shared, swapped), (apart, unswapped)] = [false, true].map(|hidden| {
                 run(&archive, |builder, x| {

@@ -7,10 +7,25 @@
 {{T}} r = size - turns * 0x1.92p0f - turns * 0x1.fb4p-12f - turns * 0x1.444p-24f - turns * 0x1.68c234p-39f;
 {{Unsigned}} quadrant = AS({{Unsigned}}, shifted);
 
+{{Mask}} far = size > 6400.0f;
+{% if vector -%}
+if (__builtin_expect(ANY(far), 0)) {
+    _Pragma("GCC unroll 1") for (unsigned lane = 0; lane < sizeof a / sizeof a[0]; lane++) {
+        if (!far[lane]) continue;
+        f32 angle = size[lane];
+        {% include "far_angle_float32.c" %}
+        r[lane] = far_r, quadrant[lane] = far_quadrant;
+    }
+}
+{%- else -%}
+if (__builtin_expect(far, 0)) {
+    f32 angle = size;
+    {% include "far_angle_float32.c" %}
+    r = far_r, quadrant = far_quadrant;
+}
+{%- endif %}
+
 /* Minimax polynomials for |r| <= pi/4. */
 {{T}} r2 = r * r, r4 = r2 * r2;
 {{T}} sine = r + r * r2 * ((r2 * 0.008332187f - 0.16666655f) - r4 * 0.00019517886f);
 {{T}} cosine = 1 - (r2 * 0.5f - r4 * ((0.041666646f - r2 * 0.001388731f) + r4 * 2.4432327e-05f));
-
-/* Here the reduction is too coarse. */
-{{Mask}} far = size > 6400.0f;
