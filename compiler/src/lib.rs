@@ -25,3 +25,8 @@ pub use roneo_runner::{Role, Snapshot};
 pub use roneo_types::{Complex32, Complex64, DType, Element, Literal, Scalar};
 pub use tensor::Tensor;
 pub use trace::{Quaternion, Trace, Var, trace};
+
+/// The examples of the guide, as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct Guide;

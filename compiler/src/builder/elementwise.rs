@@ -310,7 +310,8 @@ impl Builder {
                         *arg = self.convert(*arg, dtype.real())?.into();
                     }
                 }
-                self.apply(*op, &args)?.into()
+                let value = self.apply(*op, &args)?;
+                self.reversed.recall(value).into()
             }
         })
     }

@@ -25,7 +25,8 @@ struct Live {
     /// Each loop and cond with the positions of the results that are needed, in order.
     results: FxHashMap<NodeId, Vec<u32>>,
     has_sources: bool,
-    /// Whether a routine, a composition or a cond with a constant test is among the nodes.
+    /// Whether any node waits to be rewritten: a routine, a composition, a view of a concatenation, or a cond
+    /// with a constant test.
     unfinished: bool,
 }
 
@@ -169,6 +170,10 @@ impl Builder {
                         Operation::Cond(it) => {
                             live.unfinished |= matches!(graph[it.test].operation, Operation::Scalar(_));
                             pending.push(it.test);
+                        }
+                        Operation::View(base, _) => {
+                            live.unfinished |= matches!(graph[*base].operation, Operation::Concatenate(..));
+                            pending.push(*base);
                         }
                         _ => other.for_each_operand(|operand| pending.push(operand)),
                     }

@@ -81,6 +81,7 @@ pub struct Builder {
     pub(crate) rules: simplify::Rules,
     /// The nodes that derivatives made.
     pub(crate) derived: Vec<Range<NodeId>>,
+    pub(crate) reversed: crate::derive::Reversed,
     names: sources::Names,
     weak: weak::WeakValues,
     /// Scratch for extraction, all [`NO_NODE`] between calls.
@@ -109,6 +110,7 @@ impl Builder {
             location: LocationId::default(),
             rules: simplify::Rules::default(),
             derived: Vec::new(),
+            reversed: Default::default(),
             names: sources::Names::default(),
             weak: weak::WeakValues::default(),
             renumbered: Vec::new(),

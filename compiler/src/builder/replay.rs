@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Arg, Builder, Step};
 use crate::Result;
-use crate::graph::{Loop, NodeId, Operation, RegionId};
+use crate::graph::{Loop, Node, NodeId, Operation, RegionId};
 
 /// What each old node has become.
 pub(crate) trait Substitution {
@@ -124,11 +124,20 @@ impl Builder {
         match &operation {
             Operation::Loop(it) => {
                 let firsts: Vec<Arg> = it.carries.iter().map(|(first, _)| map.get(*first).into()).collect();
+                // A carry that never changes is its first value, inside the loop and after it.
+                let settled = |builder: &Builder, map: &_, carries: &[NodeId]| -> Vec<NodeId> {
+                    let settle = |(position, (&(first, next), &carry))| {
+                        let next: &Node = &builder.graph[next];
+                        let is_fixed = next.region == it.body && next.operation == Operation::Carry(position);
+                        if is_fixed { Substitution::get(map, first) } else { carry }
+                    };
+                    (0..).zip(it.carries.iter().zip(carries)).map(settle).collect()
+                };
                 let results =
                     self.iterate(it.count as usize, it.reverse, &firsts, |builder, counter, carries| {
-                        builder.replay_body(interior, it, counter, carries, map)
+                        builder.replay_body(interior, it, counter, &settled(builder, map, carries), map)
                     })?;
-                return self.bundle(&[results.carries, results.stacks].concat());
+                return self.bundle(&[settled(self, map, &results.carries), results.stacks].concat());
             }
             Operation::Cond(it) => {
                 let branch = |builder: &mut Builder, test: bool, map: &mut _| -> Result<Vec<NodeId>> {

@@ -1,8 +1,8 @@
 //! Writes each [`Routine`] out: as a loop of whole-row operations, or unrolled for a tiny matrix.
 
 use super::{Builder, Formula, Reduction, call, select};
-use crate::Result;
-use crate::graph::{NodeId, Routine};
+use crate::graph::{NodeId, Routine, limits};
+use crate::{Error, Result};
 
 /// Triangular work on matrices up to this side is unrolled.
 const UNROLLED_TRIANGLE: usize = 6;
@@ -13,6 +13,10 @@ impl Builder {
     pub(super) fn expand(&mut self, routine: Routine, a: NodeId, b: NodeId) -> Result<NodeId> {
         match routine {
             Routine::Variable(_) | Routine::StopGradient => Ok(a),
+            Routine::Unstacked => Err(Error::Limit {
+                what: "bytes that a derivative keeps of one carry of a loop",
+                limit: limits::ARRAY_BYTES,
+            }),
             Routine::Magnitude => self.eval(call("sqrt", [a])),
             Routine::Cholesky => {
                 let n = self.shape(a)[0];

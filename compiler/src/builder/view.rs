@@ -132,7 +132,9 @@ impl Builder {
             Operation::Pack(elements) if view.strides.iter().all(|stride| *stride == 0) => {
                 Some((elements[view.offset], View { offset: 0, strides: view.strides.clone() }))
             }
-            Operation::Concatenate(parts, axis) => {
+            Operation::Concatenate(parts, axis)
+                if !self.dtype(x).is_inexact() || x >= self.rules.hidden_from =>
+            {
                 let mut walks = split_by_axis(view, shape, self.shape(x))?;
                 let (first, steps) = &mut walks[usize::from(*axis)];
                 let (least, most) = span(*first, steps, shape);

@@ -48,6 +48,9 @@ impl Builder {
     /// The change with its gate applied.
     pub(super) fn settle(&mut self, change: Change) -> Result<Change> {
         match change.gate {
+            Some(gate) if self.reversed.is_zero_unless(change.value, gate) => {
+                Ok(Change::with_holes(change.value))
+            }
             Some(gate) => self.eval(select(gate, change.value, 0)).map(Change::with_holes),
             None => Ok(change),
         }

@@ -135,7 +135,7 @@ impl Builder {
                     .map(|right| right.map(|right| self.routine(routine, a, right)))
                     .transpose()
             }
-            (_, None) => Ok(None),
+            (_, None) | (Routine::Unstacked, _) => Ok(None),
             (Routine::Variable(_) | Routine::StopGradient, change) => Ok(change),
             (Routine::Magnitude, Some(change)) => self.chain_magnitude(change, result),
             (Routine::Determinant, Some(change)) => {

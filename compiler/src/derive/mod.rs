@@ -10,29 +10,21 @@ mod reverse;
 mod reverse_control;
 mod sparse;
 mod totals;
+mod unknowns;
 
 use roneo_types::DType;
 use rustc_hash::FxHashMap;
 
+use crate::Result;
 use crate::builder::{Builder, require};
 use crate::graph::{NodeId, Operation, Routine};
 use crate::tensor::ShapeText;
-use crate::{Error, Result};
 use change::Change;
 use cone::Cone;
 use forward::Tangents;
+pub(crate) use reverse_control::Reversed;
 use totals::Totals;
-
-/// Values to differentiate by, taken apart.
-///
-/// Rewrites see through views, packs and concatenations, so a use of such a value may have become a use of
-/// what it is made of. Derivatives are therefore taken by those parts.
-struct Unknowns {
-    /// The values that are no arrangement of others.
-    leaves: Vec<NodeId>,
-    /// From the leaves to the values that were asked for.
-    arrangement: Cone,
-}
+use unknowns::Unknowns;
 
 impl Builder {
     /// The same numbers as a value of their own: derivatives by it see only its own uses, even if it is constant.
@@ -136,26 +128,6 @@ impl Builder {
         self.rules = rules;
         self.derived.push(start..NodeId(self.graph.nodes.len() as u32));
         result
-    }
-
-    fn unknowns(&self, y: NodeId, xs: &[NodeId]) -> Result<Unknowns> {
-        xs.iter().chain([&y]).try_for_each(|value| self.check_visible(*value))?;
-        if xs.iter().all(|x| self.stored_size(*x).is_some()) && xs.iter().any(|x| self.size(*x) > 0) {
-            let message = "a derivative by a constant is unknown, as its uses are folded away; wrap it in `variable` before using it";
-            return Err(Error::Misuse(message.into()));
-        }
-        let (mut leaves, mut pending, mut seen) = (Vec::new(), xs.to_vec(), rustc_hash::FxHashSet::default());
-        while let Some(id) = pending.pop() {
-            match &self.graph[id].operation {
-                _ if !seen.insert(id) || self.stored_size(id).is_some() => {}
-                parts @ (Operation::View(..) | Operation::Pack(_) | Operation::Concatenate(..)) => {
-                    parts.for_each_operand(|part| pending.push(part))
-                }
-                _ => leaves.push(id),
-            }
-        }
-        let arrangement = Cone::new(self, xs, &leaves, true);
-        Ok(Unknowns { leaves, arrangement })
     }
 
     fn pull_back(&mut self, y: NodeId, xs: &[NodeId], weights: Change) -> Result<Vec<NodeId>> {

@@ -4,7 +4,7 @@ use super::change::{Application, Change};
 use super::cone::Cone;
 use super::totals::Totals;
 use crate::Result;
-use crate::builder::{Builder, Formula, select};
+use crate::builder::{Builder, Formula, Overlap, select};
 use crate::graph::{NodeId, Operation, Routine};
 
 impl Builder {
@@ -89,6 +89,19 @@ impl Builder {
                 let spread = weight.map(|value| self.with_shape(value, &column))?;
                 pass(self, operand, &mut |builder| builder.chain_reduction(spread, with, operand, id))?;
             }
+            Operation::MatMul(a, b)
+                if !weight.holes
+                    && !cone.is_start(a)
+                    && let Some((signal, start)) = self.windows_of(a, b) =>
+            {
+                let windows = self.matrix_transpose(a)?;
+                pass(self, b, &mut |builder| builder.multiply_matrices(weight, windows, true).map(Some))?;
+                if cone.is_active(a) {
+                    let (weights, kernel) = (self.ravel(weight.value)?, self.ravel(b)?);
+                    let spread = weight.map(|_| self.convolve(weights, kernel, Overlap::Full))?;
+                    totals.add_piece(self, signal, start, spread)?;
+                }
+            }
             Operation::MatMul(a, b) => {
                 for (operand, other, first) in [(a, b, false), (b, a, true)] {
                     let other = self.matrix_transpose(other)?;
@@ -132,6 +145,16 @@ impl Builder {
         Ok(())
     }
 
+    /// If `a @ b` is a convolution: the array that `a` shows windows of, and where they start.
+    fn windows_of(&self, a: NodeId, b: NodeId) -> Option<(NodeId, usize)> {
+        match &self.graph[a].operation {
+            Operation::View(signal, view) if view.strides[..] == [1, 1] && self.shape(b)[1] == 1 => {
+                Some((*signal, view.offset))
+            }
+            _ => None,
+        }
+    }
+
     /// Part of a change; nothing if it is plainly zero.
     fn part_of(
         &mut self,
@@ -157,6 +180,7 @@ impl Builder {
     ) -> Result<[Option<Change>; 2]> {
         let for_a = match routine {
             Routine::Variable(_) | Routine::StopGradient => Some(weight),
+            Routine::Unstacked => None,
             Routine::Magnitude => self.chain_magnitude(weight, result)?,
             Routine::Determinant => {
                 let cofactors = self.cofactors(a, result)?;

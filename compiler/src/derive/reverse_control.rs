@@ -12,8 +12,8 @@ use super::change::Change;
 use super::cone::Cone;
 use super::totals::Totals;
 use crate::Result;
-use crate::builder::{Arg, Builder, Interior, Step, Substitution};
-use crate::graph::{Cond, Loop, NodeId, Operation};
+use crate::builder::{Arg, Builder, Interior, Step, Substitution, check_shape};
+use crate::graph::{Cond, Loop, NodeId, Operation, Routine};
 
 /// An op of this latency or more is stacked, not computed again.
 const DEAR_LATENCY: u8 = 16;
@@ -50,6 +50,26 @@ impl Carried {
     }
 }
 
+/// What is known about the values of reversed loops.
+#[derive(Default)]
+pub(crate) struct Reversed {
+    /// For a node that would compute a stacked value again, that value.
+    recalled: Copies,
+    /// Carried weights that are zero until the loop has begun, each with the bool that says so.
+    begun: Copies,
+}
+
+impl Reversed {
+    /// The stacked value that equals `x`, or else `x`: the slope of a cosine may be a sine that was stacked.
+    pub fn recall(&self, x: NodeId) -> NodeId {
+        Substitution::get(&self.recalled, x)
+    }
+
+    pub fn is_zero_unless(&self, weight: NodeId, gate: NodeId) -> bool {
+        self.begun.get(&weight) == Some(&gate)
+    }
+}
+
 /// A copy of a body in which stacked values stand for the nodes that computed them.
 struct Recalled<'a> {
     copies: Copies,
@@ -74,6 +94,7 @@ impl Substitution for Recalled<'_> {
         // A node of its own, which follows the operands of its definition.
         let recalled = builder.variable(*saved)?;
         self.definitions.insert(recalled, new);
+        builder.reversed.recalled.insert(new, recalled);
         Ok(recalled)
     }
 }
@@ -84,8 +105,8 @@ struct Reversal<'a> {
     interior: &'a Interior,
     /// The changing values from outside the body.
     free: &'a [NodeId],
-    /// The stack of each carry and of each dear node.
-    stacks: Vec<(NodeId, NodeId)>,
+    /// The stack of each carry and of each dear node, unless it would be too large.
+    stacks: Vec<(NodeId, Option<NodeId>)>,
     /// The weight of each of the loop's own stacks.
     stack_weights: Vec<(NodeId, Change)>,
     /// Whether each carry's last value has a weight.
@@ -178,7 +199,7 @@ impl Builder {
             Operation::Apply(overload, _) => self.ops()[overload.op].latency >= DEAR_LATENCY,
             Operation::MatMul(..) | Operation::Reduce { .. } => true,
             Operation::Routine(routine, _) => {
-                !matches!(routine, crate::graph::Routine::Variable(_) | crate::graph::Routine::StopGradient)
+                !matches!(routine, Routine::Variable(_) | Routine::StopGradient)
             }
             _ => false,
         };
@@ -199,7 +220,9 @@ impl Builder {
         let mut positions = it.stacks.iter().copied().zip(0..).collect();
         for &node in interior.nodes(it.body) {
             if matches!(self.graph[node].operation, Operation::Carry(_)) || self.is_dear(node, count) {
-                stacks.push((node, self.stack_of(id, node, &mut positions)?));
+                // Often nothing needs a large carry's stack, as when the body only adds to it.
+                let fits = check_shape(&[&[count], self.shape(node)].concat(), self.dtype(node)).is_ok();
+                stacks.push((node, fits.then(|| self.stack_of(id, node, &mut positions)).transpose()?));
             }
         }
         let yes = self.node(true)?;
@@ -262,7 +285,11 @@ impl Builder {
         let mut carries: Vec<NodeId> =
             it.carries.iter().map(|(first, _)| self.variable(*first)).collect::<Result<_>>()?;
         for &(node, stack) in &reversal.stacks {
-            let row = self.take_row(stack, counter)?;
+            let lost = Operation::Routine(Routine::Unstacked, [counter; 2]);
+            let row = match stack {
+                Some(stack) => self.take_row(stack, counter)?,
+                None => self.make(lost, self.dtype(node), &self.dims(node))?,
+            };
             match self.graph[node].operation {
                 Operation::Carry(position) => carries[position as usize] = self.variable(row)?,
                 _ => saved.extend([(node, row)]),
@@ -274,6 +301,7 @@ impl Builder {
         let (sums, begun, mut ends) = (&carried[carries.len()..], carried[carried.len() - 1], Vec::new());
         for (position, (_, next)) in it.carries.iter().enumerate() {
             let gate = (!reversal.weighted[position]).then_some(begun);
+            self.reversed.begun.extend(gate.map(|gate| (carried[position], gate)));
             ends.extend(
                 assumed[position]
                     .change(carried[position])

@@ -40,7 +40,14 @@ impl Totals {
         &mut self.values.entry(of).or_default().whole
     }
 
-    fn add_piece(&mut self, builder: &mut Builder, to: NodeId, start: usize, weight: Change) -> Result<()> {
+    /// Adds the weight of a run of elements.
+    pub fn add_piece(
+        &mut self,
+        builder: &mut Builder,
+        to: NodeId,
+        start: usize,
+        weight: Change,
+    ) -> Result<()> {
         let length = builder.size(weight.value);
         if length == builder.size(to) {
             let weight = weight.map(|value| builder.with_shape(value, &builder.dims(to)))?;

@@ -115,6 +115,8 @@ pub enum Routine {
     StopGradient,
     /// The square root of a sum of squares. Its derivative at zero is zero, as that of `abs`.
     Magnitude,
+    /// A carry in the iteration that its operand counts, whose stack would be too large. It must not be needed.
+    Unstacked,
     /// The lower Cholesky factor.
     Cholesky,
     /// The solution of a system, from the matrix's lower triangle.

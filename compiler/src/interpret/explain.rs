@@ -106,8 +106,12 @@ impl Interpreter<'_> {
         let (mut blame, mut own) = (vec![0; value.size()], None);
         for (at, result) in value.elements().enumerate().filter(|(_, element)| !is_finite(*element)) {
             let sources = self.sources_of(id, at);
+            // A constant such as NaN is shared by every line that has it, so the op that uses it is blamed.
+            let is_computed =
+                |source: &&(NodeId, _)| !matches!(self.graph[source.0].operation, Operation::Scalar(_));
             let blames = sources
                 .iter()
+                .filter(is_computed)
                 .flat_map(|(operand, elements)| elements.iter().map(|at| self.value(*operand).blame.at(*at)));
             let inherited = blames.filter(|blame| *blame > 0).min();
             // Past so many, one explanation serves every element that an op spoils in one go.

@@ -273,6 +273,27 @@ fn any_value_can_be_differentiated_by() {
 }
 
 #[test]
+fn a_shifted_plan_has_a_slope_for_each_element() {
+    let slopes: Function = |t, x| {
+        let [repeated, padded] = [x.at(-1..), t.zeros(&[1])].map(|last| t.concatenate([x.at(1..), last], 0));
+        t.array([repeated, padded].map(|plan| (plan.at(0) + plan.at(1) * 2.0 + plan.at(2) * 3.0).grad(plan)))
+    };
+    assert_close(&apply([5.0, 6.0, 7.0], slopes), &[1.0, 2.0, 3.0, 1.0, 2.0, 3.0], 0.0);
+}
+
+#[test]
+fn a_reverse_pass_keeps_only_what_it_needs() {
+    let work = work(&graph_of(|t, x| t.repeat(9, x, |_, v| v.sin() * v.cos()).grad(x), &[]));
+    assert_eq!(work.iter().filter(|op| ["sin", "cos"].contains(&op.as_str())).count(), 2, "{work:?}");
+    graph_of(|t, x| t.repeat(100_000, x, |i, v| v.add_at(i, x.at(0))).sum().grad(x), &[100_000]);
+    let too_large = roneo::trace(|t| {
+        let x = t.input_array::<f32>("x", &[100_000]);
+        t.output("y", t.repeat(100_000, x, |_, v| v.sin()).sum().grad(x));
+    });
+    assert!(too_large.unwrap_err().to_string().contains("bytes that a derivative keeps"));
+}
+
+#[test]
 fn a_jacobian_pays_only_for_what_is_not_zero() {
     let banded: Function = |_, x| (x.at(1..) * x.at(..-1).sin()).jacobian(x);
     let work = work(&graph_of(banded, &[15]));

@@ -34,6 +34,7 @@ fn only_what_reaches_an_output_is_blamed() {
     for (function, expected) in cases {
         assert_eq!(explain([-4.0, 0.0, 3.0], function).unwrap(), format!("{expected}, which reaches `y`"));
     }
+    assert_eq!(explain(1.0, |_, x| x + f64::INFINITY).unwrap(), "add(1.0, inf) gives inf, which reaches `y`");
     assert_eq!(explain(f64::NAN, |_, x| x.sin()).unwrap(), "`x` holds nan, which reaches `y`");
 }
 

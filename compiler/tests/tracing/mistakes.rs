@@ -54,6 +54,8 @@ fn names_states_and_regions_are_checked() {
     assert_refused("set twice", |t, _| [t.state("s", 0f32); 2].iter().for_each(|state| state.set_next(1.0)));
     assert_refused("inside a loop", |t, _| t.repeat(2, (), |_, ()| t.state("s", 0f32).set_next(1.0)));
     assert_refused("wrap it in `variable`", |t, x| _ = x.sum().grad(t.zeros::<f32>(&[2])));
+    assert_refused("repeats a value", |_, x| _ = x.sum().grad(x.tile(&[2])));
+    assert_refused("repeats a value", |t, x| _ = x.sum().grad(t.array([x.sum(), x.max(), x.sum()])));
     assert_refused("used outside it", |t, x| {
         let mut leaked = x;
         t.repeat(2, x, |_, v| std::mem::replace(&mut leaked, v));

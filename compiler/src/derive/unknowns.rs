@@ -1,0 +1,76 @@
+//! The values that a derivative is taken by.
+//!
+//! A slice, or an array of scalars, is the same variable as its parts, and rewrites turn uses of one into uses
+//! of the other. Derivatives are therefore taken by the parts, and then arranged. That has no meaning where two
+//! elements are one part, or where a part is constant.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::cone::Cone;
+use crate::builder::{Builder, positions};
+use crate::graph::{NodeId, Operation, View};
+use crate::{Error, Result};
+
+pub(super) struct Unknowns {
+    /// The values that count as no arrangement of others.
+    pub leaves: Vec<NodeId>,
+    /// From the leaves to the values that were asked for.
+    pub arrangement: Cone,
+}
+
+/// Whether a view may show an element twice.
+fn repeats(view: &View, shape: &[usize]) -> bool {
+    let mut axes: Vec<_> = view.strides.iter().map(|stride| stride.unsigned_abs()).zip(shape).collect();
+    axes.sort_unstable();
+    let widen = |extent: usize, (stride, length): (usize, &usize)| {
+        (stride >= extent || *length < 2).then(|| extent + stride * length.saturating_sub(1))
+    };
+    axes.into_iter().try_fold(1, widen).is_none()
+}
+
+fn unknown(what: &str) -> Error {
+    Error::Misuse(format!("a derivative by {what} is not defined; wrap it in `variable` before using it"))
+}
+
+impl Builder {
+    pub(super) fn unknowns(&self, y: NodeId, xs: &[NodeId]) -> Result<Unknowns> {
+        xs.iter().chain([&y]).try_for_each(|value| self.check_visible(*value))?;
+        if xs.iter().all(|x| self.stored_size(*x).is_some()) && xs.iter().any(|x| self.size(*x) > 0) {
+            return Err(unknown("a constant"));
+        }
+        let (mut leaves, mut pending, mut seen) = (Vec::new(), xs.to_vec(), FxHashSet::default());
+        while let Some(id) = pending.pop() {
+            let is_traced = |part: &NodeId| self.stored_size(*part).is_none();
+            match &self.graph[id].operation {
+                _ if !seen.insert(id) || !is_traced(&id) => {}
+                Operation::View(base, view) if !repeats(view, self.shape(id)) => pending.push(*base),
+                Operation::Pack(parts) if !self.share_elements(parts) => pending.extend(parts),
+                Operation::View(..) | Operation::Pack(_) => {
+                    return Err(unknown("an array that repeats a value"));
+                }
+                // No rewrite has looked through a concatenation yet, so it can stand for itself.
+                Operation::Concatenate(parts, _)
+                    if parts.iter().all(is_traced) && !self.share_elements(parts) =>
+                {
+                    pending.extend(parts);
+                }
+                _ => leaves.push(id),
+            }
+        }
+        let arrangement = Cone::new(self, xs, &leaves, true);
+        Ok(Unknowns { leaves, arrangement })
+    }
+
+    /// Whether an element of a traced value stands twice among these parts.
+    fn share_elements(&self, parts: &[NodeId]) -> bool {
+        let mut shown = FxHashMap::<NodeId, FxHashSet<usize>>::default();
+        parts.iter().filter(|part| self.stored_size(**part).is_none()).any(|&part| {
+            let (base, elements): (_, Vec<usize>) = match &self.graph[part].operation {
+                Operation::View(base, view) => (*base, positions(view, self.shape(part)).collect()),
+                _ => (part, (0..self.size(part)).collect()),
+            };
+            let shown = shown.entry(base).or_default();
+            elements.into_iter().any(|element| !shown.insert(element))
+        })
+    }
+}
