@@ -27,7 +27,7 @@ $(BUILD)/motor.img: ../controllers/src/motor.rs
 	cargo run --quiet --package roneo-examples --example save -- motor cortex-m4f $@
 
 $(BUILD)/motor.o: $(IMAGE)
-	$(RONEO) export $< --name motor --out $(BUILD) --max-flash 16384 --max-frame 512 --max-stack 2048
+	$(RONEO) export $< --name motor --out $(BUILD) --max-flash 24576 --max-frame 512 --max-stack 2048
 
 $(BUILD)/roneo_device.c:
 	$(RONEO) runner --out $(BUILD)
