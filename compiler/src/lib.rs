@@ -30,3 +30,7 @@ pub use trace::{Quaternion, Trace, Var, trace};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust.md")]
 struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

@@ -14,21 +14,8 @@ impl Kernel {
         }
         let new = |value: Value| renumbered[value.index()];
         for old in (0..live.len()).filter(|&old| live[old]) {
-            use Instruction::*;
             let position = renumbered[old].index();
-            self.instructions[position] = match self.instructions[old] {
-                Apply(overload, operands) => Apply(overload, operands.map(new)),
-                Shuffle(shuffle, operands) => Shuffle(shuffle, operands.map(new)),
-                Splat(value) => Splat(new(value)),
-                Reinterpret(value) => Reinterpret(new(value)),
-                Store(place, value) => Store(place, new(value)),
-                Clamp(value, length) => Clamp(new(value), length),
-                Carry(first) => Carry(new(first)),
-                Next(carry, next) => Next(new(carry), new(next)),
-                EndLoop(until) => EndLoop(until.map(new)),
-                If(test) => If(new(test)),
-                same @ (Constant(_) | Load(_) | Broadcast(_) | Loop(_) | EndIf) => same,
-            };
+            self.instructions[position] = self.instructions[old].map_operands(new);
             self.kinds[position] = self.kinds[old];
             self.origins[position] = self.origins[old];
         }
