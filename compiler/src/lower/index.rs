@@ -139,7 +139,7 @@ impl Lowering<'_> {
     }
 
     /// A copy of a node's value that no write changes.
-    fn set_aside(&mut self, id: NodeId) -> Held {
+    pub fn set_aside(&mut self, id: NodeId) -> Held {
         if self.graph.size(id) <= TINY {
             return self.each_element(id, |this, number| this.element(id, number));
         }
@@ -147,7 +147,7 @@ impl Lowering<'_> {
     }
 
     /// Frees an array to be written in place, if whatever else is needed from its buffer is less to copy.
-    fn vacate(&mut self, array: &Array) -> bool {
+    pub fn vacate(&mut self, array: &Array) -> bool {
         let (graph, plan, now) = (self.graph, self.plan, self.now);
         let Some(tenants) = self.tenants(array.buffer) else { return false };
         let staying: Vec<NodeId> =

@@ -14,9 +14,11 @@ impl Emitter<'_> {
         self.map(pass);
     }
 
-    /// A row-major copy in scratch memory.
+    /// A row-major copy.
     pub fn duplicate(&mut self, array: &Array) -> Array {
-        if let Some(contents) = self.contents(array) {
+        // A constant is copied now, unless its repeats would swell the image.
+        let fits = array.len() * array.dtype.bytes() as usize <= self.buffer_bytes(array);
+        if let Some(contents) = self.contents(array).filter(|_| fits) {
             return self.constant_array(array.dtype, &array.shape, array.gather(contents));
         }
         let copy = self.scratch(array.dtype, &array.shape);

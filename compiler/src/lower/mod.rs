@@ -13,6 +13,7 @@ mod emitter;
 mod forward;
 mod fuse;
 mod index;
+mod join;
 mod lanes;
 mod map;
 mod memory;

@@ -260,34 +260,6 @@ impl Lowering<'_> {
         Held::Memory(viewed.expect("strides can say any view of a row-major array"))
     }
 
-    fn concatenate(&mut self, id: NodeId, parts: &[NodeId], axis: usize) -> Held {
-        let graph = self.graph;
-        let in_registers = |part: &NodeId| graph.size(*part) <= TINY;
-        if graph.size(id) <= TINY || parts.iter().all(in_registers) && !self.reserved.contains_key(&id) {
-            let rows: usize = graph.shape(id)[..axis].iter().product();
-            let mut elements = Vec::with_capacity(graph.size(id));
-            for row in 0..rows {
-                for &part in parts {
-                    let width = graph.size(part) / rows;
-                    elements
-                        .extend((row * width..(row + 1) * width).map(|number| self.element(part, number)));
-                }
-            }
-            return Held::Elements(elements.into());
-        }
-        let whole = self
-            .reserved
-            .remove(&id)
-            .map_or_else(|| self.destination(id, Claim::Fresh), |reserved| reserved.whole);
-        let mut start = 0;
-        for &part in parts {
-            let length = graph.shape(part)[axis];
-            self.copy(&self.held(part), &whole.slice(axis, start, length));
-            start += length;
-        }
-        Held::Memory(whole)
-    }
-
     /// A value as a term of a pass over `shape`, which is its own unless it is the same everywhere.
     pub fn term(&mut self, held: Held, shape: &[usize]) -> Term {
         match held {

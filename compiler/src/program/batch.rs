@@ -211,6 +211,8 @@ impl<'a> Job<'a> {
             let count = kernel.capacity.min(instances.end - first);
             frame.set(vectors, &[count.div_ceil(kernel.lanes) as u32])?;
             sources.fill(&mut frame, &self.columns, first, count);
+            // An idle lane with made-up inputs might keep a loop going long after the others are done.
+            sources.pad(&mut frame, count, count.next_multiple_of(kernel.lanes));
             frame.step();
             results.drain(&frame, outputs, first - instances.start, count);
         }

@@ -81,6 +81,16 @@ impl Slots {
         }
     }
 
+    /// Repeats the last of the frame's `count` rows until there are `rows`.
+    pub fn pad(&self, frame: &mut Frame, count: usize, rows: usize) {
+        for row in count..rows {
+            for &(offset, bytes) in &self.0 {
+                let start = offset + row * bytes;
+                frame.memory_mut().copy_within(start - bytes..start, start);
+            }
+        }
+    }
+
     /// The reverse of [`Slots::fill`].
     #[inline(always)]
     pub fn drain(&self, frame: &Frame, columns: &mut [&mut [u8]], first: usize, count: usize) {

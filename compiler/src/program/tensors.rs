@@ -130,7 +130,10 @@ impl Instance {
 impl Program {
     /// Runs one step of a new instance on these inputs, in order.
     pub fn run(&self, inputs: &[Tensor]) -> Result<Outputs> {
-        self.instance()?.run(inputs)
+        /// From about this size on, the copies cost more than compiling the variant that needs none.
+        const MOST_TO_COPY: usize = 256 << 10;
+        let is_large = self.image().span(Role::Input, Role::Output).len() > MOST_TO_COPY;
+        if is_large { self.borrowing()? } else { self }.instance()?.run(inputs)
     }
 
     /// Runs a time series on a new instance. The first axis of each input and output is time.

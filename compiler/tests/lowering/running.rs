@@ -99,9 +99,10 @@ fn a_batch_takes_parameters_steps_and_threads_with_or_without_a_graph() {
 
 #[test]
 fn instances_of_a_batch_leave_a_loop_at_their_own_times() {
+    // From zero the loop never ends, so an idle lane must not start there.
     let graph = trace(|t| {
         let start = (t.input::<i32>("n"), t.constant(0));
-        let (_, steps) = t.repeat_until(200, start, |_, (n, steps)| {
+        let (_, steps) = t.repeat_until(2_000_000_000, start, |_, (n, steps)| {
             let next = (n & 1).eq(0).select(n >> 1, n * 3 + 1);
             ((next, steps + 1), next.eq(1))
         });

@@ -50,7 +50,13 @@ fn fused_passes_need_no_temporaries() {
 
 #[test]
 fn carries_states_and_rows_are_updated_in_place() {
-    let bodies: [Body; 3] = [
+    let bodies: [Body; 4] = [
+        |t, x| {
+            let line = t.state("line", t.zeros::<f32>(&[5000]));
+            let moved = t.concatenate([x.at((0, ..1)), line.at(..-1)], 0);
+            line.set_next(moved);
+            moved.sum()
+        },
         |t, x| t.repeat(50, x, |_, y| y * x + 1.0),
         |t, x| t.repeat(50, x, |i, y| y.set(i, y.at(i + 1)).set(i + 1, y.at(i))),
         |t, x| {
@@ -63,6 +69,12 @@ fn carries_states_and_rows_are_updated_in_place() {
         let bytes = scratch_bytes(&compile("cortex-m4f", &[200, 200], body));
         assert!(bytes < 4096, "body {position} takes {bytes} bytes of scratch");
     }
+}
+
+#[test]
+fn a_repeated_constant_is_stored_once() {
+    let program = compile("cortex-m4f", &[30_000], |t, x| x * t.constant([1.0f32, 2.0, 3.0]).tile(&[10_000]));
+    assert!(program.report().const_bytes < 64, "{program:?}");
 }
 
 #[test]
