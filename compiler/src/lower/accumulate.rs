@@ -50,7 +50,10 @@ impl Sum {
     }
 }
 
-impl Emitter<'_> {
+/// Gives one lane's totals, from the loop over lanes and the places that keep them.
+type LaneBody<'b, 'a> = dyn Fn(&mut Emitter<'a>, Value, &[Place]) -> Vec<Value> + 'b;
+
+impl<'a> Emitter<'a> {
     fn obeys(&self, overload: Overload, laws: &[Law]) -> bool {
         laws.iter().all(|wanted| self.ops.laws(overload).any(|law| law == *wanted))
     }
@@ -185,7 +188,7 @@ impl Emitter<'_> {
             }
         }
         self.fold(&start, walk, &mut totals, &mut |this, shift, totals| step(this, shift, totals, span));
-        if cascade.count % span > 0 {
+        if !cascade.count.is_multiple_of(span) {
             self.scoped(|this| step(this, &end, &mut totals, cascade.count % span));
         }
         totals
@@ -292,10 +295,7 @@ impl Emitter<'_> {
         let load = |this: &mut Self, places: &[Place]| -> Vec<Value> {
             places.iter().zip(&kinds).map(|(&place, &kind)| this.code.load(place, kind)).collect()
         };
-        let for_lanes = |this: &mut Self,
-                         first: usize,
-                         end: usize,
-                         body: &dyn Fn(&mut Self, Value, &[Place]) -> Vec<Value>| {
+        let for_lanes = |this: &mut Self, first: usize, end: usize, body: &LaneBody<'_, 'a>| {
             let (counter, _) = this.code.begin_loop((end - first) as u32, &[]);
             let places = places(this, first, Some(counter));
             let totals = this.scoped(|this| body(this, counter, &places));

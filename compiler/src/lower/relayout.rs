@@ -140,7 +140,7 @@ impl Emitter<'_> {
     ) {
         let step = usize::from(run.lanes);
         self.repeat(at, Walk { axis: run.axis, count: length / step, step, cost }, body);
-        if length % step != 0 {
+        if !length.is_multiple_of(step) {
             self.scoped(|this| body(this, &at.moved(run.axis, length.saturating_sub(step))));
         }
     }
