@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use roneo_stencil_db::Archive;
-use roneo_types::{DType, Law, Literal, OpId, OpTable, Overload, Scalar};
+use roneo_types::{DType, Law, Literal, Op, OpId, OpTable, Overload, Scalar};
 
 use crate::backend::Evaluator;
 use crate::{Error, Result};
@@ -15,6 +15,8 @@ pub struct Host {
     pub(crate) known: Known,
     /// By op, then by signature.
     facts: Vec<Vec<Facts>>,
+    /// By op, then by type: the signature that takes two of that type as they are.
+    pairs: Vec<[Option<u16>; DType::ALL.len()]>,
     evaluator: Evaluator,
 }
 
@@ -94,7 +96,12 @@ impl Host {
                 .collect()
         };
         let (known, facts) = (Known::find(&ops)?, (0..ops.ops.len()).map(of_op).collect());
-        let host = Arc::new(Host { ops, known, facts, evaluator: Evaluator::new(archive) });
+        let on_pair = |op: &Op, dtype| {
+            let position = op.signatures.iter().position(|it| it.inputs == [dtype; 2]);
+            position.filter(|_| op.results.is_empty()).map(|position| position as u16)
+        };
+        let pairs = ops.ops.iter().map(|op| DType::ALL.map(|dtype| on_pair(op, dtype))).collect();
+        let host = Arc::new(Host { ops, known, facts, pairs, evaluator: Evaluator::new(archive) });
         *last = Some((source, host.clone()));
         Ok(host)
     }
@@ -102,6 +109,12 @@ impl Host {
     #[inline]
     pub(crate) fn facts(&self, overload: Overload) -> &Facts {
         &self.facts[usize::from(overload.op.0)][usize::from(overload.signature)]
+    }
+
+    /// The overload that takes two operands of a type as they are.
+    #[inline]
+    pub(crate) fn on_pair(&self, op: OpId, dtype: DType) -> Option<Overload> {
+        self.pairs[usize::from(op.0)][dtype as usize].map(|signature| Overload { op, signature })
     }
 
     /// The result of an op that has code, for operands of its signature's types.

@@ -34,7 +34,26 @@ impl Builder {
     }
 
     /// Applies an op to each element, promoting and broadcasting as NumPy does.
+    #[inline]
     pub fn apply(&mut self, op: OpId, args: &[Arg]) -> Result<NodeId> {
+        match *args {
+            [Arg::Node(a), Arg::Node(b)] => self.apply_to_pair(op, a, b),
+            _ => self.promote_and_apply(op, args),
+        }
+    }
+
+    /// Large programs are mostly ops on two scalars of one type, which skip promotion and broadcasting.
+    fn apply_to_pair(&mut self, op: OpId, a: NodeId, b: NodeId) -> Result<NodeId> {
+        let (left, right) = (&self.graph[a], &self.graph[b]);
+        let is_plain = (left.shape, right.shape, left.dtype) == (SCALAR, SCALAR, right.dtype)
+            && !self.weak.has_provisional();
+        match self.host.on_pair(op, left.dtype) {
+            Some(overload) if is_plain => self.apply_aligned(overload, [a, b, a], &[]),
+            _ => self.promote_and_apply(op, &[a.into(), b.into()]),
+        }
+    }
+
+    fn promote_and_apply(&mut self, op: OpId, args: &[Arg]) -> Result<NodeId> {
         let known = &self.host.known;
         match *args {
             [test, yes, no] if op == known.select && self.operand(test) != DType::Bool.into() => {
@@ -225,7 +244,6 @@ impl Builder {
     }
 
     /// Applies an overload to operands of exactly its types.
-    #[inline]
     pub(crate) fn apply_overload(&mut self, overload: Overload, operands: &[NodeId]) -> Result<NodeId> {
         let mut padded = [operands[0]; 3];
         padded.iter_mut().zip(operands).for_each(|(slot, operand)| *slot = *operand);
@@ -245,7 +263,7 @@ impl Builder {
     }
 
     /// Applies an overload to operands that are scalars or have the shape. The result may be a scalar.
-    #[inline]
+    #[inline(always)]
     fn apply_aligned(
         &mut self,
         overload: Overload,
@@ -258,7 +276,9 @@ impl Builder {
         if facts.composite && (self.rules.finishing || !facts.differentiable) {
             return self.compose(overload, &operands[..arity]);
         }
-        let values = operands.map(|operand| matches!(self.graph[operand].operation, Operation::Scalar(_)));
+        let is_constant =
+            |position: usize| matches!(self.graph[operands[position]].operation, Operation::Scalar(_));
+        let values = [is_constant(0), is_constant(1), is_constant(2)];
         if facts.laws.commutative && (values[0], operands[0]) > (values[1], operands[1]) {
             operands = [operands[1], operands[0], operands[1]];
         }

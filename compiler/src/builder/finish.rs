@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Builder, Interior, NO_NODE, SCALAR, STEP, Substitution};
-use crate::graph::{Graph, NodeId, Operation, Region, RegionId, ShapeId, SourceRole};
+use crate::graph::{Graph, Node, NodeId, Operation, Region, RegionId, ShapeId, SourceRole};
 use crate::{Error, Result, Tensor};
 
 /// Which inputs, parameters and states a finished graph has.
@@ -149,9 +149,11 @@ impl Builder {
             let (owner, position) = match graph[id].operation {
                 Operation::Apply(overload, operands) => {
                     live.unfinished |= self.host.facts(overload).composite;
-                    let [a, b, c] =
-                        operands.map(|operand| (marks[operand.0 as usize] == NO_NODE).then_some(operand));
-                    pending.extend([a, b.filter(|_| b != a), c.filter(|_| c != a)].into_iter().flatten());
+                    for operand in &operands[..self.host.facts(overload).arity] {
+                        if marks[operand.0 as usize] == NO_NODE {
+                            pending.push(*operand);
+                        }
+                    }
                     continue;
                 }
                 Operation::Result(owner, position) => (owner, position),
@@ -223,6 +225,22 @@ impl Builder {
         graph.nodes.reserve(live.nodes.len());
         graph.origins = live.nodes.iter().map(|id| old.origins[id.0 as usize]).collect();
         for (new_id, &id) in (0..).map(NodeId).zip(&live.nodes) {
+            let new = |operand: NodeId| new_ids[operand.0 as usize];
+            // Most nodes of a large graph name nothing but their operands.
+            if let Node {
+                operation: Operation::Apply(overload, [a, b, c]),
+                shape: SCALAR,
+                region: STEP,
+                ..
+            } = old[id]
+            {
+                graph.nodes.push(Node {
+                    operation: Operation::Apply(overload, [new(a), new(b), new(c)]),
+                    ..old[id]
+                });
+                new_ids[id.0 as usize] = new_id;
+                continue;
+            }
             let mut node = old[id].clone();
             let kept = |owner: NodeId| &live.results[&owner][..];
             let renumber =
@@ -260,7 +278,7 @@ impl Builder {
                 }
                 _ => {}
             }
-            node.operation.map_operands(|operand| new_ids[operand.0 as usize]);
+            node.operation.map_operands(new);
             if node.region != STEP {
                 node.region = regions.renumber(node.region);
             }

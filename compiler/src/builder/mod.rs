@@ -235,7 +235,7 @@ impl Builder {
     }
 
     /// Appends a node that is like no other.
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, node: Node) -> Result<NodeId> {
         if self.graph.nodes.len() >= limits::NODES {
             return Err(Error::Limit { what: "values", limit: limits::NODES });
@@ -247,25 +247,41 @@ impl Builder {
     }
 
     /// The visible node that computes this, made if there is none.
-    #[inline]
+    #[inline(always)]
     fn share(&mut self, operation: Operation, dtype: DType, shape: ShapeId) -> Result<NodeId> {
         let region = if self.graph.regions.len() == 1 { STEP } else { self.region_for(&operation)? };
-        let node = Node { operation, dtype, shape, region };
-        let same =
-            |other: &Node| (&other.operation, other.dtype, other.shape) == (&node.operation, dtype, shape);
         let mut newest = None;
-        node.operation.for_each_operand(|operand| newest = newest.max(Some(operand.0 as usize)));
-        if let Some(newest) = newest {
-            let first = self.first_users[newest];
-            if first != NO_NODE && same(&self.graph[first]) && self.is_visible(first) {
-                return Ok(first);
-            } else if first == NO_NODE || same(&self.graph[first]) {
+        match operation {
+            Operation::Apply(_, [a, b, c]) => newest = Some(a.max(b).max(c)),
+            _ => operation.for_each_operand(|operand| newest = newest.max(Some(operand))),
+        }
+        let node = Node { operation, dtype, shape, region };
+        match newest.map(|newest| newest.0 as usize) {
+            Some(newest) if self.first_users[newest] == NO_NODE => {
                 self.first_users[newest] = self.push(node)?;
-                return Ok(self.first_users[newest]);
+                Ok(self.first_users[newest])
             }
+            newest => self.look_up(node, newest),
+        }
+    }
+
+    /// Shares a node whose newest operand, if it has one, already has a user.
+    fn look_up(&mut self, node: Node, newest: Option<usize>) -> Result<NodeId> {
+        let shape = node.shape;
+        let same = |other: &Node| {
+            (other.dtype, other.shape, &other.operation) == (node.dtype, shape, &node.operation)
+        };
+        if let Some(newest) = newest
+            && same(&self.graph[self.first_users[newest]])
+        {
+            if !self.is_visible(self.first_users[newest]) {
+                self.first_users[newest] = self.push(node)?;
+            }
+            return Ok(self.first_users[newest]);
         }
         let short = match node.operation {
             Operation::Apply(Overload { op, .. }, [a, b, c]) => FxBuildHasher.hash_one((op, a, b, c)),
+            Operation::Scalar(value) => FxBuildHasher.hash_one(value.bytes()),
             _ => FxBuildHasher.hash_one((&node.operation, shape)),
         } as u32;
         let widen = |short: u32| u64::from(short) << 32 | u64::from(short);

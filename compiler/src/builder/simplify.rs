@@ -9,6 +9,9 @@ use crate::{Result, Tensor, interpret};
 /// A constant this small is folded even if it is larger than those that it is made of.
 const ALWAYS_FOLDED: usize = 64;
 
+/// The most terms of a matrix product that is folded, which takes about a second.
+const FOLDED_PRODUCTS: usize = 1 << 24;
+
 /// Which rewrites are allowed. The default allows those that are exact and hide no value from derivatives.
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
@@ -28,7 +31,7 @@ impl Default for Rules {
 
 impl Builder {
     /// Something simpler that equals the op, maybe before broadcasting. A constant operand that commutes is second.
-    #[inline]
+    #[inline(always)]
     pub(super) fn simplify(&mut self, overload: Overload, [a, b, c]: [NodeId; 3]) -> Result<Option<NodeId>> {
         let (facts, known, op) = (self.host.facts(overload), &self.host.known, overload.op);
         match facts.arity {
@@ -174,6 +177,11 @@ impl Builder {
     ) -> Result<Option<Tensor>> {
         match operation {
             Operation::Routine(..) | Operation::Iota => return Ok(None),
+            Operation::MatMul(a, _)
+                if self.size(*a).saturating_mul(shape[shape.len() - 1]) > FOLDED_PRODUCTS =>
+            {
+                return Ok(None);
+            }
             Operation::Apply(overload, _) if self.host.facts(*overload).composite => return Ok(None),
             _ => {}
         }

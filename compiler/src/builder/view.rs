@@ -3,8 +3,8 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::{Builder, SCALAR, check_shape};
-use crate::Result;
-use crate::graph::{NodeId, Operation, Shape, View};
+use crate::graph::{NodeId, Operation, Shape, View, limits};
+use crate::{Error, Result};
 
 pub(super) type Strides = SmallVec<[isize; 4]>;
 
@@ -159,6 +159,9 @@ impl Builder {
 
     /// Every element as a scalar, row-major.
     pub fn elements(&mut self, x: NodeId) -> Result<Vec<NodeId>> {
+        if self.size(x) > limits::NODES {
+            return Err(Error::Limit { what: "values", limit: limits::NODES });
+        }
         (0..self.size(x)).map(|position| self.element(x, position)).collect()
     }
 

@@ -22,6 +22,12 @@ pub(super) struct WeakValues {
     pub concessions: usize,
 }
 
+impl WeakValues {
+    pub fn has_provisional(&self) -> bool {
+        !self.provisional.is_empty()
+    }
+}
+
 /// A state or a carry.
 #[derive(Clone, Debug)]
 pub(super) struct Slot {
@@ -103,7 +109,7 @@ impl Builder {
     /// The overload to take in place of `typed`, given that some operands may be provisional.
     #[inline]
     pub(super) fn replan_provisional(&mut self, typed: Overload, args: &[Arg]) -> Overload {
-        if self.weak.provisional.is_empty() {
+        if !self.weak.has_provisional() {
             return typed;
         }
         let operands: SmallVec<[Operand; 3]> = args.iter().map(|arg| self.tentative_operand(*arg)).collect();
@@ -118,7 +124,7 @@ impl Builder {
     /// The type of an array that is joined from these.
     pub(super) fn joined_type(&mut self, args: &[Arg]) -> DType {
         let typed = self.result_type(args);
-        if self.weak.provisional.is_empty() {
+        if !self.weak.has_provisional() {
             return typed;
         }
         let weak =
@@ -131,7 +137,7 @@ impl Builder {
     #[inline]
     pub(super) fn inherit_weakness(&mut self, result: NodeId, args: &[Arg]) {
         let is_open = |arg: &Arg| !matches!(self.tentative_operand(*arg), Operand::Typed(dtype) if dtype != DType::Bool);
-        if !self.weak.provisional.is_empty()
+        if self.weak.has_provisional()
             && args.iter().all(is_open)
             && args.iter().any(|arg| matches!(arg, Arg::Node(x) if self.weak.provisional.contains(x)))
         {

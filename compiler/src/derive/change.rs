@@ -6,8 +6,11 @@
 use roneo_types::{Expr, Literal, Overload};
 
 use crate::Result;
-use crate::builder::{Arg, Builder, Formula, call, select};
+use crate::builder::{Arg, Builder, Formula, Reduction, call, select};
 use crate::graph::{NodeId, Operation};
+
+/// From this length of every side, guarding each term of a matrix product costs more than checking its result.
+const BLOCKED_SIDE: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Change {
@@ -116,11 +119,31 @@ impl Builder {
         if !self.needs_guard(change, matrix) {
             return change.map(|_| self.matmul(a, b));
         }
-        let (rows, columns) = (self.expand_dims(a, -2)?, self.matrix_transpose(b)?);
-        let columns = self.expand_dims(columns, -3)?;
-        let products =
-            self.eval(call("multiply_no_nan", if first { [columns, rows] } else { [rows, columns] }))?;
-        change.map(|_| self.combine_last("add", products, 1))
+        let (shape, columns) = (self.dims(a), self.matrix_transpose(b)?);
+        let guarded = |builder: &mut Builder, rows: NodeId, columns: NodeId| {
+            let rows = builder.expand_dims(rows, -2)?;
+            let products = builder
+                .eval(call("multiply_no_nan", if first { [columns, rows] } else { [rows, columns] }))?;
+            builder.combine_last("add", products, 1)
+        };
+        let (m, k, n) = (shape[shape.len() - 2], shape[shape.len() - 1], self.shape(b)[shape.len() - 1]);
+        if m.min(k).min(n) < BLOCKED_SIDE {
+            let columns = self.expand_dims(columns, -3)?;
+            return change.map(|_| guarded(self, a, columns));
+        }
+        // A plain product is much faster, and right unless it holds a NaN.
+        let (plain, rows) = (self.matmul(a, b)?, self.moveaxis(a, -2, 0)?);
+        let spoilt = self.eval(plain.differs(plain))?;
+        let spoilt = self.reduce(Reduction::Any, spoilt, None, false)?;
+        let again = |builder: &mut Builder| {
+            let rows = builder.tabulate(m, |builder, i| {
+                builder.take_row(rows, i).and_then(|row| guarded(builder, row, columns))
+            })?;
+            builder.moveaxis(rows, 0, -2)
+        };
+        let results = self
+            .cond(spoilt, |builder, spoilt| Ok(vec![if spoilt { again(builder)? } else { plain }.into()]))?;
+        change.map(|_| Ok(results[0]))
     }
 
     /// The change times an op's partial derivative by the operand at `position`.

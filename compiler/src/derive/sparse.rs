@@ -13,6 +13,9 @@ const UNROLLED_WORK: usize = 4096;
 /// The most products that arrays may add to the Jacobian of a program, and the most elements it may have.
 const UNROLLED_PRODUCTS: usize = 16384;
 
+/// The most steps that all passes but the first may take together.
+const UNROLLED_STEPS: usize = 1 << 19;
+
 /// How one scalar depends on another.
 #[derive(Clone, Copy)]
 enum Slope {
@@ -62,6 +65,9 @@ impl Builder {
             work += cost;
         }
         if work > UNROLLED_WORK || (rows * columns).max(work * rows.min(columns)) > UNROLLED_PRODUCTS {
+            return Ok(None);
+        }
+        if cone.steps.len() * (rows.min(columns) - 1) > UNROLLED_STEPS {
             return Ok(None);
         }
         let mut tape = Tape::default();

@@ -236,6 +236,21 @@ fn the_side_that_is_not_picked_contributes_nothing() {
 }
 
 #[test]
+fn a_large_product_leaves_out_masked_rows() {
+    let masked: Function = |t, x| {
+        let (data, weights) = (t.ones(&[9, 8]).set((8, 0), x.at(0)), x.at(1..).reshape(&[8, 8]));
+        t.arange::<i32>(9).lt(8).expand_dims(1).select(data.matmul(weights), 0.0).sum().grad(weights)
+    };
+    for missing in [5.0, f64::NAN, f64::INFINITY] {
+        assert_close(&apply([&[missing][..], &[1.0; 64]].concat(), masked), &[8.0; 64], 0.0);
+    }
+    let x: Vec<f64> = (0..64).map(|i| f64::from(i).sin()).collect();
+    let (mut b, inputs) = with_inputs(&[Tensor::new(&x, &[8, 8]).unwrap()]);
+    let y = b.matmul(inputs[0], inputs[0]).and_then(|square| b.eval(call("relu", [square]))).unwrap();
+    check_derivatives(&mut b, &[(inputs[0], Tensor::new(&x, &[8, 8]).unwrap())], y);
+}
+
+#[test]
 fn kinks_flat_ops_and_large_values_have_their_documented_slopes() {
     assert_eq!(slope(0.0, |_, x| x.abs()), 0.0);
     assert_eq!(slope(0.0, |_, x| x.relu()), 0.0);

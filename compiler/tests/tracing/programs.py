@@ -85,7 +85,7 @@ class Program:
                     length,
                     choice([[3], [2, 1], [1]]) if kind == "array" else [],
                 )
-                traced = kind != "integer" and self.given(np.asarray(at, choice(["int32", "int64", "int8"])))
+                traced = kind != "integer" and self.given(np.asarray(at, choice(["int32", "int64", "int16"])))
                 items.append({"Integer": int(at)} if kind == "integer" else {"Value": traced})
                 key.append(at)
         return items, tuple(key)

@@ -57,6 +57,22 @@ fn promotion_keeps_floats_narrow_and_comparisons_exact() {
 }
 
 #[test]
+fn two_scalars_of_one_type_take_the_signature_that_promotion_gives() {
+    let mut builder = Builder::new().unwrap();
+    let ops = builder.ops().clone();
+    for dtype in roneo::DType::ALL {
+        let [a, b] =
+            [&[][..], &[1]].map(|shape| builder.input(&format!("{dtype} {shape:?}"), dtype, shape).unwrap());
+        for op in ops.ops.iter().filter(|op| op.operands.len() == 2) {
+            let mut result = |x: roneo::graph::NodeId| {
+                builder.call(&op.name, &[a.into(), x.into()]).ok().map(|y| builder.dtype(y))
+            };
+            assert_eq!(result(a), result(b), "{} on {dtype}", op.name);
+        }
+    }
+}
+
+#[test]
 fn nothing_traps() {
     check("add", [typed(i32::MAX), typed(1i32)], i32::MIN);
     check("floor_divide", [typed(7i32), typed(0i32)], 0i32);
