@@ -58,7 +58,11 @@ const GCC_STENCIL_FLAGS: &[&str] = &[
     "-fno-schedule-insns",
     "-fno-schedule-insns2",
     "-fno-ipa-icf",
+    // Joins a vector op's lanes into one instruction.
+    "-ftree-slp-vectorize",
 ];
+/// GCC 12's vectoriser fuses the parts of a complex product, even under `-ffp-contract=off`.
+const GCC_ROUTINE_FLAGS: &[&str] = &["-fno-tree-slp-vectorize"];
 
 const PROBE_LIMIT: Duration = Duration::from_secs(30);
 
@@ -216,7 +220,7 @@ impl Toolchain {
             linker: Tool(linker, Vec::new()),
             identity: format!("{version}, {}", &fingerprint[..16]),
             fingerprint,
-            cpu_flags: gcc.flags.clone(),
+            cpu_flags: [gcc.flags.clone(), owned(GCC_ROUTINE_FLAGS)].concat(),
             stencil_flags: [owned(GCC_STENCIL_FLAGS), gcc.stencil_flags.clone(), fixed.collect()].concat(),
         })
     }
