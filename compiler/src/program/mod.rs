@@ -89,6 +89,11 @@ impl Program {
         self.0.source.as_ref().map(|source| &source.archive)
     }
 
+    /// About the most ops that a step runs, unless it was loaded from an image.
+    pub fn work(&self) -> Option<u64> {
+        self.0.source.as_ref().map(|source| source.work)
+    }
+
     /// Its target's name.
     pub fn target(&self) -> &str {
         &self.image().platform.target

@@ -1,0 +1,111 @@
+"""Loops and conds, which stay rolled. A carry or a result is an array, or a tuple, list or dict of them."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from ._context import current
+from ._convert import Array, as_array, shape, to_numpy
+from ._native import Trace, Traced, build, located
+from ._quaternion import quaternion
+from ._structure import map_leaves, split
+
+Step = Callable[[Array, Any], tuple[Any, Any, Array]]
+
+
+def _refill(model: Any, arrays: list[Array]) -> Any:
+    """The arrays in the model's structure, with quaternions where it has them."""
+    remaining = iter(arrays)
+    return map_leaves(lambda old: quaternion(next(remaining)) if type(old) is quaternion else next(remaining), model)
+
+
+def _arrays(model: Any, tree: Any, mismatch: str) -> list[Array]:
+    """The arrays of a structure, in the order of the model's, which it must match."""
+
+    def collect(expected: Any, found: Any) -> list[Array]:
+        if isinstance(expected, dict) and isinstance(found, dict) and expected.keys() == found.keys():
+            return [x for key in expected for x in collect(expected[key], found[key])]
+        if isinstance(expected, list | tuple) and isinstance(found, list | tuple) and len(expected) == len(found):
+            return [x for pair in zip(expected, found, strict=True) for x in collect(*pair)]
+        if isinstance(expected, dict | list | tuple) or (expected is None) != (found is None):
+            raise TypeError(located(f"{mismatch}: {split(model)[1]} and {split(tree)[1]}".replace("Ellipsis", "*")))
+        return [] if expected is None else [found]
+
+    return collect(model, tree)
+
+
+def _settled(trace: Trace, results: list[Traced]) -> list[Array]:
+    """Outside a compiled function, results that depend on no free value are computed at once."""
+    if not trace.is_ambient:
+        return list(results)
+    return [x if x._bytes() is None else to_numpy(x) for x in results]
+
+
+def _iterate(count: int, init: Any, step: Step, reverse: bool = False) -> tuple[Any, Any]:
+    trace = current() or Trace.ambient()
+    rows: Any = None
+
+    def body(counter: Array, carries: list[Array]) -> tuple[list[Array], list[Array], Array]:
+        nonlocal rows
+        carry, rows, done = step(counter, _refill(init, carries))
+        return _arrays(init, carry, "the carry changed its structure"), split(rows)[0], done
+
+    firsts = split(init)[0]
+    results = _settled(trace, trace.iterate(count, reverse, firsts, body))
+    stacks = iter(results[len(firsts) :])
+    return _refill(init, results), map_leaves(lambda _: next(stacks), rows)
+
+
+def loop(n: int, body: Callable[[Array, Any], Any], init: Any, until: Callable[[Any], Array] | None = None) -> Any:
+    """`carry = body(i, carry)` for `i` from 0, at most `n` times, and the last carry.
+
+    It stops after the first iteration whose carry makes `until(carry)` true. `n` is a constant.
+    """
+
+    def step(counter: Array, carry: Any) -> tuple[Any, None, Array]:
+        carry = body(counter, carry)
+        return carry, None, None if until is None else until(carry)
+
+    if isinstance(n, Traced) and n._bytes() is None:
+        raise TypeError(located("a loop's bound must be a constant; stop it early with `until`"))
+    return _iterate(max(operator.index(n), 0), init, step)[0]
+
+
+def scan(body: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any, *, reverse: bool = False) -> tuple[Any, Any]:
+    """`carry, y = body(carry, x)` for each `x` along the first axis of `xs`. Gives the last carry and the `y`s.
+
+    `xs` is an array, or a tuple or dict of them; a list of scalars is one array.
+    """
+    if isinstance(xs, range) or (isinstance(xs, list) and not any(hasattr(x, "shape") and x.shape for x in xs)):
+        xs = as_array(xs)
+    shapes = [shape(x) for x in split(xs)[0]]
+    if len({lengths[:1] for lengths in shapes}) != 1 or not shapes[0]:
+        raise ValueError(located(f"a scan needs arrays with first axes of one length, not shapes {shapes}"))
+
+    def step(counter: Array, carry: Any) -> tuple[Any, Any, None]:
+        pair = body(carry, map_leaves(lambda x: build("take_row", [x, counter]), xs))
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise TypeError(located("the body of a scan must give a pair: `carry, y`"))
+        return pair[0], pair[1], None
+
+    return _iterate(shapes[0][0], init, step, reverse)
+
+
+def cond(test: Array, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+    """Runs only one of two functions of no arguments. Both are traced, and must give the same structure."""
+    if not callable(if_true) or not callable(if_false):
+        raise TypeError(located("`cond` takes two functions; to pick one of two values, use `where`"))
+    trace = current() or Trace.ambient()
+    first: Any = None
+
+    def branch(truth: bool) -> list[Array]:
+        nonlocal first
+        if not truth:
+            return _arrays(first, if_false(), "the branches differ in structure")
+        first = if_true()
+        return split(first)[0]
+
+    results = _settled(trace, trace.cond(test, branch))
+    return _refill(first, results)

@@ -1,0 +1,138 @@
+"""Between Python's lists, NumPy's arrays and ours.
+
+NumPy takes longer to import than a small program takes to compile, so it is imported only where it is needed.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from . import _native
+from ._native import Traced, build, located
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Array: TypeAlias = Any
+"""A number, a nested list, or an array of NumPy's or of ours. Which a function gives follows from its operands."""
+
+Axes: TypeAlias = "int | tuple[int, ...] | list[int] | None"
+Shape: TypeAlias = "int | tuple[int, ...] | list[int]"
+
+NUMBERS = (bool, int, float, complex)
+MOST_AXES = 32
+
+_PLAIN_NAMES = {"bool", "float32", "float64", "complex64", "complex128"}
+_PLAIN_NAMES |= {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
+
+
+def dtype_name(dtype: Any) -> str:
+    """NumPy's name for anything that NumPy takes as a type."""
+    if isinstance(dtype, str) and dtype in _PLAIN_NAMES:
+        return str(dtype)
+    import numpy as np
+
+    return str(np.dtype(dtype).name)
+
+
+def is_numpy(x: object) -> bool:
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and isinstance(x, numpy.ndarray | numpy.generic)
+
+
+def is_traced(x: object) -> bool:
+    """Whether `x` is one of our arrays, and belongs to a trace."""
+    return isinstance(x, Traced) and x._node is not None
+
+
+def flatten(nested: Any) -> tuple[list[Any], tuple[int, ...]]:
+    """The items of nested lists, row-major, and the shape of the nesting."""
+    items, shape = [nested], []
+    while items and all(isinstance(item, list | tuple | range) for item in items):
+        lengths = {len(item) for item in items}
+        if len(lengths) > 1:
+            raise ValueError(located(f"the rows of an array differ in length: {sorted(lengths)}"))
+        if len(shape) == MOST_AXES:
+            raise ValueError(located(f"an array has at most {MOST_AXES} axes"))
+        shape.append(lengths.pop())
+        items = [item for row in items for item in row]
+    return items, tuple(shape)
+
+
+def join(items: list[Any], shape: tuple[int, ...]) -> Traced:
+    """The array of these items, each a number or an array."""
+    if not items:
+        return _native.constant("float64", shape, b"", True)
+    joined = as_array(build("stack", items, 0))
+    return joined if len(shape) == 1 else as_array(build("reshape", [joined], shape + joined.shape[1:]))
+
+
+def coerce(x: Any) -> Traced | None:
+    """Our array for anything that is an array of numbers; otherwise None."""
+    if isinstance(x, Traced):
+        return x
+    if type(x) in NUMBERS:
+        return _native.number(x)
+    if isinstance(x, list | tuple | range):
+        return join(*flatten(x))
+    if hasattr(x, "_as_array"):
+        return coerce(x._as_array())
+    if not is_numpy(x):
+        if isinstance(x, int) or hasattr(x, "__float__") and not hasattr(x, "__array__"):
+            return coerce(int(x) if hasattr(x, "__index__") else float(x))
+        if not hasattr(x, "__array__") and not hasattr(x, "typecode"):
+            return None
+    array = plain_array(x)
+    if array.dtype == object:
+        return join(list(array.flat), array.shape) if array.ndim else as_array(array.item())
+    data = array.astype(array.dtype.newbyteorder("="), copy=False).tobytes()
+    return _native.constant(array.dtype.name, array.shape, data, False)
+
+
+def plain_array(x: Any) -> NDArray[Any]:
+    """`numpy.asarray`, except that it does not drop a mask."""
+    import numpy as np
+
+    if "numpy.ma" in sys.modules and np.ma.is_masked(x):
+        raise TypeError(located("an array has masked elements; give them numbers with `filled`"))
+    return np.asarray(x)
+
+
+def as_array(x: Any) -> Traced:
+    array = coerce(x)
+    if array is None:
+        raise TypeError(located(f"expected a number or an array, not {type(x).__name__}"))
+    return array
+
+
+def shape(a: Array) -> tuple[int, ...]:
+    """The length of each axis."""
+    return as_array(a).shape
+
+
+def ndim(a: Array) -> int:
+    """How many axes an array has."""
+    return len(shape(a))
+
+
+def to_numpy(x: Traced) -> Any:
+    """NumPy's array for a constant, or its scalar."""
+    import numpy as np
+
+    known = x._bytes()
+    if known is None:
+        raise unknown("a NumPy array of numbers", "build arrays with `roneo.array` or `roneo.zeros`")
+    return np.frombuffer(known[1], known[0]).reshape(x.shape).copy()[()]
+
+
+def unknown(wanted: str, advice: str) -> TypeError:
+    message = f"a traced value cannot become {wanted}, since it is only known when the program runs; {advice}"
+    return TypeError(located(message))
+
+
+def is_library(file: str) -> bool:
+    """Whether a line in this file is not the user's."""
+    numpy = getattr(sys.modules.get("numpy"), "__file__", None) or __file__
+    return file.startswith((os.path.dirname(__file__) + os.sep, os.path.dirname(numpy) + os.sep))

@@ -1,0 +1,230 @@
+"""A compiled program."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
+
+from . import _native, _running, _structure
+from ._convert import Array
+from ._instance import Instance
+from ._native import Code, located
+from ._ports import INPUT, OUTPUT, PARAM, STATE, Port, bind, convert, to_bytes
+
+# The process whose threads batches run on. A forked child has none of them.
+_pool_owner: int | None = None
+
+# Enough instances for every lane of every thread.
+_LEAST_BATCH = 8 * (os.cpu_count() or 1)
+
+
+class Report(NamedTuple):
+    """The memory that a program takes on its target."""
+
+    code_bytes: int
+    const_bytes: int
+    frame_bytes: int
+    stack_bytes: int
+
+
+class Footprint(NamedTuple):
+    """The memory that an exported program takes, library routines included."""
+
+    flash_bytes: int
+    frame_bytes: int
+    stack_bytes: int
+
+
+class Explanation(NamedTuple):
+    """Where a NaN or an infinity that reaches an output comes from."""
+
+    op: str
+    operands: list[Array]
+    result: Array
+    output: str
+    file: str | None
+    line: int | None
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Program(_native.Program):
+    """Machine code for one target, from `compile` or `load`. Calling it runs one step on a fresh state.
+
+    It cannot change, so any number of threads may share it. It pickles as its image.
+    """
+
+    _code: Code
+    _template: Any
+
+    def __new__(cls, code: Code, template: Any) -> Self:
+        program = super().__new__(cls, code, template)
+        program._code, program._template = code, template
+        return program
+
+    @cached_property
+    def _ports(self) -> list[tuple[Port, ...]]:
+        return [tuple(Port(name, dtype, tuple(shape)) for name, dtype, shape in role) for role in self._code.ports]
+
+    inputs = property(lambda self: self._ports[INPUT], doc="The name, type and shape of each input.")
+    outputs = property(lambda self: self._ports[OUTPUT], doc="The name, type and shape of each output.")
+    params = property(lambda self: self._ports[PARAM], doc="The name, type and shape of each parameter.")
+    states = property(lambda self: self._ports[STATE], doc="The name, type and shape of each state.")
+
+    @property
+    def target(self) -> str:
+        """The name of the target that it was compiled for."""
+        return self._code.target
+
+    @property
+    def report(self) -> Report:
+        """The memory that it takes."""
+        return Report(*self._code.report)
+
+    def _converted(self, inputs: Sequence[Array], named: Mapping[str, Array]) -> tuple[Array, ...]:
+        given = zip(self.inputs, bind(self.inputs, inputs, named), strict=True)
+        return tuple(x if type(x) is float and port[1:] == ("float32", ()) else convert(port, x) for port, x in given)
+
+    def _declined(self, inputs: Sequence[Array], named: Mapping[str, Array]) -> Any:
+        run = partial(self._run, self._converted(inputs, named))
+        return _running.interruptibly(run) if self._is_long else run()
+
+    def instance(self, on: str | Sequence[str | os.PathLike[str]] | None = None, timeout: float | None = None) -> Instance:
+        """A running copy, with the default parameters and the initial state.
+
+        It runs in this process, or `on` one of these: "qemu"; "serial:DEVICE" or "serial:DEVICE@BAUD"; or a
+        command that starts a runner, such as `["ssh", "pi", "roneo-runner"]`. A device that does not answer
+        within `timeout` seconds raises `TimeoutError`.
+        """
+        return Instance(self, on, timeout)
+
+    def simulate(self, /, *inputs: Array, steps: int | None = None, **named: Array) -> Any:
+        """Runs a new instance through time, which is the first axis of each input and result.
+
+        An input with no such axis is held constant. `steps` gives the length if no input does.
+        """
+        return self.instance().simulate(*inputs, steps=steps, **named)
+
+    def batch(
+        self,
+        /,
+        *inputs: Array,
+        params: Mapping[str, Array] | None = None,
+        steps: int | None = None,
+        threads: int | None = None,
+        count: int | None = None,
+        **named: Array,
+    ) -> Any:
+        """Runs independent instances, along the first axis of each input and result, in SIMD lanes and threads.
+
+        An input or parameter with no such axis is the same for all; `count` gives the length if none has one.
+        With `steps`, each instance takes that many on the same inputs, and the results are those of the last.
+        The bits are those of one-at-a-time runs.
+        """
+        global _pool_owner
+        steps = 1 if steps is None else operator.index(steps)
+        if not 0 < steps < 2**32 or (threads is not None and threads < 1):
+            raise ValueError(located("a batch needs from 1 to 2**32 - 1 steps, and at least one thread"))
+        _pool_owner = _pool_owner or os.getpid()
+        threads = threads if _pool_owner == os.getpid() else 1
+
+        tuned = [self._port(PARAM, name) for name in params or ()]
+        arrays = _running.columns(self.inputs, bind(self.inputs, inputs, named))
+        values = _running.columns(tuned, list((params or {}).values()))
+        count = _running.count_rows([*self.inputs, *tuned], arrays + values, count, "count")
+        results = _running.allocate(self.outputs, count)
+        work = self._code.work and self._code.work * steps
+        is_long = (work or self.report.code_bytes * steps) * min(count, _LEAST_BATCH) >= _running.LONG_WORK
+        for piece in _running.pieces(count, work, _LEAST_BATCH):
+            own = [(p.name, x[piece] if x.ndim > len(p.shape) else x) for p, x in zip(tuned, values, strict=True)]
+            columns = _running.cut(self.inputs, arrays, piece), [result[piece] for result in results]
+            run = partial(self._code.batch, piece.stop - piece.start, *columns, own, steps, threads)
+            _running.interruptibly(run) if is_long else run()
+        return _structure.fill(self._template, results)
+
+    @cached_property
+    def _by_name(self) -> list[dict[str, Port]]:
+        return [{port.name: port for port in role} for role in self._ports]
+
+    def _port(self, role: int, name: str) -> Port:
+        if name not in self._by_name[role]:
+            what, known = "parameter" if role == PARAM else "state", list(self._by_name[role])[:32]
+            raise KeyError(located(f"the program has no {what} named {name!r}; it has {known}"))
+        return self._by_name[role][name]
+
+    def explain(
+        self,
+        /,
+        *inputs: Array,
+        params: Mapping[str, Array] | None = None,
+        state: Mapping[str, Array] | None = None,
+        **named: Array,
+    ) -> Explanation | None:
+        """The first op that makes a NaN or infinity reach an output or a state, or None if all are finite.
+
+        `params` and `state` replace the initial values; an instance's own serve.
+        """
+        bound = zip(self.inputs, bind(self.inputs, inputs, named), strict=True)
+        given = [(INPUT, port.name, convert(port, x).tobytes()) for port, x in bound]
+        for role, values in (PARAM, params), (STATE, state):
+            given += [(role, name, to_bytes(self._port(role, name), x)) for name, x in (values or {}).items()]
+        found = _running.interruptibly(partial(self._code.explain, given))
+        return found and Explanation(*found[:4], *(found[4] or (None, None)), found[5])
+
+    def disassemble(self) -> str:
+        """A listing of the code, with the value and the source line that each stretch computes."""
+        return self._code.disassemble()
+
+    def to_dot(self) -> str:
+        """The graph, in Graphviz's DOT language."""
+        return self._code.to_dot()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the image file, which `load`, the `roneo` command and devices read."""
+        self._code.save(path)
+
+    def export(
+        self,
+        directory: str | os.PathLike[str],
+        name: str,
+        *,
+        flash_bytes: int | None = None,
+        frame_bytes: int | None = None,
+        stack_bytes: int | None = None,
+    ) -> Footprint:
+        """Writes `name.o`, `name.h` and `name.json`, to link into firmware. It needs no toolchain.
+
+        A program that exceeds one of the budgets raises `ValueError`, and nothing is written.
+        """
+        return Footprint(*self._code.export(directory, name, (flash_bytes, frame_bytes, stack_bytes)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self._code.to_bytes(),)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(str, ports[:8])) + ", ..." * (len(ports) > 8) for ports in self._ports[:2])
+        return f"<Program ({inputs}) -> ({outputs}) for {self.target}, {self.report.code_bytes} bytes of code>"
+
+
+def _from_image(code: Code) -> Program:
+    return Program(code, _structure.read_note(code.structure, [port[0] for port in code.ports[OUTPUT]]))
+
+
+def _unpickle(image: bytes) -> Program:
+    return _from_image(Code.from_bytes(image))
+
+
+def load(path: str | os.PathLike[str]) -> Program:
+    """Reads an image file. It is machine code: load only what you would trust as a shared library."""
+    return _from_image(Code.load(path))

@@ -1,0 +1,92 @@
+"""Long calls that answer Ctrl-C.
+
+Machine code cannot be interrupted, so work is done in pieces, between which Python sees the signal.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ._convert import Array
+from ._native import located
+from ._ports import Port, convert
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+T = TypeVar("T")
+
+# Ops that take a few hundredths of a second, and ops that may take long enough to be interrupted.
+PIECE_WORK = 1 << 27
+LONG_WORK = 1 << 30
+
+
+def interruptibly(work: Callable[[], T]) -> T:
+    """Runs what cannot be cut in pieces on a thread of its own, which Ctrl-C leaves to finish unobserved."""
+    from concurrent.futures import Future, wait
+    from threading import Thread
+
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    Thread(target=run, name="roneo", daemon=True).start()
+    # Not every system interrupts a wait that has no time-out.
+    while not wait([outcome], timeout=0.1).done:
+        pass
+    return outcome.result()
+
+
+def pieces(count: int, work: int | None, least: int = 1) -> Iterator[slice]:
+    """Cuts rows, each of `work` ops, into pieces. If that is unknown, they grow while they are quick."""
+    from time import perf_counter
+
+    start, length = 0, least if work is None else max(PIECE_WORK // max(work, 1), least)
+    while start < count:
+        began = perf_counter()
+        yield slice(start, min(start + length, count))
+        start += length
+        if perf_counter() - began < 0.02:
+            length *= 4
+
+
+def columns(ports: Sequence[Port], given: Sequence[Array]) -> list[NDArray[Any]]:
+    """Each input with its rows. One that has no first axis is the same in every row, and is given none."""
+    from ._ports import numbers
+
+    arrays = [x if isinstance(x, int | float) else numbers(x) for x in given]
+    return [
+        convert(port, x, rows=getattr(x, "ndim", 0) != len(port.shape))
+        for port, x in zip(ports, arrays, strict=True)
+    ]
+
+
+def count_rows(ports: Sequence[Port], arrays: Sequence[NDArray[Any]], stated: int | None, word: str) -> int:
+    """The length of the first axis that the arrays share."""
+    lengths = {port.name: len(x) for port, x in zip(ports, arrays, strict=True) if x.ndim > len(port.shape)}
+    if stated is not None:
+        lengths[f"{word}="] = stated
+    if len(set(lengths.values())) > 1:
+        raise ValueError(located(f"the first axes differ in length: {lengths}"))
+    if not lengths:
+        raise ValueError(located(f"no argument has a first axis; give one, or `{word}=`"))
+    return next(iter(lengths.values()))
+
+
+def cut(ports: Sequence[Port], arrays: Sequence[NDArray[Any]], piece: slice) -> list[NDArray[Any]]:
+    """Each input's rows for one piece."""
+    return [
+        x[piece] if x.ndim > len(port.shape) else x[None].repeat(piece.stop - piece.start, 0)
+        for port, x in zip(ports, arrays, strict=True)
+    ]
+
+
+def allocate(ports: Sequence[Port], count: int) -> list[NDArray[Any]]:
+    import numpy as np
+
+    return [np.empty((count, *port.shape), port.dtype) for port in ports]

@@ -1,0 +1,373 @@
+"""The array type. Its arithmetic and comparisons are in the native base class."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from types import GenericAlias
+from typing import Any, Self
+
+from . import _convert, _native, _numerics, _ops, _reductions, _shapes
+from ._context import variable
+from ._convert import NUMBERS, Array, Axes, Shape, as_array, flatten, is_traced, join, to_numpy, unknown
+from ._indexing import At, index
+from ._native import Traced, build, located
+
+# The types that Copapy's names stand for.
+_KINDS = {"bool": "bool", "int": "int32", "float": "float32"}
+
+
+class Size(int):
+    """NumPy's attribute and Copapy's method."""
+
+    def __call__(self) -> int:
+        return int(self)
+
+
+class KindName(str):
+    """The type of a free `value`: NumPy's, and also equal to Copapy's 'bool', 'int' or 'float'."""
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str):
+            return str(other) in (str(self), self.rstrip("0123456789"))
+        return bool(self._numpy() == other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.rstrip("0123456789"))
+
+    def _numpy(self) -> Any:
+        import numpy as np
+
+        return np.dtype(str(self))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._numpy(), name)
+
+
+class tensor(Traced):
+    """An immutable array: a traced value, or a constant. It follows NumPy's `ndarray`, and Copapy's `tensor`.
+
+    `values` is a number, nested lists, or any array; with `shape`, its elements are taken row-major.
+    """
+
+    __slots__ = ("_items",)
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
+
+    # The scalars that it was made from, if any is traced: `Target` and `grad` need the very same ones.
+    _items: tuple[Array, ...]
+
+    def __new__(cls, values: Array, shape: Shape | None = None) -> Self:
+        if isinstance(values, list | tuple):
+            items, lengths = flatten(values)
+            joined = join(items, lengths)
+        else:
+            items, joined = list(getattr(values, "_items", ())), as_array(values)
+        made: Self = (joined if shape is None else as_array(_shapes.reshape(joined, shape)))._as(cls)
+        if is_traced(made) and len(items) == made.size:
+            if not any(isinstance(item, list | tuple) or getattr(item, "shape", ()) for item in items):
+                made._items = tuple(items)
+        return made
+
+    @property
+    def dtype(self) -> Any:
+        """The elements' type."""
+        name, trace = KindName(self._dtype), self._trace
+        return name if trace is not None and trace.is_ambient else name._numpy()
+
+    @property
+    def ndim(self) -> int:
+        """How many axes it has."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> Size:
+        """How many elements it has."""
+        return Size(math.prod(self.shape))
+
+    @property
+    def values(self) -> tuple[Array, ...]:
+        """The elements, row-major: a number for each constant, and a `value` for each of the others."""
+        if hasattr(self, "_items"):
+            return self._items
+        return tuple(self._elements())
+
+    @property
+    def at(self) -> At:
+        """`x.at[i].set(v)` is a copy with some elements changed; so are `add`, `multiply`, `min` and `max`."""
+        return At(self)
+
+    @property
+    def next(self) -> Array:
+        """A state's value in the next step. It is set once, and cannot be read."""
+        raise AttributeError("`next` can only be set; keep the new value in a variable to use it")
+
+    @next.setter
+    def next(self, value: Array) -> None:
+        if self._trace is None:
+            raise RuntimeError(located("only a state has a next value"))
+        self._trace.set_next(self, value)
+
+    @property
+    def net(self) -> int | None:
+        """The value's number in its trace."""
+        return self._node
+
+    T = property(_shapes.transpose, doc="The array with its axes reversed.")
+    mT = property(_shapes.matrix_transpose, doc="The array with its last two axes exchanged.")
+    real = property(lambda self: _ops.op("real")(self), doc="The real parts.")
+    imag = property(lambda self: _ops.op("imag")(self), doc="The imaginary parts.")
+
+    all, any, argmax, argmin = _reductions.all, _reductions.any, _reductions.argmax, _reductions.argmin
+    max, min, mean, prod = _reductions.amax, _reductions.amin, _reductions.mean, _reductions.prod
+    std, var, cumsum, cumprod = _reductions.std, _reductions.var, _reductions.cumsum, _reductions.cumprod
+    argsort, clip, round = _reductions.argsort, _ops.clip, _ops.round
+    astype, view, ravel, flatten = _shapes.astype, _shapes.bitcast, _shapes.ravel, _shapes.ravel
+    squeeze, swapaxes, diagonal = _shapes.squeeze, _shapes.swapaxes, _shapes.diagonal
+    take, repeat, trace, searchsorted = _shapes.take, _shapes.repeat, _numerics.trace, _numerics.searchsorted
+
+    def sum(self, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+        """The sum. A bool in the place of `dtype` is Copapy's `keepdims`."""
+        if isinstance(dtype, bool):
+            dtype, keepdims = None, dtype
+        return _reductions.sum(self, axis, dtype, keepdims=keepdims)
+
+    def reshape(self, *shape: Any, order: str = "C") -> Array:
+        """The same elements in another shape. One length may be -1, for whatever is left."""
+        return _shapes.reshape(self, shape[0] if len(shape) == 1 else shape, order)
+
+    def transpose(self, *axes: Any) -> Array:
+        """Puts the axes in this order; by default, reverses them."""
+        return _shapes.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def dot(self, other: Array) -> Array:
+        """NumPy's `dot`."""
+        return _numerics.dot(self, other)
+
+    def matmul(self, other: Array) -> Array:
+        """`self @ other`."""
+        return _numerics.matmul(self, other)
+
+    def cross(self, other: Array) -> Array:
+        """The cross product."""
+        return _numerics.cross(self, other)
+
+    def magnitude(self) -> Array:
+        """A vector's length."""
+        return build("magnitude", [self])
+
+    def normalize(self) -> Array:
+        """The vector of length one in the same direction. A zero vector stays zero."""
+        return build("normalize", [self])
+
+    def map(self, func: Callable[[Array], Array]) -> Array:
+        """The array of the function's result for each element."""
+        return self._like([func(element) for element in self.values])
+
+    def homogenize(self) -> Array:
+        """The array with every element a `value` if any is one."""
+        if not is_traced(self):
+            return self
+        return self._like([x if is_traced(x) else variable(x) for x in self.values])
+
+    def _like(self, elements: list[Array]) -> Array:
+        if isinstance(self, value):
+            return elements[0]
+        return vector(elements) if isinstance(self, vector) else tensor(elements, self.shape)
+
+    def get_scalar(self, *indices: int) -> Array:
+        """The element with one index for each axis."""
+        element = self[indices[0] if len(indices) == 1 else indices]
+        if _convert.shape(element):
+            raise IndexError(located(f"an array of shape {self.shape} needs {self.ndim} indices"))
+        return element.values[0] if isinstance(element, tensor) else element
+
+    def item(self) -> Array:
+        """The only element."""
+        if self.size != 1:
+            raise ValueError(located(f"an array of shape {self.shape} is not one element"))
+        return self.values[0]
+
+    def tolist(self) -> Array:
+        """The elements as nested lists."""
+        if self.ndim < 2:
+            return list(self.values) if self.ndim else self.item()
+        return [row.tolist() for row in self]
+
+    def copy(self) -> Self:
+        """The array itself, since it cannot change."""
+        return self
+
+    def _index(self, key: Any) -> Array:
+        if type(key) is int and hasattr(self, "_items") and -len(self._items) <= key < len(self._items):
+            if self.ndim == 1 and (isinstance(self, vector) or is_traced(self._items[key])):
+                return self._items[key]
+        found = index(self, key)
+        if isinstance(self, vector):
+            return found._as(vector) if type(found) is tensor and found.ndim == 1 else found
+        return found if isinstance(found, Traced) else tensor(found)
+
+    def __setitem__(self, key: Any, values: Array) -> None:
+        raise TypeError(located("arrays cannot be changed in place; write `x = x.at[i].set(v)`"))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError(located("a scalar has no length"))
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, x: Array) -> bool:
+        return bool(_reductions.any(self == x))
+
+    def __matmul__(self, other: Array) -> Array:
+        return _numerics.matmul(self, other)
+
+    def __rmatmul__(self, other: Array) -> Array:
+        return _numerics.matmul(other, self)
+
+    def __divmod__(self, other: Array) -> Array:
+        return _ops.op("divmod")(self, other)
+
+    def __rdivmod__(self, other: Array) -> Array:
+        return _ops.op("divmod")(other, self)
+
+    def __bool__(self) -> bool:
+        numbers = self._numbers()
+        if numbers is None:
+            advice = "use `where` or `cond` for `if`, `loop` for `while`, `&` and `|` for `and` and `or`"
+            raise unknown("a bool", advice + ", and `maximum` and `minimum` for `max` and `min`")
+        return all(numbers)
+
+    def _number(self, wanted: str, advice: str) -> Any:
+        numbers = self._numbers()
+        if numbers is None:
+            raise unknown(wanted, advice)
+        if len(numbers) != 1:
+            raise TypeError(located(f"an array of shape {self.shape} cannot become {wanted}"))
+        return numbers[0]
+
+    def __float__(self) -> float:
+        advice = "use `astype`, NumPy's functions in place of `math`'s, and `roneo.zeros` for an array to fill"
+        return float(self._number("a Python float", advice))
+
+    def __int__(self) -> int:
+        return int(self._number("a Python int", "use `astype`"))
+
+    def __complex__(self) -> complex:
+        return complex(self._number("a Python complex", "use `astype`"))
+
+    def __index__(self) -> int:
+        advice = "index a `roneo.array` with it, use `loop` for `range`, and keep lengths and slices constant"
+        number = self._number("a Python index", advice)
+        if self.shape:
+            raise TypeError(located(f"an array of shape {self.shape} is no integer"))
+        return operator.index(number)
+
+    def __round__(self, ndigits: int = 0) -> Array:
+        return _ops.round(self, ndigits)
+
+    def __floor__(self) -> Array:
+        return _ops.op("floor")(self)
+
+    def __ceil__(self) -> Array:
+        return _ops.op("ceil")(self)
+
+    def __trunc__(self) -> Array:
+        return _ops.op("trunc")(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        import numpy as np
+
+        if self._bytes() is not None or dtype not in (None, object):
+            return np.asarray(to_numpy(self), dtype)
+        # What `numpy.array([x, y])` gives, and `roneo` takes again.
+        objects = np.empty(self.size, object)
+        for position, element in enumerate(self.values):
+            objects[position] = element
+        return objects.reshape(self.shape)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Array, **kwargs: Any) -> Array:
+        from ._dispatch import call_ufunc
+
+        return call_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Array:
+        from ._dispatch import call_function
+
+        return call_function(func, args, kwargs)
+
+    def __getattr__(self, name: str) -> Callable[..., Array]:
+        # NumPy computes `sin` of an array of objects by calling each one's `sin`.
+        if name.startswith("_") or name not in _ops.op_names():
+            return object.__getattribute__(self, name)  # type: ignore[no-any-return]
+        return lambda *others: _ops.op(name)(self, *others)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        known = self._bytes()
+        if known is None:
+            raise TypeError("a traced value cannot be pickled; pickle the compiled program")
+        return _restore, (type(self), known[0], self.shape, known[1], self._is_bare)
+
+    def __format__(self, spec: str) -> str:
+        numbers = self._numbers() if spec and not self.shape else None
+        return str(self) if numbers is None else format(numbers[0], spec)
+
+    def __repr__(self) -> str:
+        name, trace = type(self).__name__, self._trace
+        if trace is None:
+            is_short_vector = isinstance(self, vector) and self._is_bare and self.size <= 1000
+            return f"{name}({self.values})" if is_short_vector else str(self._text(name))
+        if not trace.is_open:
+            return f"<{name} of a function that has been compiled>"
+        lengths = f"[{', '.join(map(str, self.shape))}]" if self.shape else ""
+        return f"<traced {name} {self._dtype}{lengths}>"
+
+
+def _restore(cls: type[tensor], dtype: str, shape: tuple[int, ...], data: bytes, bare: bool) -> tensor:
+    return _native.constant(dtype, shape, data, bare)._as(cls)
+
+
+class vector(tensor):
+    """An array with one axis, from any iterable of scalars. Indexing a constant one gives a plain number."""
+
+    __slots__ = ()
+
+    def __new__(cls, values: Iterable[Array]) -> Self:
+        is_array = isinstance(values, Traced) or _convert.is_numpy(values)
+        made = super().__new__(cls, values if is_array else list(values))
+        if made.ndim != 1:
+            raise ValueError(located(f"a vector has one axis, not the shape {made.shape}"))
+        return made
+
+
+class value(tensor):
+    """A traced scalar. `value(number)` makes a free input, which a `Target` can write.
+
+    `dtype` converts the number: Copapy's 'int', 'float' and 'bool' are `int32`, `float32` and `bool`.
+    """
+
+    __slots__ = ()
+    __hash__ = object.__hash__
+
+    def __new__(cls, source: Array, dtype: Any = None) -> Self:
+        if isinstance(source, str) or _convert.coerce(source) is None or _convert.shape(source):
+            raise ValueError(located(f"a value is made from one number, not from {source!r}"))
+        if dtype is not None:
+            try:
+                name = _convert.dtype_name(_KINDS.get(dtype, dtype) if type(dtype) is str else dtype)
+            except TypeError:
+                raise ValueError(located(f"there is no type {dtype!r}")) from None
+            source = _shapes.astype(int(source) if type(source) in NUMBERS and "int" in name else source, name)
+        made: Self = (source if is_traced(source) else variable(source))._as(cls)
+        return made

@@ -1,0 +1,67 @@
+//! Finds the program that was compiled for a call's types and shapes.
+
+use std::sync::OnceLock;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use crate::call::{decline, givens};
+use crate::program::Program;
+use crate::raw::Arguments;
+use crate::trace::any_open;
+
+/// Past this many, a search costs more than the dict of the Python half.
+const MOST_PROGRAMS: usize = 32;
+
+/// Its subclass has `_declined`, which compiles.
+#[pyclass(frozen, subclass, module = "roneo._native")]
+pub struct Dispatcher {
+    /// Filled in order and never emptied, so a call takes no lock.
+    programs: [OnceLock<Py<Program>>; MOST_PROGRAMS],
+}
+
+impl Dispatcher {
+    #[inline]
+    fn dispatch<'py>(&self, py: Python<'py>, arguments: &[Borrowed<'_, 'py, PyAny>]) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let programs = || self.programs.iter().map_while(OnceLock::get).map(Py::get);
+        if let Some(program) = programs().find(|program| program.plan.matches_numbers(arguments)) {
+            return program.fresh(py, |plan, instance| plan.step(py, instance, arguments));
+        }
+        let Some(givens) = givens(arguments) else { return Ok(None) };
+        let Some(program) = programs().find(|program| program.plan.matches(&givens)) else { return Ok(None) };
+        program.fresh(py, |plan, instance| plan.step_given(py, instance, &givens))
+    }
+}
+
+#[pymethods]
+impl Dispatcher {
+    #[new]
+    fn new() -> Dispatcher {
+        Dispatcher { programs: Default::default() }
+    }
+
+    /// Lets calls with this program's inputs, by position, go straight to it.
+    fn _add(&self, program: Py<Program>) {
+        let free = self.programs.iter().find(|place| place.get().is_none());
+        if let Some(place) = free.filter(|_| !program.get().plan.is_long) {
+            place.get_or_init(|| program);
+        }
+    }
+
+    #[pyo3(signature = (*arguments, **keywords))]
+    fn __call__<'py>(
+        this: &Bound<'py, Self>,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let arguments: Arguments = arguments.iter_borrowed().collect();
+        // Within a trace, the function must become part of that trace.
+        if keywords.is_none()
+            && !any_open()
+            && let Some(results) = this.get().dispatch(this.py(), &arguments)?
+        {
+            return Ok(results);
+        }
+        decline(this, &arguments, keywords)
+    }
+}

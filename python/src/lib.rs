@@ -1,0 +1,55 @@
+//! The native half of the Python package: what must be quick, and the way to the compiler.
+//!
+//! `roneo/_native.pyi` describes it for Python. Nothing here is public to users.
+
+mod call;
+mod engine;
+mod error;
+mod functions;
+mod instance;
+mod jit;
+mod location;
+mod number;
+mod operands;
+mod package;
+mod program;
+mod raw;
+mod setting;
+mod trace;
+mod traced;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use pyo3::prelude::*;
+
+/// Locks for a stretch that runs no Python code. An earlier panic has already reached its own caller.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[pymodule(gil_used = true)]
+mod _native {
+    #[pymodule_export]
+    use crate::engine::{Op, configure, op_names, resolve_target, targets};
+    #[pymodule_export]
+    use crate::functions::build;
+    #[pymodule_export]
+    use crate::instance::{Instance, Snapshot, add_step};
+    #[pymodule_export]
+    use crate::jit::Dispatcher;
+    #[pymodule_export]
+    use crate::location::located;
+    #[pymodule_export]
+    use crate::package::register;
+    #[pymodule_export]
+    use crate::program::{Code, Program};
+    #[pymodule_export]
+    use crate::trace::Trace;
+    #[pymodule_export]
+    use crate::traced::{Traced, bare_number, constant};
+    #[pymodule_export]
+    use crate::number::encode;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,235 @@
+//! Takes Python's objects to a builder, and its results back.
+//!
+//! An operation that touches a traced value is recorded in that value's trace. One on constants alone is
+//! computed at once, by the same builder and so by the same rules.
+
+use std::sync::Arc;
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use roneo::builder::Arg;
+use roneo::graph::NodeId;
+use roneo::{Builder, Error, Literal, Scalar, Tensor};
+use roneo_types::OpId;
+use smallvec::SmallVec;
+
+use crate::engine::{Engine, Operator};
+use crate::error::OrRaise;
+use crate::location::located;
+use crate::number::{literal, number, widest};
+use crate::package::package;
+use crate::trace::Recording;
+use crate::traced::{Content, Traced};
+
+pub enum Operand {
+    Literal(Literal),
+    Array(Content),
+}
+
+/// Whether the object is a number or an array of some kind.
+pub fn is_operand(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+    Ok(Operand::find(object)?.is_some())
+}
+
+impl Operand {
+    fn find(object: &Bound<'_, PyAny>) -> PyResult<Option<Operand>> {
+        if let Some(literal) = literal(object)? {
+            return Ok(Some(Operand::Literal(literal)));
+        } else if let Ok(array) = object.cast::<Traced>() {
+            return Ok(Some(match array.get().content()? {
+                Content::Constant { value, bare: true } if value.shape().is_empty() => {
+                    Operand::Literal(value.element(0).to_literal())
+                }
+                content => Operand::Array(content.clone()),
+            }));
+        }
+        let coerced = package(object.py())?.coerce.bind(object.py()).call1((object,))?;
+        if coerced.is_none() { Ok(None) } else { Operand::find(&coerced) }
+    }
+
+    pub fn of(object: &Bound<'_, PyAny>) -> PyResult<Operand> {
+        Operand::find(object)?.ok_or_else(|| {
+            let class = object.get_type().name().map_or_else(|_| "this".into(), |name| name.to_string());
+            PyTypeError::new_err(located(object.py(), &format!("expected a number or an array, not {class}")))
+        })
+    }
+
+    fn trace(&self) -> Option<&Arc<Recording>> {
+        if let Operand::Array(Content::Node(trace, _)) = self { Some(trace) } else { None }
+    }
+
+    fn is_bare(&self) -> bool {
+        matches!(self, Operand::Literal(_) | Operand::Array(Content::Constant { bare: true, .. }))
+    }
+
+    /// Fits it for use in `trace`. A free `value` that a compiled function uses is its initial number there.
+    pub fn moved_to(self, py: Python<'_>, trace: &Arc<Recording>) -> PyResult<Operand> {
+        match self {
+            Operand::Array(Content::Node(own, x)) if !Arc::ptr_eq(&own, trace) => {
+                let value = own.read(py, |builder| {
+                    if own.is_ambient() && !trace.is_ambient() {
+                        let graph = builder.finish(&[("x".into(), x)], roneo::builder::Sources::Used)?;
+                        return Ok(graph.interpret(&[])?.outputs.remove(0));
+                    }
+                    Err(Error::Misuse("values of two programs were mixed; pass one as an argument".into()))
+                })?;
+                Ok(Operand::Array(Content::Constant { value: Box::new(value), bare: false }))
+            }
+            other => Ok(other),
+        }
+    }
+
+    /// As an argument of the builder that it was moved to.
+    pub fn arg(&self, builder: &mut Builder) -> roneo::Result<Arg> {
+        Ok(match self {
+            Operand::Literal(literal) => Arg::Literal(*literal),
+            Operand::Array(Content::Node(_, x)) => Arg::Node(*x),
+            Operand::Array(Content::Constant { value, bare: true }) if value.size() > 0 => {
+                let is_uniform = value.elements().all(|element| element == value.element(0));
+                let numbers = value.elements().take(if is_uniform { 1 } else { usize::MAX });
+                let numbers: Vec<Literal> = numbers.map(|element| element.to_literal()).collect();
+                builder.bare_array(&numbers, value.shape())?.into()
+            }
+            Operand::Array(Content::Constant { value, bare: true }) => {
+                let kind = Scalar::zero(value.dtype()).to_literal();
+                builder.zeros(value.shape(), kind.default_dtype())?.into()
+            }
+            Operand::Array(Content::Constant { value, .. }) => builder.constant(value)?.into(),
+        })
+    }
+
+    /// As an argument among others that are all bare: at Python's own precision.
+    fn wide_arg(&self, builder: &mut Builder) -> roneo::Result<Arg> {
+        match self {
+            Operand::Literal(literal) => Ok(builder.astype(*literal, widest(*literal))?.into()),
+            Operand::Array(Content::Constant { value, .. }) => Ok(builder.constant(value)?.into()),
+            Operand::Array(_) => self.arg(builder),
+        }
+    }
+}
+
+pub fn args(builder: &mut Builder, operands: &[Operand]) -> roneo::Result<Vec<Arg>> {
+    operands.iter().map(|operand| operand.arg(builder)).collect()
+}
+
+/// Whether one of the operands is a `tensor` proper, so that a result with one axis is no `vector`.
+fn has_tensor(objects: &[Borrowed<'_, '_, PyAny>]) -> bool {
+    objects.iter().any(|object| package(object.py()).is_ok_and(|package| object.get_type().is(&package.tensor)))
+}
+
+/// Applies an elementwise op. This is the hot path of tracing.
+#[inline]
+pub fn apply<'py>(
+    py: Python<'py>,
+    objects: &[Borrowed<'_, 'py, PyAny>],
+    op: impl Fn(&Engine, &Builder) -> roneo::Result<OpId>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (mut args, mut trace) = (SmallVec::<[Arg; 3]>::new(), None::<&Arc<Recording>>);
+    for object in objects {
+        if let Some(literal) = literal(object)? {
+            args.push(Arg::Literal(literal));
+        } else if let Ok(array) = Bound::cast::<Traced>(object)
+            && let Content::Node(own, x) = array.get().content()?
+            && Arc::ptr_eq(trace.get_or_insert(own), own)
+        {
+            args.push(Arg::Node(*x));
+        } else {
+            return apply_slowly(py, objects, &op);
+        }
+    }
+    let Some(trace) = trace else { return apply_slowly(py, objects, &op) };
+    trace.make(py, || has_tensor(objects), |builder| builder.apply(op(&trace.engine, builder)?, &args))
+}
+
+fn apply_slowly<'py>(
+    py: Python<'py>,
+    objects: &[Borrowed<'_, 'py, PyAny>],
+    op: &dyn Fn(&Engine, &Builder) -> roneo::Result<OpId>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let operands = Operands::of(py, objects)?;
+    let mut results = operands.compute(py, false, |engine, builder, args| {
+        let op = op(engine, builder)?;
+        Ok(vec![match (args, &operands.list[..]) {
+            // Only a literal exponent turns `2 ** -1` into a float.
+            ([base, _], [_, Operand::Literal(exponent)]) if op == engine.operator(Operator::Power) => {
+                builder.apply(op, &[*base, Arg::Literal(*exponent)])?
+            }
+            _ => builder.apply(op, args)?,
+        }])
+    })?;
+    Ok(results.remove(0))
+}
+
+/// Runs any function of the builder. With `typed`, its results are not bare even if its operands are.
+pub fn compute<'py>(
+    py: Python<'py>,
+    objects: &[Borrowed<'_, 'py, PyAny>],
+    typed: bool,
+    function: impl FnOnce(&mut Builder, &[Arg]) -> roneo::Result<Vec<NodeId>>,
+) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    Operands::of(py, objects)?.compute(py, typed, |_, builder, args| function(builder, args))
+}
+
+struct Operands {
+    list: Vec<Operand>,
+    trace: Option<Arc<Recording>>,
+    has_tensor: bool,
+    /// Whether one is an array of the package's, and whether one of those has no axis.
+    has_own: bool,
+    has_own_scalar: bool,
+}
+
+impl Operands {
+    fn of(py: Python<'_>, objects: &[Borrowed<'_, '_, PyAny>]) -> PyResult<Operands> {
+        let mut list = objects.iter().map(|object| Operand::of(object)).collect::<PyResult<Vec<_>>>()?;
+        let trace = list.iter().filter_map(Operand::trace).min_by_key(|trace| trace.is_ambient()).cloned();
+        if let Some(trace) = &trace {
+            list = list.into_iter().map(|operand| operand.moved_to(py, trace)).collect::<PyResult<_>>()?;
+        }
+        let own = || objects.iter().filter_map(|object| Bound::cast::<Traced>(object).ok()?.get().content().ok());
+        let has_own_scalar =
+            own().any(|content| matches!(content, Content::Constant { value, .. } if value.shape().is_empty()));
+        Ok(Operands { list, trace, has_tensor: has_tensor(objects), has_own: own().next().is_some(), has_own_scalar })
+    }
+
+    fn compute<'py>(
+        &self,
+        py: Python<'py>,
+        typed: bool,
+        function: impl FnOnce(&Engine, &mut Builder, &[Arg]) -> roneo::Result<Vec<NodeId>>,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        if let Some(trace) = &self.trace {
+            return trace.make_all(py, self.has_tensor, |builder| {
+                let args = args(builder, &self.list)?;
+                function(&trace.engine, builder, &args)
+            });
+        }
+        let (engine, all_bare) = (Engine::current(py)?, self.list.iter().all(Operand::is_bare));
+        let (builder, bare) = (&mut Builder::on(engine.host.clone()), all_bare && !typed);
+        let evaluate = || -> roneo::Result<Vec<Tensor>> {
+            let arg = if all_bare { Operand::wide_arg } else { Operand::arg };
+            let args = self.list.iter().map(|operand| arg(operand, builder)).collect::<Result<Vec<_>, _>>()?;
+            let results = function(&engine, builder, &args)?;
+            let value = |mut x: NodeId| {
+                if bare && builder.dtype(x).bytes() < 8 {
+                    x = builder.astype(x, widest(Scalar::zero(builder.dtype(x)).to_literal()))?;
+                }
+                builder.evaluate(x)?.ok_or_else(|| Error::Misuse("this needs a traced value".into()))
+            };
+            results.into_iter().map(value).collect()
+        };
+        let values = { evaluate }().or_raise(py)?;
+        values.into_iter().map(|value| self.constant(py, value, bare, !all_bare && !self.has_own)).collect()
+    }
+
+    /// A result in its operands' kind: a number for numbers, NumPy's for NumPy's, and otherwise the package's.
+    fn constant<'py>(&self, py: Python<'py>, value: Tensor, bare: bool, numpy: bool) -> PyResult<Bound<'py, PyAny>> {
+        let (package, is_number) = (package(py)?, value.shape().is_empty() && !self.has_own_scalar);
+        if is_number && bare {
+            return number(py, value.element(0).to_literal());
+        }
+        let class = if value.shape().len() == 1 && !self.has_tensor { &package.vector } else { &package.tensor };
+        let array = Traced::make(class.bind(py), Content::Constant { value: Box::new(value), bare })?;
+        if numpy || is_number { package.to_numpy.bind(py).call1((array,)) } else { Ok(array) }
+    }
+}

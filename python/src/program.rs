@@ -1,0 +1,200 @@
+//! Compiled programs.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use roneo::{Batch, Budget, Footprint, Instance, Role, Tensor};
+use roneo_runner::Image;
+
+use crate::call::{Plan, decline, with_columns};
+use crate::error::OrRaise;
+use crate::number::number;
+use crate::raw::{Arguments, Buffer};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+pub const ROLES: [Role; 4] = [Role::Input, Role::Output, Role::Param, Role::State];
+
+/// An op, its operands, its result, what that reaches, its file and line, and all that in words.
+type Explanation<'py> = (String, Vec<Object<'py>>, Object<'py>, String, Option<(String, u32)>, String);
+
+/// Machine code, and all that can be done with it short of taking Python's arguments.
+#[pyclass(frozen, module = "roneo._native")]
+pub struct Code(pub roneo::Program);
+
+impl Code {
+    fn graph(&self) -> PyResult<&roneo::Graph> {
+        let message = "a program that was loaded or unpickled has no graph; compile it again";
+        self.0.graph().map(|graph| &**graph).ok_or_else(|| PyRuntimeError::new_err(message))
+    }
+}
+
+#[pymethods]
+impl Code {
+    #[staticmethod]
+    fn from_bytes(py: Python<'_>, image: &[u8]) -> PyResult<Code> {
+        Ok(Code(roneo::Program::from_image(Image::from_bytes(image).or_raise(py)?)))
+    }
+
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Code> {
+        py.detach(|| roneo::Program::load(path)).or_raise(py).map(Code)
+    }
+
+    fn to_bytes(&self) -> Vec<u8> {
+        self.0.image().to_bytes()
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        py.detach(|| self.0.save(path)).or_raise(py)
+    }
+
+    /// The budget and the result are bytes of flash, frame and stack.
+    fn export(&self, py: Python<'_>, directory: PathBuf, name: &str, budget: [Option<u64>; 3]) -> PyResult<[u32; 3]> {
+        let [flash_bytes, frame_bytes, stack_bytes] = budget;
+        let budget = Budget { flash_bytes, frame_bytes, stack_bytes };
+        let Footprint { flash_bytes, frame_bytes, stack_bytes } =
+            py.detach(|| self.0.export_within(directory, name, &budget)).or_raise(py)?;
+        Ok([flash_bytes, frame_bytes, stack_bytes])
+    }
+
+    #[getter]
+    fn target(&self) -> &str {
+        self.0.target()
+    }
+
+    #[getter]
+    fn structure(&self) -> &[u8] {
+        &self.0.image().structure
+    }
+
+    /// The most ops in a step, if that is known.
+    #[getter]
+    fn work(&self) -> Option<u64> {
+        self.0.work()
+    }
+
+    /// Bytes of code, constants, frame and stack.
+    #[getter]
+    fn report(&self) -> [u32; 4] {
+        let report = self.0.report();
+        [report.code_bytes, report.const_bytes, report.frame_bytes, report.stack_bytes]
+    }
+
+    /// The name, type and shape of each input, output, parameter and state.
+    #[getter]
+    fn ports(&self) -> [Vec<(&str, &str, &[u32])>; 4] {
+        ROLES.map(|role| self.0.ports(role).iter().map(|port| (&*port.name, port.dtype.name(), &*port.shape)).collect())
+    }
+
+    fn disassemble(&self, py: Python<'_>) -> String {
+        py.detach(|| self.0.disassemble())
+    }
+
+    fn to_dot(&self) -> PyResult<String> {
+        Ok(self.graph()?.to_dot())
+    }
+
+    /// `given` holds the bytes of the ports that it names, by role and name.
+    fn explain<'py>(&self, py: Python<'py>, given: Vec<(usize, String, Vec<u8>)>) -> PyResult<Option<Explanation<'py>>> {
+        let (graph, image) = (self.graph()?, self.0.image());
+        let explain = || {
+            let mut values = Vec::new();
+            for (role, name, bytes) in &given {
+                let port = &image.ports[image.port(ROLES[role % ROLES.len()], name)?];
+                let shape: Vec<usize> = port.shape.iter().map(|&length| length as usize).collect();
+                values.push((name.as_str(), Tensor::from_bytes(port.dtype, &shape, &bytes[..])?));
+            }
+            graph.explain(&values)
+        };
+        let Some(found) = py.detach(explain).or_raise(py)? else { return Ok(None) };
+        let operand = |value: &Tensor| {
+            let numbers = value.elements().map(|x| number(py, x.to_literal())).collect::<PyResult<Vec<_>>>()?;
+            if value.shape().is_empty() { Ok(numbers[0].clone()) } else { numbers.into_pyobject(py) }
+        };
+        let operands = found.operands.iter().map(operand).collect::<PyResult<_>>()?;
+        let (result, text) = (number(py, found.result.to_literal())?, found.to_string());
+        let location = found.location.map(|location| (location.file.to_string(), location.line));
+        Ok(Some((found.op, operands, result, found.output, location, text)))
+    }
+
+    #[allow(clippy::too_many_arguments)]
+    fn batch(
+        &self,
+        py: Python<'_>,
+        count: usize,
+        inputs: Vec<Object<'_>>,
+        outputs: Vec<Object<'_>>,
+        params: Vec<(String, Object<'_>)>,
+        steps: u32,
+        threads: Option<usize>,
+    ) -> PyResult<()> {
+        let buffers = params.iter().map(|param| Buffer::readable(&param.1)).collect::<PyResult<Vec<_>>>()?;
+        let params = params.iter().zip(&buffers).map(|(param, buffer)| (&*param.0, buffer.bytes())).collect();
+        let batch = Batch { params, steps, threads };
+        with_columns(py, &inputs, &outputs, |inputs, outputs| self.0.batch_into(count, inputs, outputs, &batch))
+    }
+}
+
+/// Code that can be called. Its subclass has `_declined`.
+#[pyclass(frozen, subclass, module = "roneo._native")]
+pub struct Program {
+    pub plan: Arc<Plan>,
+    /// Kept for the next call. A call that finds it busy makes its own.
+    instance: Mutex<Option<Instance>>,
+}
+
+impl Program {
+    /// Lends an instance in its initial state.
+    #[inline]
+    pub fn fresh<T>(&self, py: Python<'_>, work: impl FnOnce(&Plan, &mut Instance) -> PyResult<T>) -> PyResult<T> {
+        let (mut kept, mut own) = (self.instance.try_lock(), None);
+        let instance = match kept.as_deref_mut().unwrap_or(&mut own) {
+            Some(instance) => instance,
+            empty => empty.insert(py.detach(|| self.plan.instance()).or_raise(py)?),
+        };
+        if self.plan.has_state {
+            instance.reset();
+        }
+        work(&self.plan, instance)
+    }
+}
+
+#[pymethods]
+impl Program {
+    /// `template` is the results' structure, with `...` for each.
+    #[new]
+    fn new(code: &Code, template: &Object<'_>) -> PyResult<Program> {
+        Ok(Program { plan: Arc::new(Plan::new(code.0.clone(), template)?), instance: Mutex::new(None) })
+    }
+
+    #[pyo3(signature = (*inputs, **named))]
+    fn __call__<'py>(
+        this: &Bound<'py, Self>,
+        inputs: &Bound<'py, PyTuple>,
+        named: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Object<'py>> {
+        let (py, program, inputs): (_, _, Arguments) = (this.py(), this.get(), inputs.iter_borrowed().collect());
+        if named.is_none()
+            && !program.plan.is_long
+            && let Some(results) = program.fresh(py, |plan, instance| plan.step(py, instance, &inputs))?
+        {
+            return Ok(results);
+        }
+        decline(this, &inputs, named)
+    }
+
+    /// One step on converted inputs, however long it takes.
+    fn _run<'py>(&self, inputs: &Bound<'py, PyTuple>) -> PyResult<Option<Object<'py>>> {
+        let (py, inputs): (_, Arguments) = (inputs.py(), inputs.iter_borrowed().collect());
+        self.fresh(py, |plan, instance| plan.step(py, instance, &inputs))
+    }
+
+    #[getter]
+    fn _is_long(&self) -> bool {
+        self.plan.is_long
+    }
+}

@@ -1,0 +1,186 @@
+//! The few calls of Python's stable C interface that PyO3 lacks, or makes too slowly for a hot path.
+#![allow(unsafe_code)]
+
+use std::ffi::CStr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{ptr, slice};
+
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple, PyType};
+use pyo3::{PyClass, ffi};
+use roneo::DType;
+use smallvec::SmallVec;
+
+/// The innermost Python frame and its code.
+#[inline]
+pub fn current_frame(py: Python<'_>) -> Option<(Bound<'_, PyAny>, Bound<'_, PyAny>)> {
+    // SAFETY: the thread is attached. The frame is a borrowed reference or null, and its code a new reference.
+    unsafe {
+        let frame = Bound::from_borrowed_ptr_or_opt(py, ffi::PyEval_GetFrame().cast())?;
+        let code = Bound::from_owned_ptr(py, ffi::PyFrame_GetCode(frame.as_ptr().cast()).cast());
+        Some((frame, code))
+    }
+}
+
+/// `T.__new__(class)`, without the lookup: an object of a Python subclass whose own constructor has not run.
+#[inline]
+pub fn allocate<'py, T: PyClass>(class: &Bound<'py, PyType>) -> PyResult<Bound<'py, T>> {
+    let py = class.py();
+    let (base, nothing) = (T::type_object_raw(py), PyTuple::empty(py));
+    // SAFETY: both are live types. The slot of a class with `#[new]` is a `newfunc`, which may be given any
+    // subtype, and returns a new reference to a `T` or null.
+    unsafe {
+        assert!(ffi::PyType_IsSubtype(class.as_type_ptr(), base) != 0, "{class} is no subclass");
+        let new: Option<ffi::newfunc> = std::mem::transmute(ffi::PyType_GetSlot(base, ffi::Py_tp_new));
+        let object = new.expect("a constructor")(class.as_type_ptr(), nothing.as_ptr(), ptr::null_mut());
+        Ok(Bound::from_owned_ptr_or_err(py, object)?.cast_into_unchecked())
+    }
+}
+
+/// The arguments of a call.
+pub type Arguments<'a, 'py> = SmallVec<[Borrowed<'a, 'py, PyAny>; 8]>;
+
+/// A method that takes its arguments where the interpreter has them, with no tuple.
+pub trait FastMethod {
+    const NAME: &'static CStr;
+    const DOC: &'static CStr;
+
+    fn call<'py>(
+        this: &Bound<'py, PyAny>,
+        arguments: &[Borrowed<'_, 'py, PyAny>],
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>>;
+}
+
+/// Gives a class the method `M`.
+pub fn add_method<M: FastMethod>(class: &Bound<'_, PyType>) -> PyResult<()> {
+    let definition = Box::leak(Box::new(ffi::PyMethodDef {
+        ml_name: M::NAME.as_ptr(),
+        ml_meth: ffi::PyMethodDefPointer { PyCFunctionFastWithKeywords: enter::<M> },
+        ml_flags: ffi::METH_FASTCALL | ffi::METH_KEYWORDS,
+        ml_doc: M::DOC.as_ptr(),
+    }));
+    // SAFETY: the definition lives for ever and its flags match its function. The result is a new reference.
+    let method = unsafe {
+        Bound::from_owned_ptr_or_err(class.py(), ffi::PyDescr_NewMethod(class.as_type_ptr(), definition))?
+    };
+    class.setattr(M::NAME.to_string_lossy(), method)
+}
+
+unsafe extern "C" fn enter<M: FastMethod>(
+    this: *mut ffi::PyObject,
+    arguments: *const *mut ffi::PyObject,
+    count: ffi::Py_ssize_t,
+    names: *mut ffi::PyObject,
+) -> *mut ffi::PyObject {
+    // SAFETY: the interpreter calls a method on an attached thread. It lends the object, a tuple of names or
+    // null, and `count` arguments followed by one for each name, all until the call returns.
+    let (py, this, names, argument) = unsafe {
+        let py = Python::assume_attached();
+        let names = Borrowed::from_ptr_or_opt(py, names).map(|names| names.cast_unchecked::<PyTuple>());
+        (py, Borrowed::from_ptr(py, this), names, move |at: usize| Borrowed::from_ptr(py, *arguments.add(at)))
+    };
+    let call = || {
+        let mut positional = Arguments::new();
+        (0..count as usize).for_each(|at| positional.push(argument(at)));
+        let Some(names) = names else { return M::call(&this, &positional, None) };
+        let keywords = PyDict::new(py);
+        for (at, name) in (positional.len()..).zip(names.iter()) {
+            keywords.set_item(name, argument(at))?;
+        }
+        M::call(&this, &positional, Some(&keywords))
+    };
+    let error = match catch_unwind(AssertUnwindSafe(call)) {
+        Ok(Ok(result)) => return result.into_ptr(),
+        Ok(Err(error)) => error,
+        Err(_) => PyRuntimeError::new_err("Roneo panicked: this is a bug in it"),
+    };
+    Python::attach(|py| error.restore(py));
+    ptr::null_mut()
+}
+
+/// The memory of a row-major array, which cannot be freed or resized while this lives.
+pub struct Buffer<'py> {
+    /// Boxed, since an exporter may point into it.
+    view: Box<ffi::Py_buffer>,
+    _attached: Python<'py>,
+}
+
+impl<'py> Buffer<'py> {
+    /// The object's memory, with its type and shape.
+    pub fn typed(object: &Bound<'py, PyAny>) -> Option<Buffer<'py>> {
+        Buffer::request(object, ffi::PyBUF_C_CONTIGUOUS | ffi::PyBUF_FORMAT).ok()
+    }
+
+    pub fn readable(object: &Bound<'py, PyAny>) -> PyResult<Buffer<'py>> {
+        Buffer::request(object, ffi::PyBUF_SIMPLE)
+    }
+
+    fn request(object: &Bound<'py, PyAny>, flags: i32) -> PyResult<Buffer<'py>> {
+        let mut view = Box::new(ffi::Py_buffer::new());
+        // SAFETY: the object is live and the view is ours. It is released only if it was filled.
+        match unsafe { ffi::PyObject_GetBuffer(object.as_ptr(), &mut *view, flags) } {
+            0 => Ok(Buffer { view, _attached: object.py() }),
+            _ => Err(PyErr::fetch(object.py())),
+        }
+    }
+
+    /// The elements' type, if Roneo has it and it is in this machine's byte order.
+    pub fn dtype(&self) -> Option<DType> {
+        // SAFETY: a format is a C string that lives as long as the view.
+        let format = (!self.view.format.is_null()).then(|| unsafe { CStr::from_ptr(self.view.format) })?;
+        let by_size = |dtypes: [DType; 4]| dtypes.get(self.view.itemsize.trailing_zeros() as usize).copied();
+        match format.to_bytes() {
+            b"f" => Some(DType::F32),
+            b"d" => Some(DType::F64),
+            b"?" => Some(DType::Bool),
+            b"Zf" => Some(DType::C64),
+            b"Zd" => Some(DType::C128),
+            b"b" | b"h" | b"i" | b"l" | b"q" => by_size([DType::I8, DType::I16, DType::I32, DType::I64]),
+            b"B" | b"H" | b"I" | b"L" | b"Q" => by_size([DType::U8, DType::U16, DType::U32, DType::U64]),
+            _ => None,
+        }
+    }
+
+    pub fn shape(&self) -> &[isize] {
+        if self.view.shape.is_null() {
+            return &[];
+        }
+        // SAFETY: a shape has a length for each axis, and lives as long as the view.
+        unsafe { slice::from_raw_parts(self.view.shape, self.view.ndim as usize) }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        if self.view.len == 0 {
+            return &[];
+        }
+        // SAFETY: a contiguous view has `len` bytes. As in NumPy, a thread that writes to an array while
+        // another computes with it changes the numbers read; no address is derived from them unchecked.
+        unsafe { slice::from_raw_parts(self.view.buf.cast(), self.view.len as usize) }
+    }
+}
+
+impl Drop for Buffer<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the view was filled, and the token shows that the thread is attached.
+        unsafe { ffi::PyBuffer_Release(&mut *self.view) }
+    }
+}
+
+/// The memory of an array that the package has just made for a result, and has shown to nobody.
+pub struct Destination<'py>(Buffer<'py>);
+
+impl<'py> Destination<'py> {
+    pub fn of(fresh: &Bound<'py, PyAny>) -> PyResult<Destination<'py>> {
+        Buffer::request(fresh, ffi::PyBUF_WRITABLE).map(Destination)
+    }
+
+    pub fn bytes(&mut self) -> &mut [u8] {
+        if self.0.view.len == 0 {
+            return &mut [];
+        }
+        // SAFETY: a writable, contiguous view has `len` bytes, and nothing else refers to a fresh array.
+        unsafe { slice::from_raw_parts_mut(self.0.view.buf.cast(), self.0.view.len as usize) }
+    }
+}
