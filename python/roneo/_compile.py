@@ -22,7 +22,12 @@ Function = Callable[..., Any]
 def _positional_names(function: Function, count: int) -> list[str]:
     """The names of a function's first arguments. Those in `*args` are `args0`, `args1`, ..."""
     code = getattr(function, "__code__", None)
-    if type(function) is FunctionType and code and code.co_argcount >= count and not hasattr(function, "__wrapped__"):
+    if (
+        type(function) is FunctionType
+        and code
+        and code.co_argcount >= count
+        and not hasattr(function, "__wrapped__")
+    ):
         return list(code.co_varnames[:count])
     # It takes longer to import than most programs take to compile.
     import inspect
@@ -63,7 +68,9 @@ def _run(trace: Trace, function: Function, examples: Sequence[Array], named: Map
         CURRENT.reset(token)
 
 
-def _compile(function: Function, examples: Sequence[Array], named: Mapping[str, Array], target: str, math: str) -> Program:
+def _compile(
+    function: Function, examples: Sequence[Array], named: Mapping[str, Array], target: str, math: str
+) -> Program:
     fast, trace = _is_fast(math), Trace()
     try:
         returned = _run(trace, function, examples, named)
@@ -73,12 +80,16 @@ def _compile(function: Function, examples: Sequence[Array], named: Mapping[str, 
             returned = _run(trace, function, examples, named)
         results, template = _structure.split(returned)
         names = list(_structure.names(template))
-        return Program(trace.compile(names, results, target, fast, _structure.write_note(template, names)), template)
+        return Program(
+            trace.compile(names, results, target, fast, _structure.write_note(template, names)), template
+        )
     finally:
         trace.close()
 
 
-def compile(fn: Function, /, *examples: Array, target: str = "native", math: str = "exact", **named: Array) -> Program:
+def compile(
+    fn: Function, /, *examples: Array, target: str = "native", math: str = "exact", **named: Array
+) -> Program:
     """Traces `fn` and compiles it for a target.
 
     The examples give each input's type and shape: a bare number is `int32` or `float32`, and NumPy's arrays

@@ -18,7 +18,9 @@ Step = Callable[[Array, Any], tuple[Any, Any, Array]]
 def _refill(model: Any, arrays: list[Array]) -> Any:
     """The arrays in the model's structure, with quaternions where it has them."""
     remaining = iter(arrays)
-    return map_leaves(lambda old: quaternion(next(remaining)) if type(old) is quaternion else next(remaining), model)
+    return map_leaves(
+        lambda old: quaternion(next(remaining)) if type(old) is quaternion else next(remaining), model
+    )
 
 
 def _arrays(model: Any, tree: Any, mismatch: str) -> list[Array]:
@@ -27,10 +29,16 @@ def _arrays(model: Any, tree: Any, mismatch: str) -> list[Array]:
     def collect(expected: Any, found: Any) -> list[Array]:
         if isinstance(expected, dict) and isinstance(found, dict) and expected.keys() == found.keys():
             return [x for key in expected for x in collect(expected[key], found[key])]
-        if isinstance(expected, list | tuple) and isinstance(found, list | tuple) and len(expected) == len(found):
+        if (
+            isinstance(expected, list | tuple)
+            and isinstance(found, list | tuple)
+            and len(expected) == len(found)
+        ):
             return [x for pair in zip(expected, found, strict=True) for x in collect(*pair)]
         if isinstance(expected, dict | list | tuple) or (expected is None) != (found is None):
-            raise TypeError(located(f"{mismatch}: {split(model)[1]} and {split(tree)[1]}".replace("Ellipsis", "*")))
+            raise TypeError(
+                located(f"{mismatch}: {split(model)[1]} and {split(tree)[1]}".replace("Ellipsis", "*"))
+            )
         return [] if expected is None else [found]
 
     return collect(model, tree)
@@ -58,7 +66,9 @@ def _iterate(count: int, init: Any, step: Step, reverse: bool = False) -> tuple[
     return _refill(init, results), map_leaves(lambda _: next(stacks), rows)
 
 
-def loop(n: int, body: Callable[[Array, Any], Any], init: Any, until: Callable[[Any], Array] | None = None) -> Any:
+def loop(
+    n: int, body: Callable[[Array, Any], Any], init: Any, until: Callable[[Any], Array] | None = None
+) -> Any:
     """`carry = body(i, carry)` for `i` from 0, at most `n` times, and the last carry.
 
     It stops after the first iteration whose carry makes `until(carry)` true. `n` is a constant.
@@ -73,12 +83,16 @@ def loop(n: int, body: Callable[[Array, Any], Any], init: Any, until: Callable[[
     return _iterate(max(operator.index(n), 0), init, step)[0]
 
 
-def scan(body: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any, *, reverse: bool = False) -> tuple[Any, Any]:
+def scan(
+    body: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any, *, reverse: bool = False
+) -> tuple[Any, Any]:
     """`carry, y = body(carry, x)` for each `x` along the first axis of `xs`. Gives the last carry and the `y`s.
 
     `xs` is an array, or a tuple or dict of them; a list of scalars is one array.
     """
-    if isinstance(xs, range) or (isinstance(xs, list) and not any(hasattr(x, "shape") and x.shape for x in xs)):
+    if isinstance(xs, range) or (
+        isinstance(xs, list) and not any(hasattr(x, "shape") and x.shape for x in xs)
+    ):
         xs = as_array(xs)
     shapes = [shape(x) for x in split(xs)[0]]
     if len({lengths[:1] for lengths in shapes}) != 1 or not shapes[0]:

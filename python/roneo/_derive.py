@@ -19,14 +19,18 @@ def _parts(x: Array) -> tuple[Array, ...]:
     """What a derivative by `x` is taken by: the scalars that it was made from, or else itself."""
     array = x._as_array() if isinstance(x, quaternion) else x
     if current() is not None and not is_traced(array):
-        raise TypeError(located("a derivative by a constant cannot be seen; make it a `roneo.variable` first"))
+        raise TypeError(
+            located("a derivative by a constant cannot be seen; make it a `roneo.variable` first")
+        )
     return getattr(array, "_items", (array,))
 
 
 def _derive(y: Array, x: Any, by: Callable[[list[Array]], list[Array]], leading: tuple[int, ...]) -> Any:
     """Arranges what `by` gives for the traced parts of `x` as `x` is arranged."""
     if callable(y):
-        raise TypeError(located("a derivative is taken of a traced value, not of a function: `grad(f(x), x)`"))
+        raise TypeError(
+            located("a derivative is taken of a traced value, not of a function: `grad(f(x), x)`")
+        )
     traced = [part for leaf in split(x)[0] for part in _parts(leaf) if is_traced(part)]
     derivatives = iter(by(traced) if traced else ())
 
@@ -57,7 +61,9 @@ def grad(y: Array, x: Any) -> Any:
 
 def jacobian(y: Array, x: Any) -> Any:
     """The derivative of each element of `y` by each element of `x`, of shape `y.shape + x.shape`."""
-    return _derive(y, x, lambda xs: [build("jacobian", [y, one]) for one in xs], () if callable(y) else shape(y))
+    return _derive(
+        y, x, lambda xs: [build("jacobian", [y, one]) for one in xs], () if callable(y) else shape(y)
+    )
 
 
 def hessian(y: Array, x: Array) -> Array:

@@ -23,7 +23,9 @@ Function = Callable[..., Array]
 
 def _where(condition: Array, *choices: Array) -> Array:
     if not choices:
-        raise TypeError(located("`numpy.where` needs two choices here: a result's shape cannot depend on data"))
+        raise TypeError(
+            located("`numpy.where` needs two choices here: a result's shape cannot depend on data")
+        )
     return op("where")(condition, *choices)
 
 

@@ -116,7 +116,9 @@ class Instance(_native.Instance):
         """
         if isinstance(reset, bool):
             old = {port.name: port for port in self.program.params + self.program.states}
-            changed = [port.name for port in program.params + program.states if old.get(port.name, port) != port]
+            changed = [
+                port.name for port in program.params + program.states if old.get(port.name, port) != port
+            ]
             reset = changed if reset else ()
         self._swap(program, [reset] if isinstance(reset, str) else list(reset))
         self._program = program

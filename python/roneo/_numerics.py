@@ -33,7 +33,10 @@ def _conjugate(a: Array) -> Array:
 
 def vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Array:
     """The dot products of vectors along an axis, the first conjugated."""
-    rows, columns = expand_dims(moveaxis(_conjugate(x1), axis, -1), -2), expand_dims(moveaxis(x2, axis, -1), -1)
+    rows, columns = (
+        expand_dims(moveaxis(_conjugate(x1), axis, -1), -2),
+        expand_dims(moveaxis(x2, axis, -1), -1),
+    )
     return build("squeeze", [matmul(rows, columns)], (-2, -1))
 
 
@@ -101,18 +104,26 @@ def einsum(subscripts: str, *operands: Array, optimize: Any = False) -> Array:
     for position, (x, own) in enumerate(zip(operands, labels, strict=True)):
         while repeated := [label for label in own if own.count(label) > 1]:
             pair = [axis for axis, label in enumerate(own) if label == repeated[0]][:2]
-            x, own = diagonal(x, 0, *pair), [*(y for axis, y in enumerate(own) if axis not in pair), repeated[0]]
+            x, own = (
+                diagonal(x, 0, *pair),
+                [*(y for axis, y in enumerate(own) if axis not in pair), repeated[0]],
+            )
         needed, shared = set(result).union(*labels[position + 1 :]), [label for label in own if label in have]
         axes = [have.index(label) for label in shared], [own.index(label) for label in shared]
         if position == 0:
             total, have = x, own
-        elif needed.isdisjoint(shared) and [shape(total)[i] for i in axes[0]] == [shape(x)[i] for i in axes[1]]:
+        elif needed.isdisjoint(shared) and [shape(total)[i] for i in axes[0]] == [
+            shape(x)[i] for i in axes[1]
+        ]:
             total, have = tensordot(total, x, axes), [label for label in have + own if label not in shared]
         else:
             both = list(dict.fromkeys(have + own))
             total, have = op("multiply")(_arrange(total, have, both), _arrange(x, own, both)), both
         if done := [axis for axis, label in enumerate(have) if label not in needed]:
-            total, have = sum(total, done, as_array(total)._dtype), [label for label in have if label in needed]
+            total, have = (
+                sum(total, done, as_array(total)._dtype),
+                [label for label in have if label in needed],
+            )
     return _arrange(total, have, result)
 
 

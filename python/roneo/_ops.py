@@ -66,7 +66,9 @@ def select_catalogue(directory: str | os.PathLike[str] | None) -> None:
     op.cache_clear()
 
 
-def clip(a: Array, a_min: Array = None, a_max: Array = None, *, min: Array = None, max: Array = None) -> Array:
+def clip(
+    a: Array, a_min: Array = None, a_max: Array = None, *, min: Array = None, max: Array = None
+) -> Array:
     """Limits each element to a range. A limit that is None is left out."""
     low, high = a_min if min is None else min, a_max if max is None else max
     if low is None:
@@ -115,7 +117,9 @@ def isclose(a: Array, b: Array, rtol: Array = 1e-05, atol: Array = 1e-08, equal_
     return is_close | (isnan(a) & isnan(b)) if equal_nan else is_close
 
 
-def nan_to_num(x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None) -> Array:
+def nan_to_num(
+    x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None
+) -> Array:
     """Replaces NaN, and each infinity by default with the largest number of its sign."""
     import numpy as np
 
@@ -123,7 +127,9 @@ def nan_to_num(x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = No
     if not copy:
         raise TypeError(located("arrays cannot be changed in place; leave out `copy`"))
     if dtype.kind == "c":
-        return op("complex")(*(nan_to_num(op(part)(x), True, nan, posinf, neginf) for part in ("real", "imag")))
+        return op("complex")(
+            *(nan_to_num(op(part)(x), True, nan, posinf, neginf) for part in ("real", "imag"))
+        )
     if dtype.kind != "f":
         return x
     largest, equal = float(np.finfo(dtype).max), op("equal")

@@ -69,7 +69,9 @@ class Program(_native.Program):
 
     @cached_property
     def _ports(self) -> list[tuple[Port, ...]]:
-        return [tuple(Port(name, dtype, tuple(shape)) for name, dtype, shape in role) for role in self._code.ports]
+        return [
+            tuple(Port(name, dtype, tuple(shape)) for name, dtype, shape in role) for role in self._code.ports
+        ]
 
     inputs = property(lambda self: self._ports[INPUT], doc="The name, type and shape of each input.")
     outputs = property(lambda self: self._ports[OUTPUT], doc="The name, type and shape of each output.")
@@ -88,13 +90,17 @@ class Program(_native.Program):
 
     def _converted(self, inputs: Sequence[Array], named: Mapping[str, Array]) -> tuple[Array, ...]:
         given = zip(self.inputs, bind(self.inputs, inputs, named), strict=True)
-        return tuple(x if type(x) is float and port[1:] == ("float32", ()) else convert(port, x) for port, x in given)
+        return tuple(
+            x if type(x) is float and port[1:] == ("float32", ()) else convert(port, x) for port, x in given
+        )
 
     def _declined(self, inputs: Sequence[Array], named: Mapping[str, Array]) -> Any:
         run = partial(self._run, self._converted(inputs, named))
         return _running.interruptibly(run) if self._is_long else run()
 
-    def instance(self, on: str | Sequence[str | os.PathLike[str]] | None = None, timeout: float | None = None) -> Instance:
+    def instance(
+        self, on: str | Sequence[str | os.PathLike[str]] | None = None, timeout: float | None = None
+    ) -> Instance:
         """A running copy, with the default parameters and the initial state.
 
         It runs in this process, or `on` one of these: "qemu"; "serial:DEVICE" or "serial:DEVICE@BAUD"; or a
@@ -141,7 +147,9 @@ class Program(_native.Program):
         work = self._code.work and self._code.work * steps
         is_long = (work or self.report.code_bytes * steps) * min(count, _LEAST_BATCH) >= _running.LONG_WORK
         for piece in _running.pieces(count, work, _LEAST_BATCH):
-            own = [(p.name, x[piece] if x.ndim > len(p.shape) else x) for p, x in zip(tuned, values, strict=True)]
+            own = [
+                (p.name, x[piece] if x.ndim > len(p.shape) else x) for p, x in zip(tuned, values, strict=True)
+            ]
             columns = _running.cut(self.inputs, arrays, piece), [result[piece] for result in results]
             run = partial(self._code.batch, piece.stop - piece.start, *columns, own, steps, threads)
             _running.interruptibly(run) if is_long else run()
@@ -213,8 +221,12 @@ class Program(_native.Program):
         return self
 
     def __repr__(self) -> str:
-        inputs, outputs = (", ".join(map(str, ports[:8])) + ", ..." * (len(ports) > 8) for ports in self._ports[:2])
-        return f"<Program ({inputs}) -> ({outputs}) for {self.target}, {self.report.code_bytes} bytes of code>"
+        inputs, outputs = (
+            ", ".join(map(str, ports[:8])) + ", ..." * (len(ports) > 8) for ports in self._ports[:2]
+        )
+        return (
+            f"<Program ({inputs}) -> ({outputs}) for {self.target}, {self.report.code_bytes} bytes of code>"
+        )
 
 
 def _from_image(code: Code) -> Program:

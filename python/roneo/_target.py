@@ -53,7 +53,9 @@ class Target:
         if trace is None or not trace.is_ambient:
             raise RuntimeError(located("a Target compiles free values; return these from their function"))
         names = [f"r{node}" for node in outputs]
-        self._program = Program(trace.compile(names, list(outputs.values()), self.arch, False, b""), (...,) * len(names))
+        self._program = Program(
+            trace.compile(names, list(outputs.values()), self.arch, False, b""), (...,) * len(names)
+        )
         self._instance, self._outputs, self._elements, self._has_run = None, outputs, None, False
 
     @property

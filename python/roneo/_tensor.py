@@ -252,7 +252,9 @@ class tensor(Traced):
         return numbers[0]
 
     def __float__(self) -> float:
-        advice = "use `astype`, NumPy's functions in place of `math`'s, and `roneo.zeros` for an array to fill"
+        advice = (
+            "use `astype`, NumPy's functions in place of `math`'s, and `roneo.zeros` for an array to fill"
+        )
         return float(self._number("a Python float", advice))
 
     def __int__(self) -> int:
@@ -296,7 +298,9 @@ class tensor(Traced):
 
         return call_ufunc(ufunc, method, inputs, kwargs)
 
-    def __array_function__(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Array:
+    def __array_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Array:
         from ._dispatch import call_function
 
         return call_function(func, args, kwargs)
@@ -368,6 +372,8 @@ class value(tensor):
                 name = _convert.dtype_name(_KINDS.get(dtype, dtype) if type(dtype) is str else dtype)
             except TypeError:
                 raise ValueError(located(f"there is no type {dtype!r}")) from None
-            source = _shapes.astype(int(source) if type(source) in NUMBERS and "int" in name else source, name)
+            source = _shapes.astype(
+                int(source) if type(source) in NUMBERS and "int" in name else source, name
+            )
         made: Self = (source if is_traced(source) else variable(source))._as(cls)
         return made

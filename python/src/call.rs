@@ -54,7 +54,11 @@ impl Nest {
     }
 
     #[inline]
-    fn fill<'py>(&self, py: Python<'py>, next: &mut impl FnMut() -> PyResult<Object<'py>>) -> PyResult<Object<'py>> {
+    fn fill<'py>(
+        &self,
+        py: Python<'py>,
+        next: &mut impl FnMut() -> PyResult<Object<'py>>,
+    ) -> PyResult<Object<'py>> {
         if let Nest::Leaf = self { next() } else { self.fill_container(py, next) }
     }
 
@@ -110,7 +114,9 @@ pub type Givens<'py> = SmallVec<[Given<'py>; 4]>;
 pub fn givens<'py>(arguments: &[Borrowed<'_, 'py, PyAny>]) -> Option<Givens<'py>> {
     let given = |argument: &Object<'py>| match literal(argument).ok()? {
         Some(number) => Some(Given::Number(number)),
-        None => Buffer::typed(argument).and_then(|buffer| buffer.dtype().map(|dtype| Given::Array(buffer, dtype))),
+        None => {
+            Buffer::typed(argument).and_then(|buffer| buffer.dtype().map(|dtype| Given::Array(buffer, dtype)))
+        }
     };
     arguments.iter().map(|argument| given(argument)).collect()
 }
@@ -121,7 +127,8 @@ impl Given<'_> {
         match self {
             Given::Number(number) => port.shape.is_empty() && number.default_dtype() == port.dtype,
             Given::Array(buffer, dtype) => {
-                *dtype == port.dtype && buffer.shape().iter().copied().eq(port.shape.iter().map(|&n| n as isize))
+                *dtype == port.dtype
+                    && buffer.shape().iter().copied().eq(port.shape.iter().map(|&n| n as isize))
             }
         }
     }
@@ -161,17 +168,22 @@ impl Plan {
     }
 
     pub fn matches(&self, givens: &[Given<'_>]) -> bool {
-        givens.len() == self.inputs.len() && givens.iter().zip(&self.inputs).all(|(given, port)| given.matches(port))
+        givens.len() == self.inputs.len()
+            && givens.iter().zip(&self.inputs).all(|(given, port)| given.matches(port))
     }
 
     /// Whether the arguments are the bare numbers that this program was made for.
     #[inline]
     pub fn matches_numbers(&self, arguments: &[Borrowed<'_, '_, PyAny>]) -> bool {
-        let matches = |(argument, port): (&Borrowed<PyAny>, &Port)| match argument.is_exact_instance_of::<PyFloat>() {
+        let matches = |(argument, port): (&Borrowed<PyAny>, &Port)| match argument
+            .is_exact_instance_of::<PyFloat>()
+        {
             true => port.dtype == DType::F32,
             false => matches!(literal(argument), Ok(Some(number)) if number.default_dtype() == port.dtype),
         };
-        self.is_small && arguments.len() == self.inputs.len() && arguments.iter().zip(&self.inputs).all(matches)
+        self.is_small
+            && arguments.len() == self.inputs.len()
+            && arguments.iter().zip(&self.inputs).all(matches)
     }
 
     /// Steps in this process, or declines.
@@ -263,7 +275,8 @@ impl Plan {
             Place::Number(dtype, bytes) => &mut bytes[..dtype.bytes() as usize],
             Place::Array(destination, _) => destination.bytes(),
         });
-        step(&inputs.collect::<SmallVec<[_; 4]>>(), &mut outputs.collect::<SmallVec<[_; 4]>>()).or_raise(py)?;
+        step(&inputs.collect::<SmallVec<[_; 4]>>(), &mut outputs.collect::<SmallVec<[_; 4]>>())
+            .or_raise(py)?;
 
         let mut results = results.into_iter();
         let mut next = || match results.next().expect("a leaf for each output") {

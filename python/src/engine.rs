@@ -108,9 +108,11 @@ pub fn resolve_target(py: Python<'_>, name: &str) -> PyResult<String> {
 #[pyfunction]
 pub fn op_names(py: Python<'_>) -> PyResult<Vec<(String, String)>> {
     let engine = Engine::current(py)?;
-    let names = engine.ops.ops.iter().flat_map(|op| {
-        op.aliases.iter().chain([&op.name]).map(|alias| (alias.clone(), op.name.clone()))
-    });
+    let names = engine
+        .ops
+        .ops
+        .iter()
+        .flat_map(|op| op.aliases.iter().chain([&op.name]).map(|alias| (alias.clone(), op.name.clone())));
     Ok(names.collect())
 }
 
@@ -152,7 +154,8 @@ impl Op {
                 if Arc::ptr_eq(&engine.ops, table) { Ok(*id) } else { builder.op(&op.name) }
             });
         }
-        let results = compute(py, &operands, false, |builder, args| builder.apply_all(builder.op(&op.name)?, args))?;
+        let results =
+            compute(py, &operands, false, |builder, args| builder.apply_all(builder.op(&op.name)?, args))?;
         Ok(PyTuple::new(py, results)?.into_any())
     }
 }

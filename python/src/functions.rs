@@ -9,7 +9,8 @@ use roneo::{Builder, DType, Error, Result};
 use crate::operands::compute;
 use crate::setting::Setting;
 
-const OVERLAPS: &[(&str, Overlap)] = &[("full", Overlap::Full), ("same", Overlap::Same), ("valid", Overlap::Valid)];
+const OVERLAPS: &[(&str, Overlap)] =
+    &[("full", Overlap::Full), ("same", Overlap::Same), ("valid", Overlap::Valid)];
 
 /// The functions that give a list.
 const SEVERAL: &[&str] = &["promote", "grad", "vjp", "quaternion_to_axis_angle"];
@@ -24,7 +25,9 @@ pub fn build<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, operands) = (settings.py(), operands.iter().map(Bound::as_borrowed).collect::<Vec<_>>());
     let settings = settings.iter().map(|setting| Setting::of(&setting)).collect::<PyResult<Vec<_>>>()?;
-    let typed = settings.iter().any(|setting| matches!(setting, Setting::Word(word) if DType::from_name(word).is_some()));
+    let typed = settings
+        .iter()
+        .any(|setting| matches!(setting, Setting::Word(word) if DType::from_name(word).is_some()));
     let mut results = compute(py, &operands, typed, |builder, args| match SEVERAL.contains(&name) {
         true => several(builder, name, args),
         false => Ok(vec![with_literals(builder, name, args, &settings)?]),
@@ -101,7 +104,9 @@ fn with_literals(b: &mut Builder, name: &str, args: &[Arg], settings: &[Setting]
         ("polyval", &[coefficients, x], []) => on!(coefficients => b.polyval(coefficients, x)),
         ("rotate_vector", &[v, axis, angle], []) => on!(v, axis => b.rotate_vector(v, axis, angle)),
         ("quaternion_from_euler", &[roll, pitch, yaw], []) => b.quaternion_from_euler([roll, pitch, yaw]),
-        ("quaternion_from_axis_angle", &[axis, angle], []) => on!(axis => b.quaternion_from_axis_angle(axis, angle)),
+        ("quaternion_from_axis_angle", &[axis, angle], []) => {
+            on!(axis => b.quaternion_from_axis_angle(axis, angle))
+        }
         _ => nodes(b, args).and_then(|nodes| on_arrays(b, name, &nodes, settings)),
     }
 }

@@ -67,11 +67,17 @@ impl Instance {
 
 impl Running {
     #[inline]
-    fn step<'py>(&mut self, py: Python<'py>, inputs: &[Borrowed<'_, 'py, PyAny>]) -> PyResult<Option<Object<'py>>> {
+    fn step<'py>(
+        &mut self,
+        py: Python<'py>,
+        inputs: &[Borrowed<'_, 'py, PyAny>],
+    ) -> PyResult<Option<Object<'py>>> {
         match &mut self.place {
             Place::Here(instance) => self.plan.step(py, instance, inputs),
             Place::Device(remote) => givens(inputs).map_or(Ok(None), |givens| {
-                self.plan.step_through(py, &givens, |inputs, outputs| py.detach(|| remote.step_into(inputs, outputs)))
+                self.plan.step_through(py, &givens, |inputs, outputs| {
+                    py.detach(|| remote.step_into(inputs, outputs))
+                })
             }),
             Place::Closed => closed().or_raise(py),
         }
@@ -90,7 +96,9 @@ impl Instance {
         let on = match on {
             None => None,
             Some(Where::Named(name)) if name == "qemu" => Some(On::Qemu(search())),
-            Some(Where::Named(name)) => Some(name.parse::<On>().map_err(|error| PyValueError::new_err(error.to_string()))?),
+            Some(Where::Named(name)) => {
+                Some(name.parse::<On>().map_err(|error| PyValueError::new_err(error.to_string()))?)
+            }
             Some(Where::Command(words)) => Some(On::Command(words)),
         };
         let place = py.detach(|| match on {
@@ -107,10 +115,17 @@ impl Instance {
 
     /// One step on the inputs that it holds.
     fn _advance(&self, py: Python<'_>) -> PyResult<()> {
-        either!(py, *self.running(py), here => { py.detach(|| here.step()); Ok(()) }, remote => remote.step()).or_raise(py)
+        either!(py, *self.running(py), here => { py.detach(|| here.step()); Ok(()) }, remote => remote.step())
+            .or_raise(py)
     }
 
-    fn _simulate(&self, py: Python<'_>, steps: usize, inputs: Vec<Object<'_>>, outputs: Vec<Object<'_>>) -> PyResult<()> {
+    fn _simulate(
+        &self,
+        py: Python<'_>,
+        steps: usize,
+        inputs: Vec<Object<'_>>,
+        outputs: Vec<Object<'_>>,
+    ) -> PyResult<()> {
         let place = &mut self.running(py).place;
         with_columns(py, &inputs, &outputs, |inputs, outputs| match place {
             Place::Here(instance) => instance.simulate_into(steps, inputs, outputs),
@@ -147,7 +162,8 @@ impl Instance {
     }
 
     fn _set_timeout(&self, py: Python<'_>, seconds: f64) -> PyResult<()> {
-        let timeout = Duration::try_from_secs_f64(seconds).map_err(|error| PyValueError::new_err(error.to_string()))?;
+        let timeout =
+            Duration::try_from_secs_f64(seconds).map_err(|error| PyValueError::new_err(error.to_string()))?;
         if let Place::Device(remote) = &mut self.running(py).place {
             remote.device().set_timeout(timeout);
         }
@@ -156,7 +172,8 @@ impl Instance {
 
     /// Gives the state its initial values. Parameters stay as they were tuned.
     fn reset(&self, py: Python<'_>) -> PyResult<()> {
-        either!(py, *self.running(py), here => { here.reset(); Ok(()) }, remote => remote.reset()).or_raise(py)
+        either!(py, *self.running(py), here => { here.reset(); Ok(()) }, remote => remote.reset())
+            .or_raise(py)
     }
 
     /// Gives the parameters their defaults.
@@ -167,7 +184,9 @@ impl Instance {
 
     /// Copies the parameters and state.
     fn snapshot(&self, py: Python<'_>) -> PyResult<Snapshot> {
-        either!(py, *self.running(py), here => Ok(here.snapshot()), remote => remote.snapshot()).or_raise(py).map(Snapshot)
+        either!(py, *self.running(py), here => Ok(here.snapshot()), remote => remote.snapshot())
+            .or_raise(py)
+            .map(Snapshot)
     }
 
     /// Goes back to a snapshot of any instance with the same parameters and state.

@@ -22,7 +22,11 @@ pub struct Dispatcher {
 
 impl Dispatcher {
     #[inline]
-    fn dispatch<'py>(&self, py: Python<'py>, arguments: &[Borrowed<'_, 'py, PyAny>]) -> PyResult<Option<Bound<'py, PyAny>>> {
+    fn dispatch<'py>(
+        &self,
+        py: Python<'py>,
+        arguments: &[Borrowed<'_, 'py, PyAny>],
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let programs = || self.programs.iter().map_while(OnceLock::get).map(Py::get);
         if let Some(program) = programs().find(|program| program.plan.matches_numbers(arguments)) {
             return program.fresh(py, |plan, instance| plan.step(py, instance, arguments));

@@ -40,6 +40,8 @@ mod _native {
     #[pymodule_export]
     use crate::location::located;
     #[pymodule_export]
+    use crate::number::encode;
+    #[pymodule_export]
     use crate::package::register;
     #[pymodule_export]
     use crate::program::{Code, Program};
@@ -47,8 +49,6 @@ mod _native {
     use crate::trace::Trace;
     #[pymodule_export]
     use crate::traced::{Traced, bare_number, constant};
-    #[pymodule_export]
-    use crate::number::encode;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

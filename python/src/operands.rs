@@ -114,7 +114,9 @@ pub fn args(builder: &mut Builder, operands: &[Operand]) -> roneo::Result<Vec<Ar
 
 /// Whether one of the operands is a `tensor` proper, so that a result with one axis is no `vector`.
 fn has_tensor(objects: &[Borrowed<'_, '_, PyAny>]) -> bool {
-    objects.iter().any(|object| package(object.py()).is_ok_and(|package| object.get_type().is(&package.tensor)))
+    objects
+        .iter()
+        .any(|object| package(object.py()).is_ok_and(|package| object.get_type().is(&package.tensor)))
 }
 
 /// Applies an elementwise op. This is the hot path of tracing.
@@ -186,10 +188,17 @@ impl Operands {
         if let Some(trace) = &trace {
             list = list.into_iter().map(|operand| operand.moved_to(py, trace)).collect::<PyResult<_>>()?;
         }
-        let own = || objects.iter().filter_map(|object| Bound::cast::<Traced>(object).ok()?.get().content().ok());
-        let has_own_scalar =
-            own().any(|content| matches!(content, Content::Constant { value, .. } if value.shape().is_empty()));
-        Ok(Operands { list, trace, has_tensor: has_tensor(objects), has_own: own().next().is_some(), has_own_scalar })
+        let own =
+            || objects.iter().filter_map(|object| Bound::cast::<Traced>(object).ok()?.get().content().ok());
+        let has_own_scalar = own()
+            .any(|content| matches!(content, Content::Constant { value, .. } if value.shape().is_empty()));
+        Ok(Operands {
+            list,
+            trace,
+            has_tensor: has_tensor(objects),
+            has_own: own().next().is_some(),
+            has_own_scalar,
+        })
     }
 
     fn compute<'py>(
@@ -208,7 +217,8 @@ impl Operands {
         let (builder, bare) = (&mut Builder::on(engine.host.clone()), all_bare && !typed);
         let evaluate = || -> roneo::Result<Vec<Tensor>> {
             let arg = if all_bare { Operand::wide_arg } else { Operand::arg };
-            let args = self.list.iter().map(|operand| arg(operand, builder)).collect::<Result<Vec<_>, _>>()?;
+            let args =
+                self.list.iter().map(|operand| arg(operand, builder)).collect::<Result<Vec<_>, _>>()?;
             let results = function(&engine, builder, &args)?;
             let value = |mut x: NodeId| {
                 if bare && builder.dtype(x).bytes() < 8 {
@@ -223,12 +233,19 @@ impl Operands {
     }
 
     /// A result in its operands' kind: a number for numbers, NumPy's for NumPy's, and otherwise the package's.
-    fn constant<'py>(&self, py: Python<'py>, value: Tensor, bare: bool, numpy: bool) -> PyResult<Bound<'py, PyAny>> {
+    fn constant<'py>(
+        &self,
+        py: Python<'py>,
+        value: Tensor,
+        bare: bool,
+        numpy: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let (package, is_number) = (package(py)?, value.shape().is_empty() && !self.has_own_scalar);
         if is_number && bare {
             return number(py, value.element(0).to_literal());
         }
-        let class = if value.shape().len() == 1 && !self.has_tensor { &package.vector } else { &package.tensor };
+        let class =
+            if value.shape().len() == 1 && !self.has_tensor { &package.vector } else { &package.tensor };
         let array = Traced::make(class.bind(py), Content::Constant { value: Box::new(value), bare })?;
         if numpy || is_number { package.to_numpy.bind(py).call1((array,)) } else { Ok(array) }
     }

@@ -53,7 +53,13 @@ impl Code {
     }
 
     /// The budget and the result are bytes of flash, frame and stack.
-    fn export(&self, py: Python<'_>, directory: PathBuf, name: &str, budget: [Option<u64>; 3]) -> PyResult<[u32; 3]> {
+    fn export(
+        &self,
+        py: Python<'_>,
+        directory: PathBuf,
+        name: &str,
+        budget: [Option<u64>; 3],
+    ) -> PyResult<[u32; 3]> {
         let [flash_bytes, frame_bytes, stack_bytes] = budget;
         let budget = Budget { flash_bytes, frame_bytes, stack_bytes };
         let Footprint { flash_bytes, frame_bytes, stack_bytes } =
@@ -87,7 +93,9 @@ impl Code {
     /// The name, type and shape of each input, output, parameter and state.
     #[getter]
     fn ports(&self) -> [Vec<(&str, &str, &[u32])>; 4] {
-        ROLES.map(|role| self.0.ports(role).iter().map(|port| (&*port.name, port.dtype.name(), &*port.shape)).collect())
+        ROLES.map(|role| {
+            self.0.ports(role).iter().map(|port| (&*port.name, port.dtype.name(), &*port.shape)).collect()
+        })
     }
 
     fn disassemble(&self, py: Python<'_>) -> String {
@@ -99,7 +107,11 @@ impl Code {
     }
 
     /// `given` holds the bytes of the ports that it names, by role and name.
-    fn explain<'py>(&self, py: Python<'py>, given: Vec<(usize, String, Vec<u8>)>) -> PyResult<Option<Explanation<'py>>> {
+    fn explain<'py>(
+        &self,
+        py: Python<'py>,
+        given: Vec<(usize, String, Vec<u8>)>,
+    ) -> PyResult<Option<Explanation<'py>>> {
         let (graph, image) = (self.graph()?, self.0.image());
         let explain = || {
             let mut values = Vec::new();
@@ -112,7 +124,8 @@ impl Code {
         };
         let Some(found) = py.detach(explain).or_raise(py)? else { return Ok(None) };
         let operand = |value: &Tensor| {
-            let numbers = value.elements().map(|x| number(py, x.to_literal())).collect::<PyResult<Vec<_>>>()?;
+            let numbers =
+                value.elements().map(|x| number(py, x.to_literal())).collect::<PyResult<Vec<_>>>()?;
             if value.shape().is_empty() { Ok(numbers[0].clone()) } else { numbers.into_pyobject(py) }
         };
         let operands = found.operands.iter().map(operand).collect::<PyResult<_>>()?;
@@ -135,7 +148,9 @@ impl Code {
         let buffers = params.iter().map(|param| Buffer::readable(&param.1)).collect::<PyResult<Vec<_>>>()?;
         let params = params.iter().zip(&buffers).map(|(param, buffer)| (&*param.0, buffer.bytes())).collect();
         let batch = Batch { params, steps, threads };
-        with_columns(py, &inputs, &outputs, |inputs, outputs| self.0.batch_into(count, inputs, outputs, &batch))
+        with_columns(py, &inputs, &outputs, |inputs, outputs| {
+            self.0.batch_into(count, inputs, outputs, &batch)
+        })
     }
 }
 
@@ -150,7 +165,11 @@ pub struct Program {
 impl Program {
     /// Lends an instance in its initial state.
     #[inline]
-    pub fn fresh<T>(&self, py: Python<'_>, work: impl FnOnce(&Plan, &mut Instance) -> PyResult<T>) -> PyResult<T> {
+    pub fn fresh<T>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&Plan, &mut Instance) -> PyResult<T>,
+    ) -> PyResult<T> {
         let (mut kept, mut own) = (self.instance.try_lock(), None);
         let instance = match kept.as_deref_mut().unwrap_or(&mut own) {
             Some(instance) => instance,
@@ -177,7 +196,8 @@ impl Program {
         inputs: &Bound<'py, PyTuple>,
         named: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
-        let (py, program, inputs): (_, _, Arguments) = (this.py(), this.get(), inputs.iter_borrowed().collect());
+        let (py, program, inputs): (_, _, Arguments) =
+            (this.py(), this.get(), inputs.iter_borrowed().collect());
         if named.is_none()
             && !program.plan.is_long
             && let Some(results) = program.fresh(py, |plan, instance| plan.step(py, instance, &inputs))?

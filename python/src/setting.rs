@@ -28,7 +28,12 @@ impl Setting {
         } else if object.is_instance_of::<PyFloat>() {
             Setting::Float(object.extract()?)
         } else if levels > 0 && (object.is_instance_of::<PyTuple>() || object.is_instance_of::<PyList>()) {
-            Setting::List(object.try_iter()?.map(|item| Setting::within(&item?, levels - 1)).collect::<PyResult<_>>()?)
+            Setting::List(
+                object
+                    .try_iter()?
+                    .map(|item| Setting::within(&item?, levels - 1))
+                    .collect::<PyResult<_>>()?,
+            )
         } else {
             Setting::Int(object.extract()?)
         })
@@ -68,7 +73,11 @@ impl Setting {
     }
 
     pub fn literal(&self) -> Result<Literal> {
-        if let Setting::Float(value) = self { Ok(Literal::Float(*value)) } else { Ok(Literal::Int(self.int()? as i128)) }
+        if let Setting::Float(value) = self {
+            Ok(Literal::Float(*value))
+        } else {
+            Ok(Literal::Int(self.int()? as i128))
+        }
     }
 
     pub fn word(&self) -> Result<&str> {
@@ -79,7 +88,10 @@ impl Setting {
     pub fn one_of<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {
         let word = self.word()?;
         choices.iter().find(|choice| choice.0 == word).map(|choice| choice.1).ok_or_else(|| {
-            Error::Name(format!("{word:?} is none of {:?}", choices.iter().map(|choice| choice.0).collect::<Vec<_>>()))
+            Error::Name(format!(
+                "{word:?} is none of {:?}",
+                choices.iter().map(|choice| choice.0).collect::<Vec<_>>()
+            ))
         })
     }
 

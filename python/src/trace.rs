@@ -47,7 +47,11 @@ struct Open {
 impl Recording {
     fn new(engine: Arc<Engine>, builder: Builder, ambient: bool) -> Arc<Recording> {
         OPEN.fetch_add(usize::from(!ambient), Ordering::Relaxed);
-        Arc::new(Recording { engine, ambient, open: Mutex::new(Some(Open { builder, sites: FxHashMap::default() })) })
+        Arc::new(Recording {
+            engine,
+            ambient,
+            open: Mutex::new(Some(Open { builder, sites: FxHashMap::default() })),
+        })
     }
 
     #[inline]
@@ -62,7 +66,11 @@ impl Recording {
         result.or_raise(py)
     }
 
-    pub fn read<T>(&self, py: Python<'_>, work: impl FnOnce(&mut Builder) -> roneo::Result<T>) -> PyResult<T> {
+    pub fn read<T>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Builder) -> roneo::Result<T>,
+    ) -> PyResult<T> {
         self.locked(py, |open| work(&mut open.builder))
     }
 
@@ -110,7 +118,13 @@ impl Recording {
     }
 
     #[inline]
-    fn wrap<'py>(self: &Arc<Self>, py: Python<'py>, x: NodeId, rank: usize, is_tensor: bool) -> PyResult<Object<'py>> {
+    fn wrap<'py>(
+        self: &Arc<Self>,
+        py: Python<'py>,
+        x: NodeId,
+        rank: usize,
+        is_tensor: bool,
+    ) -> PyResult<Object<'py>> {
         let package = package(py)?;
         let class = match rank {
             0 => &package.value,
@@ -138,8 +152,8 @@ impl Recording {
         is_tensor: bool,
         work: impl FnOnce(&mut Builder) -> roneo::Result<Vec<NodeId>>,
     ) -> PyResult<Vec<Object<'py>>> {
-        let ranked: Vec<_> =
-            self.record(py, |builder| Ok(work(builder)?.into_iter().map(|x| (x, builder.rank(x))).collect()))?;
+        let ranked: Vec<_> = self
+            .record(py, |builder| Ok(work(builder)?.into_iter().map(|x| (x, builder.rank(x))).collect()))?;
         ranked.into_iter().map(|(x, rank)| self.wrap(py, x, rank, is_tensor)).collect()
     }
 }
@@ -183,8 +197,8 @@ impl Trace {
         let engine = Engine::current(py)?;
         let mut ambient = lock(&AMBIENT);
         let recording = ambient.upgrade().filter(|recording| Arc::ptr_eq(&recording.engine, &engine));
-        let recording =
-            recording.unwrap_or_else(|| Recording::new(engine.clone(), Builder::on(engine.host.clone()), true));
+        let recording = recording
+            .unwrap_or_else(|| Recording::new(engine.clone(), Builder::on(engine.host.clone()), true));
         *ambient = Arc::downgrade(&recording);
         Ok(Trace(recording))
     }
@@ -215,25 +229,39 @@ impl Trace {
         Ok(builder.map(|builder| Trace(Recording::new(self.0.engine.clone(), builder, false))))
     }
 
-    fn input<'py>(&self, py: Python<'py>, name: &str, dtype: &str, shape: Vec<usize>) -> PyResult<Object<'py>> {
+    fn input<'py>(
+        &self,
+        py: Python<'py>,
+        name: &str,
+        dtype: &str,
+        shape: Vec<usize>,
+    ) -> PyResult<Object<'py>> {
         let dtype = dtype_named(py, dtype)?;
         self.0.make(py, || false, |builder| builder.input(name, dtype, &shape))
     }
 
     fn declare<'py>(&self, is_state: bool, name: &str, initial: &Object<'py>) -> PyResult<Object<'py>> {
         let operand = self.operand(initial)?;
-        self.0.make(initial.py(), || false, |builder| {
-            let initial = operand.arg(builder)?;
-            if is_state { builder.state(name, initial) } else { builder.param(name, initial) }
-        })
+        self.0.make(
+            initial.py(),
+            || false,
+            |builder| {
+                let initial = operand.arg(builder)?;
+                if is_state { builder.state(name, initial) } else { builder.param(name, initial) }
+            },
+        )
     }
 
     fn variable<'py>(&self, x: &Object<'py>) -> PyResult<Object<'py>> {
         let operand = self.operand(x)?;
-        self.0.make(x.py(), || false, |builder| {
-            let x = operand.arg(builder).and_then(|x| builder.node(x))?;
-            builder.variable(x)
-        })
+        self.0.make(
+            x.py(),
+            || false,
+            |builder| {
+                let x = operand.arg(builder).and_then(|x| builder.node(x))?;
+                builder.variable(x)
+            },
+        )
     }
 
     fn set_next(&self, py: Python<'_>, state: Object<'_>, value: Object<'_>) -> PyResult<()> {
@@ -282,7 +310,9 @@ impl Trace {
                 })?;
                 match end {
                     LoopEnd::Again(again) => open = again,
-                    LoopEnd::Done(results) => return self.objects(py, &[results.carries, results.stacks].concat()),
+                    LoopEnd::Done(results) => {
+                        return self.objects(py, &[results.carries, results.stacks].concat());
+                    }
                 }
             }
         })
@@ -293,11 +323,15 @@ impl Trace {
         let (py, test) = (test.py(), self.operand(test)?);
         let results = |truth: bool| self.operands(&branch.call1((truth,))?.extract::<Vec<Object>>()?);
         self.unwinding(py, || {
-            let open = self.0.record(py, |builder| test.arg(builder).and_then(|test| builder.begin_cond(test)))?;
+            let open =
+                self.0.record(py, |builder| test.arg(builder).and_then(|test| builder.begin_cond(test)))?;
             let yes = results(true)?;
-            let open = self.0.record(py, |builder| args(builder, &yes).and_then(|yes| builder.begin_else(open, &yes)))?;
+            let open = self
+                .0
+                .record(py, |builder| args(builder, &yes).and_then(|yes| builder.begin_else(open, &yes)))?;
             let no = results(false)?;
-            self.0.make_all(py, false, |builder| args(builder, &no).and_then(|no| builder.end_cond(open, &no)))
+            self.0
+                .make_all(py, false, |builder| args(builder, &no).and_then(|no| builder.end_cond(open, &no)))
         })
     }
 
@@ -319,6 +353,8 @@ impl Trace {
         })?;
         let math = if fast { Math::Fast } else { Math::Exact };
         let options = Options { math, search: engine.search.clone(), structure };
-        py.detach(|| roneo::Program::compile(Arc::new(graph), engine.archive(target)?, &options)).or_raise(py).map(Code)
+        py.detach(|| roneo::Program::compile(Arc::new(graph), engine.archive(target)?, &options))
+            .or_raise(py)
+            .map(Code)
     }
 }

@@ -24,7 +24,10 @@ use crate::trace::{Recording, Trace};
 pub enum Content {
     Node(Arc<Recording>, NodeId),
     /// With `bare`, Python's own numbers at full width: they take their type from what they meet.
-    Constant { value: Box<Tensor>, bare: bool },
+    Constant {
+        value: Box<Tensor>,
+        bare: bool,
+    },
 }
 
 /// Its subclasses have `_index`, for every key but one integer.
@@ -46,7 +49,9 @@ impl Traced {
 
     fn describe(&self, py: Python<'_>) -> PyResult<(DType, Vec<usize>)> {
         match self.content()? {
-            Content::Node(trace, x) => trace.read(py, |builder| Ok((builder.dtype(*x), builder.shape(*x).to_vec()))),
+            Content::Node(trace, x) => {
+                trace.read(py, |builder| Ok((builder.dtype(*x), builder.shape(*x).to_vec())))
+            }
             Content::Constant { value, bare: false } => Ok((value.dtype(), value.shape().to_vec())),
             Content::Constant { value, bare: true } => {
                 Ok((Scalar::zero(value.dtype()).to_literal().default_dtype(), value.shape().to_vec()))
@@ -98,7 +103,9 @@ fn binary<'py>(operator: Operator, x: &Object<'py>, y: &Object<'py>) -> PyResult
         return Ok(py.NotImplemented().into_bound(py));
     }
     match apply(py, &operands, |engine, _| Ok(engine.operator(operator))) {
-        Err(_) if !operands::is_operand(x)? || !operands::is_operand(y)? => Ok(py.NotImplemented().into_bound(py)),
+        Err(_) if !operands::is_operand(x)? || !operands::is_operand(y)? => {
+            Ok(py.NotImplemented().into_bound(py))
+        }
         result => result,
     }
 }
