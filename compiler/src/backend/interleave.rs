@@ -12,6 +12,9 @@ const SLOTS_PER_CYCLE: u32 = 3;
 /// How many slots of waiting an out-of-order CPU hides by itself.
 const LOOK_AHEAD: u32 = 96;
 
+/// A taller tree is a chain of its own, which would lose its place among others if it moved with its user.
+const TALLEST_FOLLOWER: u32 = 4;
+
 pub(super) struct Interleaver<'a> {
     kernel: &'a Kernel,
     usage: &'a Usage,
@@ -29,6 +32,8 @@ struct Timing {
     ready: u32,
     /// The time of its first user in the run, or zero.
     needed: u32,
+    /// The height of the tree of values that only it uses.
+    height: u32,
 }
 
 impl<'a> Interleaver<'a> {
@@ -58,9 +63,11 @@ impl<'a> Interleaver<'a> {
         let (mut latest, mut clamp, mut any_late) = (0, 0, false);
         for &value in run {
             let instruction = self.kernel[value];
-            let (mut time, mut start) = (self.clock, self.clock);
+            let (mut time, mut start, mut height) = (self.clock, self.clock, 1);
             self.kernel.for_each_operand(instruction, |operand| {
-                let operand = self.timings[operand.index()];
+                let (is_private, operand) =
+                    (self.usage.users[operand.index()] == 1, self.timings[operand.index()]);
+                height = height.max((operand.height + 1) * u32::from(is_private));
                 (time, start) = (time.max(operand.time), start.max(operand.ready));
             });
             time = time.max(start.saturating_sub(LOOK_AHEAD));
@@ -85,7 +92,7 @@ impl<'a> Interleaver<'a> {
                 _ => {}
             }
             let ready = start.max(time).saturating_add(cycles * SLOTS_PER_CYCLE);
-            self.timings[value.index()] = Timing { time, ready, needed: 0 };
+            self.timings[value.index()] = Timing { time, ready, needed: 0, height };
             any_late |= time > self.clock;
             latest = latest.max(ready);
             self.clock = self.clock.saturating_add(1);
@@ -101,14 +108,17 @@ impl<'a> Interleaver<'a> {
         }
         for (turn, &value) in run.iter().enumerate().rev() {
             let instruction = self.kernel[value];
-            let Timing { mut time, needed, .. } = self.timings[value.index()];
+            let Timing { mut time, needed, height, .. } = self.timings[value.index()];
             match instruction {
                 Instruction::Store(place, _) => self.buffers[place.buffer.0 as usize].0 = time,
                 Instruction::Load(place) | Instruction::Broadcast(place) => {
                     time = time.max(needed.min(self.buffers[place.buffer.0 as usize].0));
                 }
                 Instruction::Clamp(..) => {}
-                _ if self.usage.users[value.index()] == 1 && time == start.saturating_add(turn as u32) => {
+                _ if self.usage.users[value.index()] == 1
+                    && height <= TALLEST_FOLLOWER
+                    && time == start.saturating_add(turn as u32) =>
+                {
                     time = time.max(needed);
                 }
                 _ => {}

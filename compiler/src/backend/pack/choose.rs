@@ -1,11 +1,18 @@
 //! Cuts classes into packs, users before their operands, so that lanes line up from one op to the next.
 
+use std::cmp::Reverse;
 use std::ops::Range;
+
+use roneo_types::DType;
+use smallvec::SmallVec;
 
 use super::classes::{Class, Classes};
 use super::ports::Ports;
 use super::{NO_PACK, Pack, Packs};
 use crate::kernel::{Instruction, Kernel, Value};
+
+const SHORTEST_CHAIN: u8 = 2;
+const LARGEST_TEAM: usize = 8;
 
 /// A pack's wish that these values in [`Packs::lanes`] be a pack too. A class's wishes form a list.
 #[derive(Clone, Copy)]
@@ -21,6 +28,8 @@ struct Chooser<'a> {
     packs: &'a mut Packs,
     wishes: Vec<Wish>,
     latest_wish: Vec<u32>,
+    /// Room for the members of the packs in the making.
+    values: Vec<Value>,
 }
 
 pub(super) fn choose(
@@ -31,36 +40,11 @@ pub(super) fn choose(
     packs: &mut Packs,
 ) {
     let latest_wish = vec![u32::MAX; classes.all.len()];
-    let mut chooser = Chooser { kernel, classes, packs, wishes: Vec::new(), latest_wish };
+    let mut chooser = Chooser { kernel, classes, packs, wishes: Vec::new(), latest_wish, values: Vec::new() };
     chooser.pack_stores(ports, segment);
-    let (mut wishes, mut values) = (Vec::new(), Vec::new());
     for (id, &class) in classes.all.iter().enumerate().rev() {
-        if class.width == 0 || classes.members(id).len() < 2 {
-            continue;
-        }
-        wishes.clear();
-        let mut link = chooser.latest_wish[id];
-        while let Some(&wish) = chooser.wishes.get(link as usize) {
-            wishes.push(wish);
-            link = wish.earlier;
-        }
-        // The first wish comes from the user nearest the outputs. Short ones would fragment the class.
-        for is_full in [true, false] {
-            for wish in wishes.iter().rev().filter(|wish| (wish.count == class.width) == is_full) {
-                values.clear();
-                values.extend_from_slice(&chooser.packs.lanes[wish.start as usize..][..wish.count.into()]);
-                let is_available = |(lane, value): (usize, &Value)| {
-                    chooser.is_loose(*value) && !values[..lane].contains(value)
-                };
-                if values.iter().enumerate().all(is_available) {
-                    chooser.pack_ops(&values, class);
-                }
-            }
-        }
-        values.clear();
-        values.extend(classes.members(id).iter().filter(|&&value| chooser.is_loose(value)));
-        for members in values.chunks(class.width.into()).filter(|members| members.len() > 1) {
-            chooser.pack_ops(members, class);
+        if class.width > 0 && classes.members(id).len() > 1 {
+            chooser.pack_class(id, class);
         }
     }
 }
@@ -68,6 +52,60 @@ pub(super) fn choose(
 impl Chooser<'_> {
     fn is_loose(&self, value: Value) -> bool {
         self.packs.seats[value.index()].0 == NO_PACK
+    }
+
+    fn wished(&self, wish: Wish) -> &[Value] {
+        &self.packs.lanes[wish.start as usize..][..wish.count.into()]
+    }
+
+    fn pack_class(&mut self, id: usize, class: Class) {
+        let (first_pack, mut values) = (self.packs.all.len(), std::mem::take(&mut self.values));
+        let wish = |link: u32| self.wishes.get(link as usize).copied();
+        let mut wishes: SmallVec<[Wish; 8]> =
+            std::iter::successors(wish(self.latest_wish[id]), |last| wish(last.earlier)).collect();
+        // The first wish comes from the user nearest the outputs. Short ones wait, as they fragment the class.
+        wishes.reverse();
+        wishes.sort_by_key(|&wish| {
+            (Reverse(wish.count), (wish.count < class.width).then(|| self.wished(wish)[0]))
+        });
+        let is_mask = self.kernel.kind(self.classes.members(id)[0]).dtype == DType::Bool;
+        for equals in wishes.chunk_by(|a, b| a.count == b.count) {
+            // Halves and quarters share a vector, from which a shuffle or two takes each back.
+            let count = equals[0].count;
+            let full = usize::from(if count.is_power_of_two() && !is_mask { class.width } else { count });
+            values.clear();
+            for &wish in equals {
+                let before = values.len();
+                values.extend_from_slice(self.wished(wish));
+                if !(before..values.len())
+                    .all(|lane| self.is_loose(values[lane]) && !values[..lane].contains(&values[lane]))
+                {
+                    values.truncate(before);
+                } else if values.len() == full {
+                    self.pack_ops(&values, class);
+                    values.clear();
+                }
+            }
+            if !values.is_empty() {
+                self.pack_ops(&values, class);
+            }
+        }
+        values.clear();
+        values.extend(self.classes.members(id).iter().filter(|&&value| self.is_loose(value)));
+        for members in values.chunks(class.width.into()).filter(|members| members.len() > 1) {
+            self.pack_ops(members, class);
+        }
+        self.values = values;
+
+        // Running sums that advance together hide each other's latency, and load what they share once.
+        let packs = &mut self.packs.all[first_pack..];
+        if class.chain >= SHORTEST_CHAIN && !packs.is_empty() {
+            let size = packs.len().div_ceil(packs.len().div_ceil(LARGEST_TEAM));
+            for team in packs.chunks_mut(size) {
+                let range = (team[0].team.0, team[team.len() - 1].team.1);
+                team.iter_mut().for_each(|pack| pack.team = range);
+            }
+        }
     }
 
     /// Packs each full vector of adjacent outputs whose values are of one class.
@@ -93,7 +131,9 @@ impl Chooser<'_> {
     }
 
     fn add(&mut self, members: impl ExactSizeIterator<Item = Value>, width: u8, arity: u8) -> Pack {
+        let team = (self.packs.all.len() as u32, self.packs.all.len() as u32);
         let pack = Pack {
+            team,
             start: self.packs.lanes.len() as u32,
             count: members.len() as u8,
             width,

@@ -25,6 +25,9 @@ pub(super) struct Class {
     pub width: u8,
     pub arity: u8,
     pub commutative: bool,
+    overload: Option<Overload>,
+    /// How many times its op has been applied to its own result, as in a running sum.
+    pub chain: u8,
 }
 
 pub(super) struct Classes<'a> {
@@ -137,6 +140,10 @@ impl<'a> Classes<'a> {
             class.width = self.all[a.max(b) as usize].width;
             class.width *= u8::from(self.stencils.vectorises(overload, class.width));
         }
+        let deepest = self.all[a.max(b) as usize];
+        if deepest.overload == class.overload {
+            class.chain = deepest.chain.saturating_add(1);
+        }
         let op = u64::from(overload.op.0) << 16 | u64::from(overload.signature);
         let c = if class.arity > 2 { c } else { 0 };
         self.intern((op << 32 | u64::from(a), u64::from(b) << 32 | u64::from(c)), class)
@@ -165,6 +172,8 @@ impl<'a> Classes<'a> {
             Class {
                 width: width.map_or(u8::MAX, |width| width * u8::from(stencils.vectorises(overload, width))),
                 arity: signature.inputs.len() as u8,
+                overload: Some(overload),
+                chain: 0,
                 commutative: stencils.ops.laws(overload).any(|law| law == Law::Commutative),
             }
         });

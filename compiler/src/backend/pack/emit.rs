@@ -166,6 +166,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn emit_with_operands(&mut self, value: Value) {
+        let packs = self.packs;
         self.stack.push(value);
         while let Some(&value) = self.stack.last() {
             if self.is_ready(value) {
@@ -177,19 +178,22 @@ impl<'a> Emitter<'a> {
             let depth = stack.len();
             let mut need =
                 |operand: Value| stack.extend(Some(operand).filter(|&operand| !self.is_ready(operand)));
-            match self.packs.all.get(id) {
-                Some(&pack) => self
-                    .packs
-                    .operands(pack)
+            let team =
+                self.packs.all.get(id).map_or(0..0, |pack| pack.team.0 as usize..pack.team.1 as usize + 1);
+            let team = team.filter(|&id| packs.seats[packs.members(packs.all[id])[0].index()].0 != NO_PACK);
+            match packs.all.get(id) {
+                Some(_) => team
+                    .clone()
+                    .flat_map(|id| packs.operands(packs.all[id]))
                     .flatten()
                     .for_each(|&operand| need(self.old.underlying(operand))),
                 None => self.old.for_each_operand(self.old[value], need),
             }
             stack[depth..].reverse();
             self.stack = stack;
-            match self.packs.all.get(id) {
+            match packs.all.get(id) {
                 _ if self.stack.len() > depth => {}
-                Some(_) => self.pack(id),
+                Some(_) => team.for_each(|id| self.pack(id)),
                 None => self.copy(value),
             }
         }

@@ -22,17 +22,16 @@ impl<'a> Emitter<'a> {
     /// A vector of `width` lanes that starts with these values.
     pub fn gather(&mut self, values: &'a [Value], width: u8) -> Value {
         let kind = Kind { lanes: width, ..self.old.kind(values[0]) };
-        if let Some(constants) = self.constants(values, kind) {
-            return constants;
-        }
         if let Some(&known) = self.gathers.get(&(values, width)) {
             return known;
         }
         // Reading each input into the lane that it would have in an aligned vector lets columns share their loads.
         let lane = self.ports.input(self.old, values[0]).map_or(0, |(_, offset)| offset / kind.dtype.bytes());
-        let piece = self.piece(values, width.into(), kind, lane % u32::from(width));
-        self.gathers.insert((values, width), piece.vector);
-        piece.vector
+        let vector = self
+            .constants(values, kind)
+            .unwrap_or_else(|| self.piece(values, width.into(), kind, lane % u32::from(width)).vector);
+        self.gathers.insert((values, width), vector);
+        vector
     }
 
     fn constants(&mut self, values: &[Value], kind: Kind) -> Option<Value> {

@@ -51,6 +51,8 @@ struct Pack {
     arity: u8,
     /// Where its segment starts. Vectors do not pass between segments.
     segment: u32,
+    /// The first and last of the packs that are emitted in step with it.
+    team: (u32, u32),
 }
 
 struct Packs {
