@@ -13,9 +13,11 @@ use crate::backend::usage::Usage;
 use crate::kernel::{Instruction, Kernel, Value};
 
 /// A group must save this much, and this share of its scalar cost: moving data also adds latency.
-const LEAST_SAVING: f32 = 8.0;
-const LEAST_SHARE: f32 = 0.2;
-const SHUFFLE: f32 = 1.5;
+const LEAST_SAVING: f32 = 6.0;
+const LEAST_SHARE: f32 = 0.1;
+const SHUFFLE: f32 = 1.0;
+/// The loads and spills that a scalar op brings with it, on average.
+const SCALAR_TRAFFIC: f32 = 0.4;
 /// A load, which is often a memory operand.
 const LOAD: f32 = 0.5;
 
@@ -104,7 +106,10 @@ impl Judge<'_> {
         for &id in kept {
             let (pack, root) = (packs.all[id], groups.root(id));
             let (scalar, vector) = self.cost(pack);
-            accounts[root] = (accounts[root].0 + scalar * f32::from(pack.count), accounts[root].1 + vector);
+            accounts[root] = (
+                accounts[root].0 + (scalar + SCALAR_TRAFFIC) * f32::from(pack.count),
+                accounts[root].1 + vector,
+            );
             for (position, values) in packs.operands(pack).enumerate() {
                 if packs.operands(pack).take(position).any(|earlier| earlier == values) {
                     continue;
@@ -145,7 +150,7 @@ impl Judge<'_> {
             let is_mask = self.kernel.kind(members[0]).dtype == DType::Bool;
             accounts[groups.root(id)].1 += match scalar_reads > 0 || is_gathered {
                 true if is_mask => f32::INFINITY,
-                true => 1.0 + scalar_reads as f32,
+                true => 1.0 + scalar_reads as f32 * LOAD,
                 false => 0.0,
             };
         }
