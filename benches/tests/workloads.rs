@@ -1,6 +1,7 @@
 //! The kernels give the same results as plain Rust, compiled from scalars and compiled from arrays.
 
 use roneo::Graph;
+use roneo_benches::tape::{Step, Tape};
 use roneo_benches::workloads::{ARRAY_FORMS, WORKLOADS, Workload};
 
 fn assert_agrees(workload: Workload, graph: &Graph, tolerance: f32) {
@@ -35,10 +36,13 @@ fn plain_kernels_agree_with_their_python_forms() {
 
 #[test]
 fn scalar_forms_agree_with_plain_rust() {
-    for workload in WORKLOADS {
-        // Only a sine or a cosine may differ from Rust's in its last bit.
-        let has_sines = ["motor_current_loop", "arm_inverse_dynamics"].contains(&workload.name);
-        assert_agrees(workload, &workload.graph().unwrap(), if has_sines { 1e-6 } else { 0.0 });
+    for workload in Workload::all() {
+        // Only the math library's results may differ from Rust's, in their last bits.
+        let graph = workload.graph().unwrap();
+        let calls_library = Tape::of(&graph).unwrap().steps.iter().any(|step| {
+            matches!(step, Step::Apply(op, _) if ["sin", "cos", "exp", "log", "tanh"].contains(&op.as_str()))
+        });
+        assert_agrees(workload, &graph, if calls_library { 1e-6 } else { 0.0 });
     }
 }
 

@@ -27,8 +27,16 @@ fn output(command: &mut Command) -> Result<Vec<u8>> {
 /// # Errors
 /// If the environment is missing and cannot be made.
 pub fn python() -> Result<PathBuf> {
+    python_with(REQUIREMENTS)
+}
+
+/// The interpreter of an environment with these packages, one a line.
+///
+/// # Errors
+/// If the environment is missing and cannot be made.
+pub fn python_with(requirements: &str) -> Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
-    REQUIREMENTS.hash(&mut hasher);
+    requirements.hash(&mut hasher);
     let parent = roneo_stencil_db::cache_directory()?.join("python");
     let folder = parent.join(format!("{:016x}", hasher.finish()));
     let (python, finished) = (folder.join("bin/python"), folder.join("installed.txt"));
@@ -37,14 +45,14 @@ pub fn python() -> Result<PathBuf> {
     let lock = File::create(folder.with_extension("lock"))?;
     lock.lock()?;
     if !(finished.exists() && python.exists()) {
-        eprintln!("Installing the tests' Python packages into {}", folder.display());
+        eprintln!("Installing Python packages into {}", folder.display());
         output(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&folder))
             .context("the tests need Python 3.11 or later; on Debian: sudo apt-get install python3-venv")?;
-        let packages = REQUIREMENTS.lines().filter(|line| !line.starts_with('#'));
+        let packages = requirements.lines().filter(|line| !line.starts_with('#'));
         output(
             Command::new(&python).args(["-m", "pip", "install", "--quiet", "--no-compile"]).args(packages),
         )?;
-        fs::write(finished, REQUIREMENTS)?;
+        fs::write(finished, requirements)?;
     }
     Ok(python)
 }

@@ -1,5 +1,6 @@
 //! The contributor's commands.
 
+mod bench;
 mod conform;
 mod new_op;
 mod test;
@@ -27,6 +28,7 @@ enum Command {
     Conform(conform::Conform),
     Sweep(conform::Sweep),
     Test(test::Test),
+    Bench(bench::Bench),
 }
 
 /// The top of the checkout.
@@ -55,6 +57,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::NewOp(new) => show(new.run()?)?,
         Command::Conform(conform) => conform.run(&home)?,
         Command::Sweep(sweep) => sweep.run()?,
+        Command::Bench(bench) => bench.run()?,
         Command::Test(test) => test.run(&home)?,
         Command::NewTarget(new) => show(new.run(&root().join("targets/cpus"))?)?,
     }

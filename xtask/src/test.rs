@@ -31,7 +31,7 @@ enum Stage {
     Python,
 }
 
-fn run(command: &mut Command) -> Result<()> {
+pub fn run(command: &mut Command) -> Result<()> {
     let status = command.current_dir(root()).status().with_context(|| format!("cannot start {command:?}"))?;
     ensure!(status.success(), "{command:?} failed");
     Ok(())
@@ -69,7 +69,7 @@ impl Stage {
 
 impl Test {
     pub fn run(&self, home: &Home) -> Result<()> {
-        tools::install()?;
+        tools::install(include_str!("../tools.txt"))?;
         roneo_reference::python()?;
         let selection = Selection { all: true, ..Selection::default() };
         show(BuildStencils { selection, ..BuildStencils::default() }.run(home)?)?;

@@ -1,17 +1,18 @@
-//! Installs the system programs that the tests need.
+//! Installs the system programs that the tests and benchmarks need.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-const TOOLS: &str = include_str!("../tools.txt");
-
-/// The Debian packages of each program that is not on the path.
-fn missing_packages() -> BTreeSet<&'static str> {
-    let tools = TOOLS.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(' '));
+/// The Debian packages of each program that is not on the path, and of each absolute path that does not exist.
+fn missing_packages(list: &str) -> BTreeSet<&str> {
+    let tools = list.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(' '));
     tools
-        .filter(|(program, _)| which::which(program).is_err())
+        .filter(|(program, _)| {
+            which::which(program).is_err() && !(program.starts_with('/') && Path::new(program).exists())
+        })
         .flat_map(|(_, list)| list.split(' '))
         .collect()
 }
@@ -26,18 +27,18 @@ fn apt_get(arguments: &[&str]) {
     });
 }
 
-/// Installs what is missing, or says which command would.
-pub fn install() -> Result<()> {
-    let packages = Vec::from_iter(missing_packages());
+/// Installs what is missing, or says which command would. Each line of `list` is a program and its packages.
+pub fn install(list: &str) -> Result<()> {
+    let packages = Vec::from_iter(missing_packages(list));
     if !packages.is_empty() && which::which("apt-get").is_ok() {
         eprintln!("installing {}", packages.join(" "));
         apt_get(&["update"]);
         apt_get(&[&["install", "-y", "--no-install-recommends"], &packages[..]].concat());
     }
-    let packages = Vec::from_iter(missing_packages()).join(" ");
+    let packages = Vec::from_iter(missing_packages(list)).join(" ");
     ensure!(
         packages.is_empty(),
-        "the tests need more programs; on Debian, run `sudo apt-get install {packages}`"
+        "more programs are needed; on Debian, run `sudo apt-get install {packages}`"
     );
     Ok(())
 }

@@ -10,7 +10,8 @@ use super::{WORKLOADS, Workload};
 pub struct ArrayForm {
     /// The kernel that it agrees with.
     pub scalar: Workload,
-    traced: for<'t> fn(Var<'t, f32>) -> Var<'t, f32>,
+    /// The kernel, from a vector to a vector.
+    pub traced: for<'t> fn(Var<'t, f32>) -> Var<'t, f32>,
 }
 
 /// The kernels that have an array form.

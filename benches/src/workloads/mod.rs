@@ -3,14 +3,21 @@
 //! Each takes a flat list of inputs and gives a flat list of outputs. Inputs from 0.1 to 1 keep every result finite.
 
 mod arrays;
+mod chains;
+mod held_out;
 mod number;
 mod random;
 mod scalar;
+pub mod synthetic;
+mod tuned;
+mod vectors;
 
 use roneo::{Graph, Var};
 
 pub use arrays::{ARRAY_FORMS, ArrayForm};
+pub use chains::{CHAINS, Chain};
 pub use number::Number;
+pub use scalar::NETWORK;
 
 /// One scalar kernel.
 #[derive(Clone, Copy)]
@@ -26,13 +33,13 @@ pub struct Workload {
 }
 
 macro_rules! workloads {
-    ($($name:ident $inputs:literal,)*) => {
-        [$(Workload { name: stringify!($name), inputs: $inputs, plain: scalar::$name, traced: |x| scalar::$name(x) },)*]
+    ($module:ident: $($name:ident $inputs:literal,)*) => {
+        [$(Workload { name: stringify!($name), inputs: $inputs, plain: $module::$name, traced: |x| $module::$name(x) },)*]
     };
 }
 
 /// The seven scalar kernels.
-pub const WORKLOADS: [Workload; 7] = workloads![
+pub const WORKLOADS: [Workload; 7] = workloads![scalar:
     motor_current_loop 8,
     quadrotor_step 17,
     arm_inverse_dynamics 36,
@@ -42,7 +49,20 @@ pub const WORKLOADS: [Workload; 7] = workloads![
     shifted_dots 400,
 ];
 
+/// Kernels from other fields, which may guide work on the compiler.
+pub const TUNED: [Workload; 4] =
+    workloads![tuned: sharpen_tile 144, option_chain 20, six_bodies 42, shade_point 28,];
+
+/// Kernels from other fields, to which nothing is tuned.
+pub const HELD_OUT: [Workload; 4] =
+    workloads![held_out: synth_voice 28, hydrogen_kinetics 10, polymer_chain 30, gas_flux 20,];
+
 impl Workload {
+    /// Every scalar kernel.
+    pub fn all() -> impl Iterator<Item = Workload> {
+        WORKLOADS.into_iter().chain(TUNED).chain(HELD_OUT)
+    }
+
     /// Its graph, from the vector `x` to the vector `y`.
     pub fn graph(&self) -> roneo::Result<Graph> {
         roneo::trace(|t| {

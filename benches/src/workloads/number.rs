@@ -24,6 +24,11 @@ pub trait Number:
     fn cos(self) -> Self;
     fn sqrt(self) -> Self;
     fn exp(self) -> Self;
+    fn log(self) -> Self;
+    fn tanh(self) -> Self;
+    fn abs(self) -> Self;
+    /// `yes` if `self` is less than `limit`, else `no`.
+    fn if_below(self, limit: Self, yes: Self, no: Self) -> Self;
     fn minimum(self, other: Self) -> Self;
     fn maximum(self, other: Self) -> Self;
 }
@@ -38,7 +43,11 @@ macro_rules! functions {
 }
 
 impl Number for f32 {
-    functions!(sin(), cos(), sqrt(), exp(), minimum(other) min, maximum(other) max);
+    functions!(sin(), cos(), sqrt(), exp(), log() ln, tanh(), abs(), minimum(other) min, maximum(other) max);
+
+    fn if_below(self, limit: f32, yes: f32, no: f32) -> f32 {
+        if self < limit { yes } else { no }
+    }
 
     fn constant(self, value: f32) -> f32 {
         value
@@ -46,7 +55,11 @@ impl Number for f32 {
 }
 
 impl Number for Var<'_, f32> {
-    functions!(sin(), cos(), sqrt(), exp(), minimum(other), maximum(other));
+    functions!(sin(), cos(), sqrt(), exp(), log(), tanh(), abs(), minimum(other), maximum(other));
+
+    fn if_below(self, limit: Self, yes: Self, no: Self) -> Self {
+        self.lt(limit).select(yes, no)
+    }
 
     fn constant(self, value: f32) -> Self {
         self.tracer().constant(value)

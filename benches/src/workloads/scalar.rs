@@ -1,36 +1,11 @@
 //! The kernels, on scalars.
 
 use std::array::from_fn;
-use std::ops::Mul;
 use std::sync::LazyLock;
 
 use super::Number;
 use super::random::Random;
-
-fn dot<N: Number + Mul<W, Output = N>, W: Copy>(a: &[N], b: &[W]) -> N {
-    a.iter().zip(b).skip(1).fold(a[0] * b[0], |total, (p, q)| total + *p * *q)
-}
-
-fn add<N: Number, const L: usize>(a: [N; L], b: [N; L]) -> [N; L] {
-    from_fn(|i| a[i] + b[i])
-}
-
-fn scale<N: Number + Mul<W, Output = N>, W: Copy, const L: usize>(a: [N; L], factor: W) -> [N; L] {
-    a.map(|p| p * factor)
-}
-
-fn times<N: Number>(a: [N; 3], b: [f32; 3]) -> [N; 3] {
-    from_fn(|i| a[i] * b[i])
-}
-
-fn cross<N: Number>(a: [N; 3], b: [N; 3]) -> [N; 3] {
-    [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]
-}
-
-/// `L` values from `start` on.
-fn part<N: Copy, const L: usize>(x: &[N], start: usize) -> [N; L] {
-    from_fn(|i| x[start + i])
-}
+use super::vectors::{add, cross, dot, part, scale, times};
 
 /// Field-oriented control: Clarke, Park, two clamped PI loops, space-vector modulation.
 pub fn motor_current_loop<N: Number>(x: &[N]) -> Vec<N> {

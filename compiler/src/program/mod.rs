@@ -115,6 +115,11 @@ impl Program {
         }
     }
 
+    /// How much of its code is library routines and their tables, unless it was loaded from an image.
+    pub fn library_bytes(&self) -> Option<u32> {
+        Some(self.0.source.as_ref()?.notes.symbols.iter().map(|symbol| symbol.bytes).sum())
+    }
+
     /// Its code, mapped into this process on first use. A program for another CPU is an error.
     pub fn executable(&self) -> Result<&Executable> {
         get_or_try(&self.0.executable, || Ok(Executable::load(self.image())?))

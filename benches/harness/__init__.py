@@ -1,0 +1,1 @@
+"""Times Roneo beside its peers, and writes the performance page."""

@@ -1,0 +1,1 @@
+"""Each peer's way to run a kernel."""

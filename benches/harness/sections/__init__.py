@@ -1,0 +1,22 @@
+"""The page's sections, in order. Each can be run alone."""
+
+from ..table import Table
+from . import arrays, batch, build, control, instructions, latency, scalar
+
+SECTIONS: dict[str, list[Table]] = {
+    "scalar": [scalar.SEVEN],
+    "tuned": [scalar.TUNED],
+    "held-out": [scalar.HELD_OUT],
+    "arrays": [arrays.PROGRAMS],
+    "chains": [arrays.CHAINS],
+    "batch": [batch.ONE_THREAD, batch.TWO_THREADS],
+    "gradients": [control.GRADIENTS],
+    "controllers": [control.CONTROLLERS],
+    "latency": [latency.KERNELS],
+    "growth": [latency.GROWTH],
+    "fast": [scalar.FAST],
+    "export": [scalar.EXPORT],
+    "sizes": [control.CONTROLLER_SIZES, control.NETWORK_SIZE, control.CHAIN_SIZES],
+    "instructions": instructions.TABLES,
+    "build": [build.BUILD],
+}
