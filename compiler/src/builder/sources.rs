@@ -88,10 +88,12 @@ impl Builder {
     }
 
     /// If a state that started from bare numbers turned out to have another type: an empty builder that knows
-    /// the type. Trace the same code on it, and ask again, before [`Builder::finish`].
+    /// the type. Trace the same code on it, and ask again, before [`Builder::finish`]. Location ids stay valid.
     pub fn retrace(&self) -> Option<Builder> {
         self.needs_retrace().then(|| {
             let mut fresh = Builder::on(self.host.clone());
+            (fresh.graph.locations, fresh.location_ids) =
+                (self.graph.locations.clone(), self.location_ids.clone());
             fresh.names.states = self.names.states.clone();
             fresh.names.states.values_mut().for_each(|slot| slot.provisional = false);
             fresh

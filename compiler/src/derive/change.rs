@@ -168,8 +168,12 @@ impl Builder {
         let Some(Some(partial)) = op.derivative.get(position) else { return Ok(None) };
         if op.name == "conjugate" {
             return change.map(|value| self.conjugate(value)).map(Some);
-        } else if at.overload.op == known.multiply_no_nan && position == 1 && !change.holes {
-            let value = self.eval(call("multiply_no_nan", [at.operands[0], change.value]))?;
+        } else if at.overload.op == known.multiply_no_nan && position == 1 {
+            // The first operand has holes. If the change has too, each must win over the other's NaN.
+            let (first, d) = (at.operands[0], change.value);
+            let tamed = select(first.equals(0) & !call("isfinite", [d]), 0, d);
+            let factors = if change.holes { [tamed, first.into()] } else { [first.into(), d.into()] };
+            let value = self.eval(call("multiply_no_nan", factors))?;
             return Ok(Some(Change { value, holes: true, ..change }));
         }
         let Some(mut chained) = self.chain_formula(Change { gate: None, ..change }, at, partial)? else {

@@ -175,22 +175,27 @@ impl Builder {
             .collect()
     }
 
+    /// The substitution for a copy of a body, and the changes that enter the copy from outside.
+    fn entering(&mut self, interior: &Interior, outer: &Tangents) -> Result<(Copies, Vec<(NodeId, Change)>)> {
+        let (free, changes): (Vec<_>, Vec<_>) =
+            interior.free.iter().filter_map(|free| Some((*free, outer.get(*free)?))).unzip();
+        let (copies, variables) = self.isolate(&free)?;
+        Ok((copies, variables.into_iter().zip(changes).collect()))
+    }
+
     fn cond_forward(
         &mut self,
         it: &Cond,
         interior: &Interior,
         outer: &Tangents,
     ) -> Result<Vec<Option<Change>>> {
-        let mut found = Vec::new();
+        let (mut found, (mut copies, seeds)) = (Vec::new(), self.entering(interior, outer)?);
         let values = self.cond(it.test, |builder, test| {
-            let ((region, results), mut copies) = (&it.branches[usize::from(!test)], Copies::default());
+            let (region, results) = &it.branches[usize::from(!test)];
             builder.replay(interior, *region, &[], &mut copies)?;
             let ends: Vec<NodeId> =
                 results.iter().map(|result| Substitution::get(&copies, *result)).collect();
-            let (kinds, values) = builder.body_forward(
-                &ends,
-                interior.free.iter().filter_map(|free| Some((*free, outer.get(*free)?))),
-            )?;
+            let (kinds, values) = builder.body_forward(&ends, seeds.iter().copied())?;
             found.push(kinds);
             Ok(values)
         })?;
@@ -213,12 +218,12 @@ impl Builder {
         }
         let initial: Vec<Carried> =
             it.carries.iter().map(|(first, _)| Carried::of(outer.get(*first))).collect();
-        let mut assumed = initial.clone();
+        let (mut assumed, (mut copies, seeds)) = (initial.clone(), self.entering(interior, outer)?);
         for round in 0.. {
             let mut found = Vec::new();
             let results =
                 self.iterate(it.count as usize, it.reverse, &firsts, |builder, counter, carries| {
-                    let ((carries, changes), mut copies) = (carries.split_at(count), Copies::default());
+                    let (carries, changes) = carries.split_at(count);
                     let mut step = builder.replay_body(interior, it, counter, carries, &mut copies)?;
                     let ends: Vec<NodeId> = it
                         .carries
@@ -231,8 +236,8 @@ impl Builder {
                     let carried: Vec<_> = carried
                         .filter_map(|at| Some((carries[at], assumed[at].change(changes[at])?)))
                         .collect();
-                    let free = interior.free.iter().filter_map(|free| Some((*free, outer.get(*free)?)));
-                    let (kinds, values) = builder.body_forward(&ends, free.chain(carried))?;
+                    let (kinds, values) =
+                        builder.body_forward(&ends, seeds.iter().copied().chain(carried))?;
                     found = kinds;
                     step.carries.extend(&values[..count]);
                     step.stacks = values[count..].to_vec();

@@ -132,6 +132,13 @@ impl Builder {
         Ok(())
     }
 
+    /// A variable for each value from outside a body, and the substitution that puts them in its copy. Without
+    /// them, a rewrite in the copy could reach past such a value, and its change would be lost.
+    pub(super) fn isolate(&mut self, free: &[NodeId]) -> Result<(Copies, Vec<NodeId>)> {
+        let variables: Vec<NodeId> = free.iter().map(|value| self.variable(*value)).collect::<Result<_>>()?;
+        Ok((free.iter().copied().zip(variables.iter().copied()).collect(), variables))
+    }
+
     fn cond_back(
         &mut self,
         it: &Cond,
@@ -139,18 +146,17 @@ impl Builder {
         free: &[NodeId],
         weights: &BTreeMap<usize, Change>,
     ) -> Result<Vec<(NodeId, Change)>> {
-        let mut found = [Vec::new(), Vec::new()];
+        let (mut found, (mut copies, starts)) = ([Vec::new(), Vec::new()], self.isolate(free)?);
         let values = self.cond(it.test, |builder, test| {
-            let ((region, results), mut copies, mut totals) =
-                (&it.branches[usize::from(!test)], Copies::default(), Totals::default());
+            let ((region, results), mut totals) = (&it.branches[usize::from(!test)], Totals::default());
             builder.replay(interior, *region, &[], &mut copies)?;
             let ends: Vec<NodeId> =
                 weights.keys().map(|position| Substitution::get(&copies, results[*position])).collect();
             ends.iter()
                 .zip(weights.values())
                 .try_for_each(|(end, weight)| totals.add(builder, *end, *weight))?;
-            builder.sweep_back(&Cone::new(builder, &ends, free, true), &mut totals)?;
-            let (kinds, values) = builder.take_all(&mut totals, free)?;
+            builder.sweep_back(&Cone::new(builder, &ends, &starts, true), &mut totals)?;
+            let (kinds, values) = builder.take_all(&mut totals, &starts)?;
             found[usize::from(!test)] = kinds;
             Ok(values)
         })?;
@@ -295,7 +301,8 @@ impl Builder {
                 _ => saved.extend([(node, row)]),
             }
         }
-        let mut body = Recalled { copies: Copies::default(), saved: &saved, definitions: Copies::default() };
+        let (copies, outside) = self.isolate(free)?;
+        let mut body = Recalled { copies, saved: &saved, definitions: Copies::default() };
         self.replay_body(interior, it, counter, &carries, &mut body)?;
 
         let (sums, begun, mut ends) = (&carried[carries.len()..], carried[carried.len() - 1], Vec::new());
@@ -320,15 +327,15 @@ impl Builder {
                 && !indexed[position]
             {
                 indexed[position] = true;
-                totals.add(self, array, Change::with_holes(sums[position]))?;
+                totals.add(self, outside[position], Change::with_holes(sums[position]))?;
             }
         }
         let (ends, starts): (Vec<NodeId>, _) =
-            (ends.iter().map(|(end, _)| *end).collect(), [&carries, free].concat());
+            (ends.iter().map(|(end, _)| *end).collect(), [&carries[..], &outside].concat());
         let changing: Vec<NodeId> = starts
             .iter()
             .copied()
-            .filter(|start| self.dtype(*start).is_inexact() || free.binary_search(start).is_ok())
+            .filter(|start| self.dtype(*start).is_inexact() || outside.binary_search(start).is_ok())
             .collect();
         self.sweep_back(&Cone::with_saved(self, &ends, &changing, true, body.definitions), &mut totals)?;
         let (kinds, mut nexts) = self.take_all(&mut totals, &starts)?;

@@ -6,6 +6,7 @@ mod explain;
 mod geometry;
 mod harness;
 mod mistakes;
+mod nested;
 mod numpy;
 mod rewrites;
 mod semantics;
