@@ -40,11 +40,13 @@ impl Emitter<'_> {
             Lanes::Vector(value) => value,
             Lanes::Same(value) if lanes == 1 => value,
             Lanes::Same(value) => {
-                let instruction = match self.code.kernel().instructions[value.0 as usize] {
-                    constant @ Instruction::Constant(_) => constant,
-                    _ => Instruction::Splat(value),
-                };
-                self.share(instruction, Kind { lanes, ..self.code.kind(value) })
+                let kind = Kind { lanes, ..self.code.kind(value) };
+                match self.code.kernel()[value] {
+                    constant @ Instruction::Constant(_) => self.share(constant, kind),
+                    _ if self.has(Primitive::Splat(kind)) => self.share(Instruction::Splat(value), kind),
+                    // The scalar fits no register, as an `int64` on a 32-bit CPU.
+                    _ => self.vector(&Lanes::Each(SmallVec::from_elem(value, lanes.into())), lanes),
+                }
             }
             Lanes::Each(ref scalars) => {
                 self.recall(Recipe::Joined(scalars.clone()), |this| this.join(scalars))

@@ -2,8 +2,9 @@
 
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
+use roneo::builder::Sources;
 use roneo::graph::{Graph, SourceRole};
-use roneo::{Batch, Program, Role};
+use roneo::{Batch, Builder, DType, Program, Role};
 
 use crate::harness::{Columns, Runner, compare, interpret, outputs, seeds, slices};
 use crate::random::{self, Style};
@@ -62,6 +63,26 @@ fn loops_and_conds_agree_on_every_target() {
 #[test]
 fn arrays_in_loops_agree_on_every_target() {
     agree_on_every_target(Style::Everything, 60);
+}
+
+#[test]
+fn a_scalar_of_any_type_fills_an_array_on_every_target() {
+    let mut runners: Vec<Runner> = Runner::all().collect();
+    for dtype in DType::ALL {
+        let mut builder = Builder::new().unwrap();
+        let x = builder.input("x", dtype, &[]).unwrap();
+        let y = builder.broadcast_to(x, &[35]).unwrap();
+        let graph = builder.finish(&[("y".into(), y)], Sources::All).unwrap();
+        let x = vec![1; dtype.bytes() as usize];
+        for runner in &mut runners {
+            assert_eq!(
+                runner.simulate(&graph, 1, &vec![x.clone()]),
+                Ok(vec![x.repeat(35)]),
+                "{}",
+                runner.target
+            );
+        }
+    }
 }
 
 #[test]
