@@ -93,6 +93,10 @@ impl Substitution for Recalled<'_> {
         let Some(saved) = self.saved.get(&old).filter(|_| is_fresh) else { return Ok(new) };
         // A node of its own, which follows the operands of its definition.
         let recalled = builder.variable(*saved)?;
+        if builder.graph[recalled].region != builder.graph[new].region {
+            // One of them has turned out the same in every iteration, and has left the loop.
+            return Ok(new);
+        }
         self.definitions.insert(recalled, new);
         builder.reversed.recalled.insert(new, recalled);
         Ok(recalled)

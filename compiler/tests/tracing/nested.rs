@@ -12,6 +12,9 @@ use crate::harness::{assert_close, finish, reals, run, with_inputs};
 
 const LENGTH: usize = 6;
 
+/// Seeds beyond the usual ones that have shown a fault.
+const ONCE_WRONG: [u64; 1] = [4360];
+
 /// The values that are in sight: `float64` scalars and vectors, and `int32` indices.
 #[derive(Clone)]
 struct Scope {
@@ -108,7 +111,9 @@ fn nested_programs_have_right_derivatives_and_survive_fast_math() {
         assert_close(&fast[0], &reals(&run(&graph, &values)[0]), 1e-12);
         check_derivatives(&mut b, &inputs.into_iter().zip(values).collect::<Vec<_>>(), y);
     };
-    let failures: Vec<u64> =
-        (first..first + 150).filter(|seed| std::panic::catch_unwind(|| check(*seed)).is_err()).collect();
+    let failures: Vec<u64> = (first..first + 150)
+        .chain(ONCE_WRONG)
+        .filter(|seed| std::panic::catch_unwind(|| check(*seed)).is_err())
+        .collect();
     assert!(failures.is_empty(), "seeds {failures:?}");
 }

@@ -47,9 +47,7 @@ def motor():
         rotor = current * np.exp(-1j * angle)
         error = want - np.array([rotor.real, rotor.imag])
         sums = np.clip(sums + 0.02 * error, -0.4 * bus, 0.4 * bus)
-        voltage = complex(*np.clip(1.7 * error + sums, -0.4 * bus, 0.4 * bus)) * np.exp(
-            1j * angle
-        )
+        voltage = complex(*np.clip(1.7 * error + sums, -0.4 * bus, 0.4 * bus)) * np.exp(1j * angle)
         phases = (voltage / axes).real
         yield (
             [*(current / axes).real[:2], angle, torque, bus],
@@ -70,9 +68,7 @@ def kalman():
         return turned(rotation, error[2]), vectors + error[[0, 1, 3, 4]]
 
     def minus(a, b):
-        return np.insert(
-            a[1] - b[1], 2, 2 * (b[0].inv() * a[0]).as_quat(canonical=True)[:3], axis=0
-        ).ravel()
+        return np.insert(a[1] - b[1], 2, 2 * (b[0].inv() * a[0]).as_quat(canonical=True)[:3], axis=0).ravel()
 
     def advance(x, accel, gyro):
         rotation, (p, v, accel_bias, gyro_bias) = x
@@ -158,9 +154,6 @@ def mpc():
 
 steps = {f.__name__: f for f in [pid, motor, kalman, arm, mpc]}[json.load(sys.stdin)]()
 json.dump(
-    [
-        [[np.ravel(value).tolist() for value in values] for values in step]
-        for step in steps
-    ],
+    [[[np.ravel(value).tolist() for value in values] for values in step] for step in steps],
     sys.stdout,
 )
