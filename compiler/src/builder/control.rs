@@ -111,7 +111,7 @@ impl Builder {
         let shape = ShapeText(self.shape(test));
         require!(
             self.size(test) == 1,
-            "{role} must be a scalar, not shape {shape}; use `any`, `all` or `where`"
+            "{role} must be a scalar, not shape {shape}; use `any` or `all`, or pick by element with `where` (`select` in Rust)"
         );
         self.check_visible(test)?;
         self.element(test, 0)

@@ -144,7 +144,7 @@ impl Builder {
 
     /// Where a constant mask is true, along each of its axes.
     fn nonzero(&mut self, mask: NodeId, shape: &[usize]) -> Result<Vec<Pick>> {
-        let message = "a traced mask would make the result's shape unknown; use `where`";
+        let message = "a traced mask would make the result's shape unknown; use `where` (`select` in Rust)";
         let values = self.evaluate(mask)?.ok_or_else(|| Error::Index(message.into()))?;
         if values.shape() != shape {
             return Err(Error::Index(format!(

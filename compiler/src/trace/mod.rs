@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::{fmt, panic};
 
 use roneo_types::{Element, Literal};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use control::Values;
 pub use indices::{Indices, IntoAxes, IntoIndex};
@@ -47,7 +47,12 @@ pub fn trace(program: impl FnOnce(&Trace)) -> Result<Graph> {
 /// Like [`trace`], with the ops of another archive, such as one built from a user's own catalogue.
 pub fn trace_on(host: Arc<Host>, program: impl FnOnce(&Trace)) -> Result<Graph> {
     let recorder = Recorder { builder: Builder::on(host), lines: FxHashMap::default() };
-    let trace = Trace { recorder: recorder.into(), outputs: RefCell::default(), error: RefCell::default() };
+    let trace = Trace {
+        recorder: recorder.into(),
+        outputs: RefCell::default(),
+        output_names: RefCell::default(),
+        error: RefCell::default(),
+    };
     program(&trace);
     match trace.error.into_inner() {
         Some(error) => Err(error),
@@ -59,6 +64,7 @@ pub fn trace_on(host: Arc<Host>, program: impl FnOnce(&Trace)) -> Result<Graph> 
 pub struct Trace {
     recorder: RefCell<Recorder>,
     outputs: RefCell<Vec<(String, NodeId)>>,
+    output_names: RefCell<FxHashSet<String>>,
     /// The first mistake. After it nothing is recorded, and new values name no node.
     error: RefCell<Option<Error>>,
 }
@@ -183,6 +189,14 @@ impl Trace {
     pub fn output<T>(&self, name: &str, value: Var<'_, T>) {
         self.attempt(|builder| {
             let node = value.untyped.node_in(self)?;
+            if builder.depth() > 0 {
+                let advice = "return the value and name it outside";
+                return Err(Error::Misuse(format!(
+                    "output `{name}` is named inside a loop, scan or cond; {advice}"
+                )));
+            } else if !self.output_names.borrow_mut().insert(name.into()) {
+                return Err(Error::Name(format!("two outputs are named `{name}`")));
+            }
             self.outputs.borrow_mut().push((name.into(), node));
             builder.check_visible(node)
         });

@@ -50,6 +50,8 @@ fn names_states_and_regions_are_checked() {
     assert_refused("did you mean `tanh`", |_, x| _ = x.apply("tahn"));
     assert_refused("the result is bool, not float32", |_, x| _ = x.apply("isnan"));
     assert_refused("must start from a constant", |t, x| _ = t.state("s", x));
+    assert_refused("two outputs are named `y`", |t, x| (0..2).for_each(|_| t.output("y", x)));
+    assert_refused("output `y` is named inside a loop", |t, x| t.repeat(2, (), |_, ()| t.output("y", x)));
     assert_refused("only a state", |_, x| x.set_next(x));
     assert_refused("set twice", |t, _| [t.state("s", 0f32); 2].iter().for_each(|state| state.set_next(1.0)));
     assert_refused("inside a loop", |t, _| t.repeat(2, (), |_, ()| t.state("s", 0f32).set_next(1.0)));
