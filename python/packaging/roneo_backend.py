@@ -57,10 +57,10 @@ def _shipped(settings: Mapping[str, Any] | None) -> Iterator[None]:
         notices.unlink(missing_ok=True)
 
 
-def build_wheel(  # type: ignore[no-redef]
+def build_wheel(
     wheel_directory: str,
     config_settings: Mapping[str, Any] | None = None,
     metadata_directory: str | None = None,
 ) -> str:
     with _shipped(config_settings):
-        return maturin.build_wheel(wheel_directory, config_settings, metadata_directory)
+        return str(maturin.build_wheel(wheel_directory, config_settings, metadata_directory))

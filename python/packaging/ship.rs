@@ -13,7 +13,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     for archive in report.archives.iter().map(|built| &built.archive) {
         let name = &archive.machine().name;
         fs::write(folder.join(format!("{name}.a")), archive.bytes())?;
-        fs::write(folder.join(format!("{name}.NOTICES.txt")), archive.notices())?;
+        fs::write(folder.join(format!("{name}.NOTICES.txt")), archive.notices().as_bytes())?;
     }
     Ok(())
 }

@@ -13,19 +13,169 @@ catalogue: `dir(roneo)` lists them, and `help(roneo.sin)` describes one.
 """
 
 import os as _os
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
 
-from . import _api, _convert, _native, _ops, filters, linalg
-from ._api import *
+from . import _convert, _native, _ops, filters as filters, linalg as linalg
+from ._compile import Jitted as Jitted, compile as compile, jit as jit
+from ._context import param as param, scope as scope, state as state, variable as variable
+from ._control import cond as cond, loop as loop, scan as scan
+from ._convert import Array as Array, ndim as ndim, shape as shape
+from ._create import (
+    arange as arange,
+    array as array,
+    asarray as asarray,
+    eye as eye,
+    full as full,
+    full_like as full_like,
+    identity as identity,
+    linspace as linspace,
+    ones as ones,
+    ones_like as ones_like,
+    zeros as zeros,
+    zeros_like as zeros_like,
+)
+from ._derive import (
+    grad as grad,
+    hessian as hessian,
+    jacobian as jacobian,
+    jvp as jvp,
+    stop_gradient as stop_gradient,
+    vjp as vjp,
+)
+from ._instance import Instance as Instance
+from ._native import Snapshot as Snapshot, targets as targets
+from ._numerics import (
+    angle_between as angle_between,
+    convolve as convolve,
+    correlate as correlate,
+    cross as cross,
+    distance as distance,
+    dot as dot,
+    einsum as einsum,
+    inner as inner,
+    interp as interp,
+    interp2 as interp2,
+    kron as kron,
+    matmul as matmul,
+    outer as outer,
+    polyval as polyval,
+    rotate_vector as rotate_vector,
+    scalar_projection as scalar_projection,
+    searchsorted as searchsorted,
+    tensordot as tensordot,
+    trace as trace,
+    trapezoid as trapezoid,
+    vdot as vdot,
+    vecdot as vecdot,
+    vector_projection as vector_projection,
+)
+from ._ops import (
+    Op as Op,
+    clamp as clamp,
+    clip as clip,
+    iif as iif,
+    isclose as isclose,
+    nan_to_num as nan_to_num,
+    round as round,
+    select as select,
+    sinc as sinc,
+)
+from ._ports import Port as Port
+from ._program import (
+    Explanation as Explanation,
+    Footprint as Footprint,
+    Program as Program,
+    Report as Report,
+    load as load,
+)
+from ._quaternion import quaternion as quaternion
+from ._reductions import (
+    all as all,
+    allclose as allclose,
+    amax as amax,
+    amin as amin,
+    any as any,
+    argmax as argmax,
+    argmin as argmin,
+    argsort as argsort,
+    array_equal as array_equal,
+    average as average,
+    count_nonzero as count_nonzero,
+    cumprod as cumprod,
+    cumsum as cumsum,
+    max as max,
+    mean as mean,
+    median as median,
+    min as min,
+    prod as prod,
+    ptp as ptp,
+    sort as sort,
+    std as std,
+    sum as sum,
+    var as var,
+)
+from ._shapes import (
+    append as append,
+    array_split as array_split,
+    astype as astype,
+    atleast_1d as atleast_1d,
+    atleast_2d as atleast_2d,
+    bitcast as bitcast,
+    block as block,
+    broadcast_arrays as broadcast_arrays,
+    broadcast_to as broadcast_to,
+    column_stack as column_stack,
+    concat as concat,
+    concatenate as concatenate,
+    diag as diag,
+    diagonal as diagonal,
+    diff as diff,
+    expand_dims as expand_dims,
+    flip as flip,
+    fliplr as fliplr,
+    flipud as flipud,
+    hstack as hstack,
+    matrix_transpose as matrix_transpose,
+    meshgrid as meshgrid,
+    moveaxis as moveaxis,
+    pad as pad,
+    ravel as ravel,
+    repeat as repeat,
+    reshape as reshape,
+    roll as roll,
+    size as size,
+    sliding_window_view as sliding_window_view,
+    split as split,
+    squeeze as squeeze,
+    stack as stack,
+    swapaxes as swapaxes,
+    take as take,
+    take_along_axis as take_along_axis,
+    tile as tile,
+    transpose as transpose,
+    tril as tril,
+    triu as triu,
+    vstack as vstack,
+)
+from ._symbolic import lambdify as lambdify
+from ._target import Target as Target
+from ._tensor import tensor as tensor, value as value, vector as vector
+from .linalg import cholesky as cholesky, det as det, inv as inv, norm as norm, solve as solve
+
+matrix = tensor
+permute_dims = transpose
+NumLike = int | float | bool | value
+
+e, inf, nan, pi, newaxis = 2.718281828459045, float("inf"), float("nan"), 3.141592653589793, None
 
 __version__: str = _native.VERSION
 
 _native.register(
     {
-        "tensor": _api.tensor,
-        "vector": _api.vector,
-        "value": _api.value,
-        "quaternion": _api.quaternion,
+        "tensor": tensor,
+        "vector": vector,
+        "value": value,
+        "quaternion": quaternion,
         "coerce": _convert.coerce,
         "to_numpy": _convert.to_numpy,
         "is_library": _convert.is_library,
@@ -50,15 +200,10 @@ def __dir__() -> list[str]:
     return sorted({"__version__", *(name for name in globals() if name[0] != "_"), *_ops.op_names()})
 
 
-if _TYPE_CHECKING:
-
-    def __getattr__(name: str) -> _ops.Op: ...
-
-else:
+def __getattr__(name: str) -> _Any:
     # Ops are read from the archive, so they are looked up on first use.
-    def __getattr__(name):
-        if name == "__all__":
-            return __dir__()
-        if name.startswith("_") or name not in _ops.op_names():
-            raise AttributeError(f"module 'roneo' has no attribute {name!r}")
-        return globals().setdefault(name, _ops.op(name))
+    if name == "__all__":
+        return __dir__()
+    if name.startswith("_") or name not in _ops.op_names():
+        raise AttributeError(f"module 'roneo' has no attribute {name!r}")
+    return globals().setdefault(name, _ops.op(name))

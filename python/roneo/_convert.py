@@ -49,7 +49,8 @@ def is_traced(x: object) -> bool:
 
 def flatten(nested: Any) -> tuple[list[Any], tuple[int, ...]]:
     """The items of nested lists, row-major, and the shape of the nesting."""
-    items, shape = [nested], []
+    items = [nested]
+    shape: list[int] = []
     while items and all(isinstance(item, list | tuple | range) for item in items):
         lengths = {len(item) for item in items}
         if len(lengths) > 1:
@@ -135,4 +136,4 @@ def unknown(wanted: str, advice: str) -> TypeError:
 def is_library(file: str) -> bool:
     """Whether a line in this file is not the user's."""
     numpy = getattr(sys.modules.get("numpy"), "__file__", None) or __file__
-    return file.startswith((os.path.dirname(__file__) + os.sep, os.path.dirname(numpy) + os.sep))
+    return file.startswith(("<frozen ", os.path.dirname(__file__) + os.sep, os.path.dirname(numpy) + os.sep))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from ._convert import Array, Shape, as_array, dtype_name, is_numpy
@@ -30,7 +31,7 @@ asarray = array
 def full(shape: Shape, fill_value: Array, dtype: Any = None) -> Array:
     """An array with every element `fill_value`."""
     fill = fill_value if dtype is None else astype(fill_value, dtype)
-    return tensor(broadcast_to(fill, list(shape) if hasattr(shape, "__len__") else shape))
+    return tensor(broadcast_to(fill, list(shape) if isinstance(shape, Iterable) else shape))
 
 
 def zeros(shape: Shape, dtype: Any = None) -> Array:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from . import _native, _running, _structure
 from ._convert import Array
@@ -13,8 +13,6 @@ from ._ports import PARAM, STATE, bind, from_bytes, to_bytes
 
 if TYPE_CHECKING:
     from ._program import Program
-
-T = TypeVar("T")
 
 
 class Values(MutableMapping[str, Array]):
@@ -74,10 +72,7 @@ class Instance(_native.Instance):
         def step(self, /, *inputs: Array, **named: Array) -> Any: ...
 
     def _declined(self, inputs: Sequence[Array], named: Mapping[str, Array]) -> Any:
-        return self._wait(partial(self._run, self.program._converted(inputs, named)))
-
-    def _wait(self, work: Callable[[], T]) -> T:
-        return _running.interruptibly(work) if self.program._is_long else work()
+        return self.program._wait(partial(self._run, self.program._converted(inputs, named)))
 
     @property
     def program(self) -> Program:
@@ -105,7 +100,7 @@ class Instance(_native.Instance):
         results = _running.allocate(program.outputs, steps)
         for piece in _running.pieces(steps, program._code.work if self._on is None else None):
             columns = _running.cut(program.inputs, arrays, piece), [result[piece] for result in results]
-            self._wait(partial(self._simulate, piece.stop - piece.start, *columns))
+            self.program._wait(partial(self._simulate, piece.stop - piece.start, *columns))
         return _structure.fill(program._template, results)
 
     def swap(self, program: Program, reset: Iterable[str] | bool = ()) -> None:

@@ -47,6 +47,8 @@ def inner(a: Array, b: Array) -> Array:
 
 def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
     """The sum of products over pairs of axes: the last `axes` of `a` and the first of `b`, or those listed."""
+    if not hasattr(axes, "__len__") and not 0 <= axes <= ndim(a):
+        raise ValueError(located(f"an array of shape {shape(a)} has no {axes} axes to sum over"))
     of_a, of_b = axes if hasattr(axes, "__len__") else (list(range(-axes, 0)), list(range(axes)))
     return build("tensordot", [a, b], of_a, of_b)
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
+from time import perf_counter
 from typing import Any, NamedTuple, Self
 
 from . import _native, _running, _structure
@@ -95,8 +96,17 @@ class Program(_native.Program):
         )
 
     def _declined(self, inputs: Sequence[Array], named: Mapping[str, Array]) -> Any:
-        run = partial(self._run, self._converted(inputs, named))
-        return _running.interruptibly(run) if self._is_long else run()
+        return self._wait(partial(self._run, self._converted(inputs, named)))
+
+    def _wait(self, steps: Callable[[], Any]) -> Any:
+        """Runs one step or more, where Ctrl-C can leave them if they may be long."""
+        if not self._is_long:
+            return steps()
+        began = perf_counter()
+        results = _running.interruptibly(steps)
+        if self._code.work is None and perf_counter() - began < _running.QUICK_SECONDS:
+            self._mark_quick()
+        return results
 
     def instance(
         self, on: str | Sequence[str | os.PathLike[str]] | None = None, timeout: float | None = None
@@ -145,7 +155,7 @@ class Program(_native.Program):
         count = _running.count_rows([*self.inputs, *tuned], arrays + values, count, "count")
         results = _running.allocate(self.outputs, count)
         work = self._code.work and self._code.work * steps
-        is_long = (work or self.report.code_bytes * steps) * min(count, _LEAST_BATCH) >= _running.LONG_WORK
+        is_long = work is None or work * min(count, _LEAST_BATCH) >= _running.LONG_WORK
         for piece in _running.pieces(count, work, _LEAST_BATCH):
             own = [
                 (p.name, x[piece] if x.ndim > len(p.shape) else x) for p, x in zip(tuned, values, strict=True)
@@ -182,7 +192,10 @@ class Program(_native.Program):
         for role, values in (PARAM, params), (STATE, state):
             given += [(role, name, to_bytes(self._port(role, name), x)) for name, x in (values or {}).items()]
         found = _running.interruptibly(partial(self._code.explain, given))
-        return found and Explanation(*found[:4], *(found[4] or (None, None)), found[5])
+        if found is None:
+            return None
+        file, line = found[4] or (None, None)
+        return Explanation(*found[:4], file, line, found[5])
 
     def disassemble(self) -> str:
         """A listing of the code, with the value and the source line that each stretch computes."""

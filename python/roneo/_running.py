@@ -6,11 +6,12 @@ Machine code cannot be interrupted, so work is done in pieces, between which Pyt
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._convert import Array
 from ._native import located
-from ._ports import Port, convert
+from ._ports import Port, convert, numbers
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -20,6 +21,7 @@ T = TypeVar("T")
 # Ops that take a few hundredths of a second, and ops that may take long enough to be interrupted.
 PIECE_WORK = 1 << 27
 LONG_WORK = 1 << 30
+QUICK_SECONDS = 0.02
 
 
 def interruptibly(work: Callable[[], T]) -> T:
@@ -32,7 +34,7 @@ def interruptibly(work: Callable[[], T]) -> T:
     def run() -> None:
         try:
             outcome.set_result(work())
-        except BaseException as error:
+        except BaseException as error:  # noqa: BLE001 - the caller raises it
             outcome.set_exception(error)
 
     Thread(target=run, name="roneo", daemon=True).start()
@@ -44,21 +46,17 @@ def interruptibly(work: Callable[[], T]) -> T:
 
 def pieces(count: int, work: int | None, least: int = 1) -> Iterator[slice]:
     """Cuts rows, each of `work` ops, into pieces. If that is unknown, they grow while they are quick."""
-    from time import perf_counter
-
     start, length = 0, least if work is None else max(PIECE_WORK // max(work, 1), least)
     while start < count:
         began = perf_counter()
         yield slice(start, min(start + length, count))
         start += length
-        if perf_counter() - began < 0.02:
+        if perf_counter() - began < QUICK_SECONDS:
             length *= 4
 
 
 def columns(ports: Sequence[Port], given: Sequence[Array]) -> list[NDArray[Any]]:
     """Each input with its rows. One that has no first axis is the same in every row, and is given none."""
-    from ._ports import numbers
-
     arrays = [x if isinstance(x, int | float) else numbers(x) for x in given]
     return [
         convert(port, x, rows=getattr(x, "ndim", 0) != len(port.shape))

@@ -10,6 +10,8 @@ from typing import Any
 from ._convert import Array, Axes, Shape, as_array, dtype_name, is_traced, ndim, shape
 from ._native import build, located
 
+MOST_PARTS = 1 << 20
+
 
 def _many(items: Any) -> list[Any]:
     return list(items) if hasattr(items, "__len__") else [items]
@@ -249,8 +251,8 @@ def array_split(ary: Array, indices_or_sections: Shape, axis: int = 0) -> list[A
     """Splits at these indices, or into this many parts of nearly equal length."""
     if isinstance(indices_or_sections, list | tuple) or ndim(indices_or_sections):
         cuts = _many(indices_or_sections)
-    elif indices_or_sections < 1:
-        raise ValueError(located("an array is split into one part or more"))
+    elif not 1 <= indices_or_sections <= MOST_PARTS:
+        raise ValueError(located(f"an array is split into 1 to {MOST_PARTS} parts"))
     else:
         length, extra = divmod(size(ary, axis), indices_or_sections)
         cuts = [part * length + min(part, extra) for part in range(1, indices_or_sections)]
@@ -285,7 +287,9 @@ def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values
 
 def diff(a: Array, n: int = 1, axis: int = -1) -> Array:
     """The difference of each item and the one before it, taken `n` times."""
-    for _ in range(n):
+    if n < 0:
+        raise ValueError(located(f"the order of a difference cannot be negative: {n}"))
+    for _ in range(min(n, size(a, axis))):
         a = build("diff", [a], axis)
     return a
 

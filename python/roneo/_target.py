@@ -72,7 +72,7 @@ class Target:
     def run(self) -> None:
         """Runs once, on the numbers that the inputs hold."""
         instance = self._running()
-        instance._wait(instance._advance)
+        self.program._wait(instance._advance)
         self._has_run = True
 
     def read_value(self, variables: Any) -> Any:

@@ -67,9 +67,8 @@ class tensor(Traced):
         else:
             items, joined = list(getattr(values, "_items", ())), as_array(values)
         made: Self = (joined if shape is None else as_array(_shapes.reshape(joined, shape)))._as(cls)
-        if is_traced(made) and len(items) == made.size:
-            if not any(isinstance(item, list | tuple) or getattr(item, "shape", ()) for item in items):
-                made._items = tuple(items)
+        if is_traced(made) and len(items) == made.size and not any(map(_has_axes, items)):
+            made._items = tuple(items)
         return made
 
     @property
@@ -202,9 +201,10 @@ class tensor(Traced):
         return self
 
     def _index(self, key: Any) -> Array:
-        if type(key) is int and hasattr(self, "_items") and -len(self._items) <= key < len(self._items):
-            if self.ndim == 1 and (isinstance(self, vector) or is_traced(self._items[key])):
-                return self._items[key]
+        items = getattr(self, "_items", ())
+        is_item = type(key) is int and -len(items) <= key < len(items) and self.ndim == 1
+        if is_item and (isinstance(self, vector) or is_traced(items[key])):
+            return items[key]
         found = index(self, key)
         if isinstance(self, vector):
             return found._as(vector) if type(found) is tensor and found.ndim == 1 else found
@@ -336,6 +336,10 @@ class tensor(Traced):
             return f"<{name} of a function that has been compiled>"
         lengths = f"[{', '.join(map(str, self.shape))}]" if self.shape else ""
         return f"<traced {name} {self._dtype}{lengths}>"
+
+
+def _has_axes(item: Array) -> bool:
+    return isinstance(item, list | tuple) or bool(getattr(item, "shape", ()))
 
 
 def _restore(cls: type[tensor], dtype: str, shape: tuple[int, ...], data: bytes, bare: bool) -> tensor:

@@ -3,7 +3,9 @@
 //! It takes only arguments that need no conversion, and declines the rest: the package's Python half converts
 //! those, or says what is wrong with them.
 
-use pyo3::exceptions::PyValueError;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyFloat, PyList, PyTuple};
@@ -96,10 +98,10 @@ pub struct Plan {
     /// Each with the arguments that make NumPy's array for it, unless it is a scalar.
     outputs: Vec<(Port, Option<Py<PyTuple>>)>,
     nest: Nest,
-    /// Whether a step is short, and takes and gives only scalars.
-    is_small: bool,
+    has_only_scalars: bool,
     releases_gil: bool,
-    pub is_long: bool,
+    /// Whether a step may need interrupting. A loaded program's may, until one has been seen to be quick.
+    pub is_long: AtomicBool,
     pub has_state: bool,
 }
 
@@ -150,8 +152,8 @@ impl Plan {
         let releases_gil = work.is_none_or(|work| work >= WORK_WITHOUT_GIL);
         let scalars = inputs.iter().chain(program.ports(Role::Output)).all(|port| port.shape.is_empty());
         Ok(Plan {
-            is_small: scalars && !releases_gil,
-            is_long: work.is_some_and(|work| work >= WORK_TO_INTERRUPT),
+            has_only_scalars: scalars,
+            is_long: work.is_none_or(|work| work >= WORK_TO_INTERRUPT).into(),
             has_state: !program.ports(Role::State).is_empty(),
             program,
             inputs,
@@ -159,6 +161,11 @@ impl Plan {
             nest,
             releases_gil,
         })
+    }
+
+    #[inline]
+    pub fn is_long(&self) -> bool {
+        self.is_long.load(Ordering::Relaxed)
     }
 
     /// An instance that does not copy large arrays.
@@ -181,7 +188,7 @@ impl Plan {
             true => port.dtype == DType::F32,
             false => matches!(literal(argument), Ok(Some(number)) if number.default_dtype() == port.dtype),
         };
-        self.is_small
+        self.has_only_scalars
             && arguments.len() == self.inputs.len()
             && arguments.iter().zip(&self.inputs).all(matches)
     }
@@ -194,8 +201,13 @@ impl Plan {
         instance: &mut Instance,
         arguments: &[Borrowed<'_, 'py, PyAny>],
     ) -> PyResult<Option<Object<'py>>> {
-        if self.is_small && self.write_numbers(instance.frame_mut().memory_mut(), arguments).is_some() {
-            instance.step();
+        if self.has_only_scalars && self.write_numbers(instance.frame_mut().memory_mut(), arguments).is_some()
+        {
+            if self.releases_gil {
+                py.detach(|| instance.step())
+            } else {
+                instance.step()
+            }
             let (memory, mut outputs) = (instance.frame().memory(), self.outputs.iter());
             let mut next = || {
                 let (port, _) = outputs.next().expect("a leaf for each output");
@@ -325,4 +337,9 @@ pub fn decline<'py>(
     let py = this.py();
     let keywords = keywords.cloned().unwrap_or_else(|| PyDict::new(py));
     this.call_method1(pyo3::intern!(py, "_declined"), (PyTuple::new(py, arguments)?, keywords))
+}
+
+/// The results of a step on inputs that the Python half has converted, and so should not be declined.
+pub fn converted(results: Option<Object<'_>>) -> PyResult<Object<'_>> {
+    results.ok_or_else(|| PyTypeError::new_err("the inputs do not fit the program"))
 }

@@ -10,7 +10,7 @@ use pyo3::sync::MutexExt;
 use pyo3::types::{PyDict, PyTuple, PyType};
 use roneo::{Error, On, Remote};
 
-use crate::call::{Plan, decline, givens, with_columns};
+use crate::call::{Plan, converted, decline, givens, with_columns};
 use crate::engine::search;
 use crate::error::OrRaise;
 use crate::program::{Program, ROLES};
@@ -109,8 +109,10 @@ impl Instance {
     }
 
     /// One step on converted inputs, however long it takes.
-    fn _run<'py>(&self, inputs: &Bound<'py, PyTuple>) -> PyResult<Option<Object<'py>>> {
-        self.running(inputs.py()).step(inputs.py(), &inputs.iter_borrowed().collect::<Arguments>())
+    fn _run<'py>(&self, inputs: &Bound<'py, PyTuple>) -> PyResult<Object<'py>> {
+        self.running(inputs.py())
+            .step(inputs.py(), &inputs.iter_borrowed().collect::<Arguments>())
+            .and_then(converted)
     }
 
     /// One step on the inputs that it holds.
@@ -216,7 +218,7 @@ impl FastMethod for Step {
         // A busy instance is waited for by the Python half, which can be interrupted.
         if named.is_none()
             && let Ok(mut running) = this.cast::<Instance>()?.get().0.try_lock()
-            && !running.plan.is_long
+            && !running.plan.is_long()
             && let Some(results) = running.step(this.py(), inputs)?
         {
             return Ok(results);

@@ -47,7 +47,7 @@ impl Dispatcher {
     /// Lets calls with this program's inputs, by position, go straight to it.
     fn _add(&self, program: Py<Program>) {
         let free = self.programs.iter().find(|place| place.get().is_none());
-        if let Some(place) = free.filter(|_| !program.get().plan.is_long) {
+        if let Some(place) = free.filter(|_| !program.get().plan.is_long()) {
             place.get_or_init(|| program);
         }
     }

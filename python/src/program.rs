@@ -1,6 +1,7 @@
 //! Compiled programs.
 
 use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use pyo3::exceptions::PyRuntimeError;
@@ -9,7 +10,7 @@ use pyo3::types::{PyDict, PyTuple};
 use roneo::{Batch, Budget, Footprint, Instance, Role, Tensor};
 use roneo_runner::Image;
 
-use crate::call::{Plan, decline, with_columns};
+use crate::call::{Plan, converted, decline, with_columns};
 use crate::error::OrRaise;
 use crate::number::number;
 use crate::raw::{Arguments, Buffer};
@@ -199,7 +200,7 @@ impl Program {
         let (py, program, inputs): (_, _, Arguments) =
             (this.py(), this.get(), inputs.iter_borrowed().collect());
         if named.is_none()
-            && !program.plan.is_long
+            && !program.plan.is_long()
             && let Some(results) = program.fresh(py, |plan, instance| plan.step(py, instance, &inputs))?
         {
             return Ok(results);
@@ -208,13 +209,17 @@ impl Program {
     }
 
     /// One step on converted inputs, however long it takes.
-    fn _run<'py>(&self, inputs: &Bound<'py, PyTuple>) -> PyResult<Option<Object<'py>>> {
+    fn _run<'py>(&self, inputs: &Bound<'py, PyTuple>) -> PyResult<Object<'py>> {
         let (py, inputs): (_, Arguments) = (inputs.py(), inputs.iter_borrowed().collect());
-        self.fresh(py, |plan, instance| plan.step(py, instance, &inputs))
+        self.fresh(py, |plan, instance| plan.step(py, instance, &inputs)).and_then(converted)
     }
 
     #[getter]
     fn _is_long(&self) -> bool {
-        self.plan.is_long
+        self.plan.is_long()
+    }
+
+    fn _mark_quick(&self) {
+        self.plan.is_long.store(false, Ordering::Relaxed);
     }
 }

@@ -108,8 +108,13 @@ pub struct Buffer<'py> {
 }
 
 impl<'py> Buffer<'py> {
-    /// The object's memory, with its type and shape.
+    /// The object's memory, with its type and shape. Not that of a Python subclass, which may mean more, as a mask does.
     pub fn typed(object: &Bound<'py, PyAny>) -> Option<Buffer<'py>> {
+        // SAFETY: a live object has a live type.
+        let flags = unsafe { ffi::PyType_GetFlags(object.get_type_ptr()) };
+        if flags & ffi::Py_TPFLAGS_IMMUTABLETYPE == 0 {
+            return None;
+        }
         Buffer::request(object, ffi::PyBUF_C_CONTIGUOUS | ffi::PyBUF_FORMAT).ok()
     }
 
@@ -131,7 +136,8 @@ impl<'py> Buffer<'py> {
         // SAFETY: a format is a C string that lives as long as the view.
         let format = (!self.view.format.is_null()).then(|| unsafe { CStr::from_ptr(self.view.format) })?;
         let by_size = |dtypes: [DType; 4]| dtypes.get(self.view.itemsize.trailing_zeros() as usize).copied();
-        match format.to_bytes() {
+        // An unaligned array's format starts with `=`.
+        match format.to_bytes().strip_prefix(b"=").unwrap_or(format.to_bytes()) {
             b"f" => Some(DType::F32),
             b"d" => Some(DType::F64),
             b"?" => Some(DType::Bool),

@@ -217,11 +217,11 @@ methods! {
     }
 
     /// The same value as an object of another class.
-    fn _as<'py>(&self, class: &Bound<'py, PyType>) -> PyResult<Object<'py>> {
-        if !class.is_subclass_of::<Traced>()? {
+    fn _as<'py>(&self, subclass: &Bound<'py, PyType>) -> PyResult<Object<'py>> {
+        if !subclass.is_subclass_of::<Traced>()? {
             return Err(PyTypeError::new_err("not a class of arrays"));
         }
-        Traced::make(class, self.content()?.clone())
+        Traced::make(subclass, self.content()?.clone())
     }
 
     /// The type and row-major bytes of its numbers, if they are known.

@@ -1,0 +1,162 @@
+"""Functions that are written for NumPy give NumPy's results."""
+
+import numpy as np
+import pytest
+import roneo as ro
+from hypothesis import given, settings, strategies as st
+from hypothesis.extra import numpy as hnp
+
+
+def agree(found, expected, tolerance=0.0):
+    if isinstance(expected, tuple | list):
+        for pair in zip(found, expected, strict=True):
+            agree(*pair, tolerance)
+        return
+    assert np.shape(found) == np.shape(expected)
+    if np.ndim(expected):
+        assert found.dtype == expected.dtype
+    if tolerance:
+        np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
+    else:
+        np.testing.assert_array_equal(found, expected)
+
+
+def check(function, *arrays, tolerance=0.0):
+    with np.errstate(all="ignore"):
+        expected = function(*arrays)
+    agree(ro.jit(function)(*arrays), expected, tolerance)
+
+
+INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
+FLOATS = ["float32", "float64"]
+EXACT = "add subtract multiply floor_divide remainder minimum maximum less equal greater_equal logical_xor"
+
+
+@st.composite
+def operands(draw, dtypes):
+    shapes = draw(hnp.mutually_broadcastable_shapes(num_shapes=2, max_dims=3, min_side=0, max_side=9))
+    dtype = draw(st.sampled_from(dtypes))
+    return [draw(hnp.arrays(dtype, shape)) for shape in shapes.input_shapes]
+
+
+@settings(max_examples=150)
+@given(st.sampled_from(EXACT.split()), operands(INTEGERS + FLOATS))
+def test_arithmetic_is_exact(name, arrays):
+    check(getattr(np, name), *arrays)
+
+
+@settings(max_examples=60)
+@given(st.sampled_from(["bitwise_and", "bitwise_xor", "left_shift", "right_shift"]), operands(INTEGERS))
+def test_bits_are_exact(name, arrays):
+    check(getattr(np, name), *arrays)
+
+
+@settings(max_examples=100)
+@given(st.data(), hnp.array_shapes(max_dims=3, max_side=5))
+def test_any_index_picks_numpys_elements(data, shape):
+    x = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+    key = data.draw(hnp.basic_indices(shape, allow_newaxis=True) | hnp.integer_array_indices(shape))
+    check(lambda x: x[key], x)
+    added = x.copy()
+    np.add.at(added, key, 100)
+    agree(ro.jit(lambda x: x.at[key].add(100))(x), added)
+
+
+@settings(max_examples=100)
+@given(
+    st.data(),
+    st.sampled_from(
+        ["sum", "prod", "mean", "min", "max", "argmin", "argmax", "any", "all", "var", "std", "median"]
+    ),
+)
+def test_reductions(data, name):
+    x = data.draw(hnp.arrays("float64", hnp.array_shapes(max_side=9), elements=st.integers(-3, 3)))
+    axis, keepdims = data.draw(st.none() | st.integers(-x.ndim, x.ndim - 1)), data.draw(st.booleans())
+    check(lambda x: getattr(np, name)(x, axis, keepdims=keepdims), x, tolerance=1e-12)
+
+
+def accumulated(a, b, v):
+    total = np.zeros(4)
+    for row in a:
+        total += row * v
+    return total
+
+
+# `a` is 4 by 4, `b` 4 by 3, and `v` has 4 elements.
+FORMULAS = """
+np.sin(a) * np.exp(-abs(v)) + np.arctan2(a, v) - np.hypot(a, 2) + np.tanh(v) ** 3 + 2 ** a
+np.where(a > 0, np.sqrt(abs(a)), -a), np.clip(a, -0.5, v * v), np.clip(a, None, 0), a.clip(min=0)
+np.select([a > 1, a > 0], [a, -a], 7), np.round(a, 1), np.around(a * 100, -1), np.fix(a), np.sinc(a)
+np.nan_to_num(np.log(a)), np.isclose(a, a.T), np.allclose(a, a), np.array_equal(a, a.T), divmod(a, 0.3)
+a @ b, v @ b, a @ v, v @ v, np.dot(a, b), a.dot(v), np.inner(a, a), np.outer(v, b), np.vdot(b, b), np.dot(2, v)
+np.tensordot(a, b, 1), np.tensordot(a, b, (0, 0)), np.kron(b, v), np.cross(b[0], b[1]), np.vecdot(a, v)
+np.einsum("ij,jk", a, b), np.einsum("ii", a), np.einsum("ii->i", a), np.einsum("i,ij,j", v, a, v)
+np.einsum("...i,i->...", a, v), np.einsum("ij,ik->ikj", a, b), np.einsum("ij->j", b), np.trace(a, 1)
+np.linalg.solve(a, v), np.linalg.solve(a, b), np.linalg.inv(a), np.linalg.det(a), np.linalg.matrix_power(a, 3)
+np.linalg.cholesky(a @ a.T + np.eye(4)), np.linalg.cholesky(a @ a.T, upper=True), np.linalg.multi_dot([a, a, b])
+np.linalg.norm(v), np.linalg.norm(a, "fro"), np.linalg.norm(a, np.inf), np.linalg.norm(b, 1, axis=1)
+b.T, b.reshape(2, -1), b.reshape((3, 4), order="F"), b.ravel(), b.flatten("F"), b.mT, b.transpose(1, 0), a.diagonal(1)
+np.moveaxis(b[None], 0, -1), np.expand_dims(v, (0, 2)), np.squeeze(b[:1]), np.swapaxes(b, 0, 1), np.atleast_2d(v)
+np.concatenate([a, b], 1), np.stack([v, v], 1), np.hstack([v, 1.5]), np.vstack([a, v]), np.column_stack([b, v])
+np.block([[a, b], [b.T, np.eye(3)]]), np.append(b, v), np.split(a, 2), np.array_split(v, 3), np.split(b, [1], 1)
+np.flip(b), np.fliplr(b), np.roll(b, 2), np.roll(b, (1, -1), (0, 1)), np.tile(v, (2, 2)), np.repeat(v, [1, 0, 2, 3])
+np.pad(b, 1), np.pad(v, (2, 1), "edge"), np.pad(b, 2, "reflect"), np.pad(v, 1, constant_values=(1, 2))
+np.diff(b, 2, 0), np.diag(v), np.diag(a, -1), np.tril(a), np.triu(b, 1), np.broadcast_to(v, (2, 4)), np.meshgrid(v, b[0])
+np.cumsum(b), np.cumprod(b, 1), np.sort(b, 0), np.argsort(v), np.ptp(a, 1), np.average(b, 0, v), np.std(b, ddof=1)
+np.take(v, [3, 0]), np.take_along_axis(b, np.argsort(b), 1), v[np.argmax(v)], a[[0, 2]], np.count_nonzero(a > 0, 0)
+np.convolve(v, b[0]), np.correlate(v, b[0], "same"), np.polyval(v, b), np.trapezoid(b, v, axis=0), np.trapezoid(v)
+np.interp(a, [-1, 0, 2], v[:3]), np.interp(v, np.sort(v), v, right=9), np.searchsorted(np.sort(v), b)
+np.add.reduce(a), np.maximum.accumulate(b), np.multiply.outer(v, b), np.subtract.reduce(v), np.add.accumulate(v)
+np.zeros_like(b), np.full_like(v, 3), np.linspace(v[0], v[1], 5), np.lib.stride_tricks.sliding_window_view(v, 2)
+np.real(a * 1j + v), np.angle(a + 1j), (a + 2j).conj().imag, (a * 9).astype(np.int16), a.view(np.int64), np.ndim(a)
+np.array([v[0] * 2, v[1], 3.0]), np.array([[v[0], 0], [1, v[1]]]) @ v[:2], np.sin(np.asarray(v)), np.float64(2) * v
+accumulated(a, b, v), sum(v), a.sum(0), a.max(1), a.size, len(b), np.shape(b)[1], v.dtype == np.float64
+"""
+
+
+@pytest.mark.parametrize("formula", FORMULAS.strip().splitlines())
+def test_formulas(formula):
+    rng = np.random.default_rng(1)
+    arrays = [rng.normal(size=shape) for shape in [(4, 4), (4, 3), 4]]
+    function = eval(f"lambda a, b, v: ({formula},)")
+    check(function, *arrays, tolerance=1e-11)
+
+
+@pytest.mark.parametrize("length", [3, 700])
+def test_arrays_pass_in_any_layout(length):
+    function = ro.jit(lambda x: x * 2 + 1)
+    x = np.arange(4 * length, dtype=np.float32).reshape(4, length)
+    unaligned = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(x.shape)
+    for layout in (
+        x,
+        np.asfortranarray(x),
+        x[::-1, ::-1],
+        x.astype(">f4"),
+        unaligned,
+        np.broadcast_to(x[0], x.shape),
+    ):
+        agree(function(layout), (layout * 2 + 1).astype(np.float32))
+    assert len(function.programs) == 1
+    first = function(x)
+    function(-x)
+    agree(first, x * 2 + 1)
+
+
+@pytest.mark.parametrize("name", ["fft.fft", "linalg.eig", "unique", "nonzero"])
+def test_an_unsupported_function_is_refused_by_name(name):
+    with pytest.raises(TypeError, match=f"numpy.{name}"):
+        ro.compile(eval(f"np.{name}"), np.eye(2))
+
+
+def test_constants_are_computed_at_once_in_their_own_kind():
+    assert ro.sin(0.5) == np.sin(0.5) and type(ro.sin(0.5)) is float
+    assert (ro.power(2, -1), ro.divide(1, 3), ro.add(2**40, 1)) == (0.5, 1 / 3, 2**40 + 1)
+    agree(ro.clamp(np.float32([-2, 0.1]), -1, 1), np.float32([-1, 0.1]))
+    assert np.unique(ro.array([2, 1, 2])).tolist() == [1, 2]
+
+
+def test_bare_numbers_take_the_type_that_they_meet():
+    weights = ro.array([0.1, 0.2]) / 3
+    for dtype in np.float32, np.float64:
+        agree(ro.jit(lambda x: x * weights)(np.ones(2, dtype)), (np.array([0.1, 0.2]) / 3).astype(dtype))
+    agree(ro.jit(lambda x: ro.zeros(2).at[1].set(x))(np.float64(0.1)), np.array([0, 0.1]))
