@@ -1,7 +1,9 @@
 //! `cargo xtask test`.
 
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::process::Command;
 use std::time::Instant;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
@@ -27,7 +29,7 @@ enum Stage {
     Conform,
     /// Conformance of archives that GCC built, for the host and a Cortex-M4F
     Gcc,
-    /// ruff and mypy
+    /// ruff, mypy, and the Python package's tests
     Python,
 }
 
@@ -39,6 +41,19 @@ pub fn run(command: &mut Command) -> Result<()> {
 
 fn python(arguments: &[&str]) -> Result<()> {
     run(Command::new(roneo_reference::python()?).arg("-m").args(arguments))
+}
+
+/// Puts the native module into the package's source folder, where the tests import it.
+fn build_extension() -> Result<()> {
+    // With the same features as the Rust tests, nothing is compiled twice.
+    run(Command::new(env!("CARGO")).args(["build", "--workspace", "--lib", "--tests", "--quiet"]))?;
+    let built = env::current_exe()?.with_file_name(format!("{DLL_PREFIX}_native{DLL_SUFFIX}"));
+    let module =
+        root().join("python/roneo").join(if cfg!(windows) { "_native.pyd" } else { "_native.abi3.so" });
+    // A new file, since a running interpreter may have mapped the old one.
+    let fresh = module.with_extension("new");
+    fs::copy(&built, &fresh).with_context(|| format!("cannot copy {}", built.display()))?;
+    Ok(fs::rename(fresh, module)?)
 }
 
 impl Stage {
@@ -61,7 +76,9 @@ impl Stage {
             Stage::Python => {
                 python(&["ruff", "check"])?;
                 python(&["ruff", "format", "--check"])?;
-                python(&["mypy"])
+                python(&["mypy"])?;
+                build_extension()?;
+                python(&["pytest", "--quiet"])
             }
         }
     }
