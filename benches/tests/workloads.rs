@@ -8,7 +8,11 @@ fn assert_agrees(workload: Workload, graph: &Graph, tolerance: f32) {
     let (x, mut instance) = (workload.sample(), graph.compile("native").unwrap().instance().unwrap());
     instance.set_input("x", &x).unwrap();
     instance.step();
-    let (found, expected) = (instance.output::<f32>("y").unwrap(), (workload.plain)(&x));
+    assert_close(workload, instance.output("y").unwrap(), tolerance);
+}
+
+fn assert_close(workload: Workload, found: &[f32], tolerance: f32) {
+    let expected = (workload.plain)(&workload.sample());
     assert_eq!(found.len(), expected.len());
     let scale = expected.iter().fold(0f32, |most, y| most.max(y.abs()));
     for (found, expected) in found.iter().zip(expected) {
@@ -50,5 +54,17 @@ fn scalar_forms_agree_with_plain_rust() {
 fn array_forms_agree_with_plain_rust() {
     for form in ARRAY_FORMS {
         assert_agrees(form.scalar, &form.graph().unwrap(), 1e-5);
+    }
+}
+
+#[test]
+fn tapes_in_float64_agree_with_plain_rust() {
+    for workload in Workload::all() {
+        let graph = Tape::of(&workload.graph().unwrap()).unwrap().in_float64().unwrap();
+        let (x, mut instance) = (workload.sample(), graph.compile("native").unwrap().instance().unwrap());
+        instance.set_input("x", &Vec::from_iter(x.iter().map(|&x| f64::from(x)))).unwrap();
+        instance.step();
+        let found = Vec::from_iter(instance.output::<f64>("y").unwrap().iter().map(|&y| y as f32));
+        assert_close(workload, &found, 1e-5);
     }
 }

@@ -49,3 +49,8 @@ def steps(tape: Tape, x: Floats) -> Contestant:
         )
 
     return Contestant("Copapy", timeit.Timer(lambda: coparun(context, runs)).timeit, outputs, RUNS)
+
+
+def traces(tape: Tape, x: Floats) -> Contestant:
+    function, inputs = tape.function(), [copapy.value(float(value)) for value in x]
+    return Contestant("Copapy", timeit.Timer(lambda: function(MATH, inputs)).timeit, steps(tape, x).outputs)

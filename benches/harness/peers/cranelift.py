@@ -6,8 +6,6 @@ import shutil
 from functools import cache
 from pathlib import Path
 
-from numpy.typing import ArrayLike
-
 from ..race import Contestant, Floats
 from ..system import BENCHES, cache_folder, cached, run
 from ..tape import Tape
@@ -45,11 +43,7 @@ def steps(tape: Tape, x: Floats) -> list[Contestant]:
     return [_step(_prepare(tape, level, "backtracking"), tape, x) for level in ("none", "speed")]
 
 
-def compiles(tape: Tape, x: Floats) -> Contestant:
-    """From its own form of the function to mapped code, at the settings that compile fastest."""
-    job = _prepare(tape, "none", "single_pass")
-
-    def result() -> ArrayLike:
-        return _step(job, tape, x).outputs()
-
-    return c.native("Cranelift", _library().compile, [job], result)
+def compiles(name: str, allocator: str, tape: Tape, x: Floats) -> Contestant:
+    """From its own form of the function to mapped code, with no optimisation."""
+    job = _prepare(tape, "none", allocator)
+    return c.native(name, _library().compile, [job], lambda: _step(job, tape, x).outputs())

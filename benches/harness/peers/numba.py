@@ -3,10 +3,15 @@
 import importlib.util
 import sys
 from collections.abc import Callable
+from functools import partial
+
+import numba
+import numpy as np
 
 from ..race import Floats
 from ..system import source_file
 from ..tape import Tape
+from . import numba_loops
 
 _SPELLINGS = {
     "absolute": "abs({})",
@@ -16,7 +21,15 @@ _SPELLINGS = {
 }
 
 
-def rows(tape: Tape) -> Callable[[Floats, Floats], None]:
+def in_loops(name: str, network: list[list[list[float]]]) -> Callable[[Floats, Floats], None]:
+    """As `straight_line`, for a kernel that has an array form."""
+    compiler = numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}, cache=True)
+    kernel: Callable[..., None] = compiler(getattr(numba_loops, name))
+    layers = tuple(np.array(layer, np.float32).T.ravel() for layer in network)
+    return partial(kernel, layers) if name == "policy_network" else kernel
+
+
+def straight_line(tape: Tape) -> Callable[[Floats, Floats], None]:
     """A loop from flat rows of inputs to flat rows of outputs. Constant strides let LLVM vectorise it."""
     lines, outputs = tape.python_statements("x[at + {}]", "m.float32({!r})", _SPELLINGS)
     lines += [f"y[row * {len(outputs)} + {position}] = {name}" for position, name in enumerate(outputs)]

@@ -75,12 +75,12 @@ def batches(tape: Tape, rows: Floats, threads: int) -> list[Contestant]:
     return [_evaluate(compiler, tape, rows, slice(None)) for compiler in variants]
 
 
-def compiles(tape: Tape, x: Floats) -> Contestant:
-    """From its own text to mapped code, at the settings that compile fastest."""
+def compiles(tape: Tape, x: Floats, direct: bool) -> Contestant:
+    """From its own text to mapped code, with no optimisation, by one of its two translators."""
     model = _model(tape)
 
     def compile_model() -> Any:
-        return _compile(model, tape, direct=True, opt_level=0, use_simd=False, use_threads=False)
+        return _compile(model, tape, direct=direct, opt_level=0, use_simd=False, use_threads=False)
 
     return Contestant(
         NAME,

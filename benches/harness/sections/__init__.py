@@ -1,7 +1,7 @@
 """The page's sections, in order. Each can be run alone."""
 
 from ..table import Table
-from . import arrays, batch, build, control, instructions, latency, scalar
+from . import arrays, batch, build, control, instructions, latency, python, scalar
 
 SECTIONS: dict[str, list[Table]] = {
     "scalar": [scalar.SEVEN],
@@ -14,9 +14,10 @@ SECTIONS: dict[str, list[Table]] = {
     "controllers": [control.CONTROLLERS],
     "latency": [latency.KERNELS],
     "growth": [latency.GROWTH],
+    "python": python.TABLES,
     "fast": [scalar.FAST],
     "export": [scalar.EXPORT],
-    "sizes": [control.CONTROLLER_SIZES, control.NETWORK_SIZE, control.CHAIN_SIZES],
+    "sizes": [control.CONTROLLER_SIZES, control.NETWORK_SIZE, control.CHAIN_SIZES, control.LOADER_SIZE],
     "instructions": instructions.TABLES,
     "build": [build.BUILD],
 }

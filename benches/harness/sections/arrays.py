@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from .. import server
-from ..peers import c, copapy
-from ..peers import numpy as numpy_peer
+from ..peers import c, copapy, numpy as numpy_peer
 from ..race import Contestant, Floats, Row, from_python, race
 from ..table import Table, speedup
 from ..tape import Tape

@@ -7,27 +7,29 @@ from functools import partial
 import numpy as np
 
 from .. import server
-from ..peers import c, numba, symjit
-from ..peers import numpy as numpy_peer
+from ..peers import c, numba, numpy as numpy_peer, symjit
 from ..race import Contestant, Floats, Row, from_python, race
+from ..server import Kernel
 from ..table import Table, speedup
-from ..tape import Tape
 from .scalar import group
 
 # NumPy is fastest on pieces whose temporaries stay in the cache.
 NUMPY_ROWS = 4096
 _second_thread = ThreadPoolExecutor(1)
 
-Plan = Callable[[Tape, Floats, Floats], Callable[[], None]]
+Plan = Callable[[Kernel, Floats, Floats], Callable[[], None]]
 
 
-def _in_numba(tape: Tape, x: Floats, y: Floats) -> Callable[[], None]:
-    return partial(numba.rows(tape), x.ravel(), y.ravel())
+def _in_numba(kernel: Kernel, x: Floats, y: Floats) -> Callable[[], None]:
+    catalogue = server.catalogue()
+    if kernel.name in catalogue["arrays"]:
+        return partial(numba.in_loops(kernel.name, catalogue["network"]), x.ravel(), y.ravel())
+    return partial(numba.straight_line(kernel.tape), x.ravel(), y.ravel())
 
 
-def _in_numpy(tape: Tape, x: Floats, y: Floats) -> Callable[[], None]:
+def _in_numpy(kernel: Kernel, x: Floats, y: Floats) -> Callable[[], None]:
     columns, results = (np.empty((array.shape[1], NUMPY_ROWS), np.float32) for array in (x, y))
-    fill = numpy_peer.planned(tape, list(columns), list(results))
+    fill = numpy_peer.planned(kernel.tape, list(columns), list(results))
 
     def run() -> None:
         for first in range(0, len(x), NUMPY_ROWS):
@@ -38,9 +40,9 @@ def _in_numpy(tape: Tape, x: Floats, y: Floats) -> Callable[[], None]:
     return run
 
 
-def _threaded(name: str, plan: Plan, tape: Tape, x: Floats, threads: int) -> Contestant:
-    x, y = c.aligned(x, np.full((len(x), len(tape.outputs)), np.nan, np.float32))
-    own, *others = map(partial(plan, tape), np.split(x, threads), np.split(y, threads))
+def _threaded(name: str, plan: Plan, kernel: Kernel, x: Floats, threads: int) -> Contestant:
+    x, y = c.aligned(x, np.full((len(x), kernel.y.size), np.nan, np.float32))
+    own, *others = map(partial(plan, kernel), np.split(x, threads), np.split(y, threads))
 
     def run() -> Floats:
         started = [_second_thread.submit(other) for other in others]
@@ -59,9 +61,9 @@ def _batch(threads: int, name: str) -> Row:
     task = {"Batch": threads}
     field = [
         server.contestant("Roneo", kernel.subject, x, task, count),
-        _threaded("Numba", _in_numba, tape, x, threads),
+        _threaded("Numba", _in_numba, kernel, x, threads),
         # Threads that wait for the interpreter's lock can be slower than one.
-        *(_threaded("NumPy", _in_numpy, tape, x, used) for used in {1, threads}),
+        *(_threaded("NumPy", _in_numpy, kernel, x, used) for used in {1, threads}),
         server.contestant("Roneo (f64)", {"Float64": kernel.subject}, x.astype(np.float64), task, count),
         *symjit.batches(tape, x, threads),
     ]
@@ -84,7 +86,7 @@ ONE_THREAD = _table(
     1,
     "one thread",
     """The time for each row, from a row-major array of inputs to one of outputs that already exists. Numba loops over the
-    rows. NumPy takes 4,096 rows at a time, with one ufunc call an op and no allocation. symjit uses its widest SIMD and its best
+    rows; its forms of the three largest kernels are loops too, in which it may fuse and reorder. NumPy takes 4,096 rows at a time, with one ufunc call an op and no allocation. symjit uses its widest SIMD and its best
     optimisation level, and is held against Roneo in `float64`.""",
 )
 TWO_THREADS = _table(

@@ -13,7 +13,7 @@ from ..table import Ratio, Table
 
 def _build(folder: Path, jobs: int, *options: str) -> float:
     start = time.perf_counter()
-    places = ["--cache", folder / "cache", "--catalogue", folder, "--no-builtin-ops"]
+    places: list[str | Path] = ["--cache", folder / "cache", "--catalogue", folder, "--no-builtin-ops"]
     run(os.environ["RONEO_XTASK"], "build-stencils", "--all", "--jobs", str(jobs), *places, *options)
     return time.perf_counter() - start
 

@@ -10,7 +10,7 @@ from .. import server
 from ..peers import c, casadi
 from ..race import Contestant, Row, check, race
 from ..server import Subject
-from ..system import run
+from ..system import ROOT, run
 from ..table import Ratio, Table, speedup
 
 SINGLE = ("-fsingle-precision-constant", "-Werror=double-promotion")
@@ -55,6 +55,10 @@ def _sizes(subject: Subject) -> dict[str, int]:
         return server.export(subject, "cortex-m4f", Path(folder))
 
 
+def _object_flash(path: Path) -> int:
+    return sum(map(int, run("arm-none-eabi-size", path).splitlines()[1].split()[:2]))
+
+
 def _flash(text: str) -> int:
     """The bytes of `control` and all that it reaches, the C library aside."""
     compiled = c.compile_object(
@@ -63,7 +67,7 @@ def _flash(text: str) -> int:
     with TemporaryDirectory() as folder:
         kept = Path(folder, "kept.o")
         run("arm-none-eabi-ld", "-r", "--gc-sections", "--entry=control", compiled, "-o", kept)
-        return sum(map(int, run("arm-none-eabi-size", kept).splitlines()[1].split()[:2]))
+        return _object_flash(kept)
 
 
 def _controller_size(name: str) -> Row:
@@ -86,6 +90,20 @@ def _network_size(_: str) -> Row:
         "RAM": sizes["ram"],
         "_kB": 1000,
     }
+
+
+def _loader_size(name: str) -> Row:
+    with TemporaryDirectory() as folder:
+        run(
+            *c.CORTEX_M4F,
+            "-Os",
+            "-ffreestanding",
+            "-c",
+            ROOT / "runner" / "device" / name,
+            "-o",
+            Path(folder, "loader.o"),
+        )
+        return {"flash": _object_flash(Path(folder, "loader.o"))}
 
 
 def _chain_size(name: str) -> Row:
@@ -157,4 +175,13 @@ CHAIN_SIZES = Table(
             "growth", "Code size at a million elements over at 100", [("1,000,000 elements", "100 elements")]
         )
     ],
+)
+
+LOADER_SIZE = Table(
+    "Loader size",
+    "The device loader with its protocol on `cortex-m4f`, compiled by gcc with `-Os`. An export needs none of it.",
+    "bytes",
+    lambda: ["roneo_device.c"],
+    _loader_size,
+    [],
 )

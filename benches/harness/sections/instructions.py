@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from subprocess import check_output
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -20,12 +21,11 @@ from .scalar import group
 class Cpu:
     target: str
     compiler: c.Compiler
-    link_flags: tuple[str, ...]
-    emulator: tuple[str, ...]
+    emulator: str
 
 
-AARCH64 = Cpu("aarch64", ("aarch64-linux-gnu-gcc", "-fno-math-errno"), ("-static",), ("qemu-aarch64",))
-CORTEX_M4F = Cpu("cortex-m4f", c.CORTEX_M4F, ("--specs=rdimon.specs",), ("qemu-arm", "-cpu", "cortex-m4"))
+AARCH64 = Cpu("aarch64", ("aarch64-linux-gnu-gcc", "-fno-math-errno"), "qemu-aarch64")
+CORTEX_M4F = Cpu("cortex-m4f", c.CORTEX_M4F, "qemu-arm")
 
 
 def _count(cpu: Cpu, name: str) -> Row:
@@ -36,14 +36,16 @@ def _count(cpu: Cpu, name: str) -> Row:
         inputs = ", ".join(f"{value!r}f" for value in kernel.x.tolist())
         caller = f"{(folder / 'program.h').read_text()}#define INPUTS {inputs}\n{c.source('counted.c')}"
         objects = [c.compile_object(compiler, text) for text in (caller, kernel.tape.c())]
-        run(*compiler, *cpu.link_flags, *objects, "program.o", "-lm", "-o", "counted", cwd=folder)
+        run(*compiler, "-static", "-nostartfiles", *objects, "program.o", "-lm", "-o", "counted", cwd=folder)
         # One instruction a block, and a line for each block that ends in its function's name.
-        printed = run(*cpu.emulator, "-singlestep", "-d", "nochain,exec", "-D", "log", "counted", cwd=folder)
+        printed = check_output(
+            [cpu.emulator, "-singlestep", "-d", "nochain,exec", "-D", "log", "counted"], cwd=folder
+        )
         with (folder / "log").open() as log:
             stretches = [
                 sum(1 for _ in lines) for _, lines in groupby(log, lambda line: line.endswith(" mark\n"))
             ]
-    results = np.array(printed.split(), np.uint32).view(np.float32)
+    results = np.frombuffer(printed, np.float32)
     for label, found in zip(("Roneo", "gcc"), np.split(results, 2), strict=True):
         check(label, found, kernel.y)
     _before, _, ours, _, theirs, _, _after = stretches
@@ -70,5 +72,8 @@ TABLES = [
         """The instructions of one exported step, math library included, counted in QEMU's log. They are not cycles, and no real
         board was timed. gcc has `-ffp-contract=off -fno-math-errno`, and glibc's math library.""",
     ),
-    _table(CORTEX_M4F, "The same, with newlib's math library for gcc."),
+    _table(
+        CORTEX_M4F,
+        "The same, with newlib's math library for gcc. The Thumb code runs on QEMU's user-mode Arm CPU.",
+    ),
 ]

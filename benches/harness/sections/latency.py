@@ -13,6 +13,7 @@ from ..tape import Tape
 from .scalar import group
 
 PEERS = ["Cranelift", symjit.NAME]
+USUAL = "Cranelift, default allocator"
 SIZES = [1_000, 10_000, 100_000, 1_000_000]
 # The peers take too long beyond this.
 LARGEST_FOR_PEERS = 100_000
@@ -23,7 +24,10 @@ def _ours(subject: Subject, x: Floats) -> list[Contestant]:
 
 
 def _peers(tape: Tape, x: Floats) -> list[Contestant]:
-    return [cranelift.compiles(tape, x), symjit.compiles(tape, x)]
+    return [
+        cranelift.compiles("Cranelift", "single_pass", tape, x),
+        *(symjit.compiles(tape, x, direct) for direct in (True, False)),
+    ]
 
 
 def _row(tape: Tape, times: Row) -> Row:
@@ -37,7 +41,8 @@ def _row(tape: Tape, times: Row) -> Row:
 def _kernel(name: str) -> Row:
     kernel = server.kernel(name)
     tracing = server.contestant("tracing in Rust", kernel.subject, kernel.x, "Trace")
-    times = race([*_ours(kernel.subject, kernel.x), *_peers(kernel.tape, kernel.x), tracing], kernel.y)
+    usual = cranelift.compiles(USUAL, "backtracking", kernel.tape, kernel.x)
+    times = race([*_ours(kernel.subject, kernel.x), *_peers(kernel.tape, kernel.x), usual, tracing], kernel.y)
     return _row(kernel.tape, times)
 
 
@@ -60,7 +65,7 @@ KERNELS = Table(
     "Compile latency",
     """From a graph to mapped code, with Roneo's checker on. Cranelift starts from its own form of the function, with no
     optimisation, no verifier and its single-pass allocator. symjit starts from its text form, at level 0 and with no SIMD.
-    These are the settings at which each compiles fastest, and they give slower code than in the first table. Tracing
+    These are the settings at which each compiles fastest, and they give slower code than in the first table. "× default" takes Cranelift with its default allocator instead. Tracing
     comes before the graph, and is no part of the ratios.""",
     "µs",
     group("scalar"),
@@ -71,6 +76,11 @@ KERNELS = Table(
             "Compile latency, against Cranelift and symjit",
             [(peer, "Roneo") for peer in PEERS],
             10,
+        ),
+        Ratio(
+            "× default",
+            "Compile latency, against the default allocator and symjit",
+            [(USUAL, "Roneo"), (symjit.NAME, "Roneo")],
         ),
         Ratio("µs an op", "Compile latency, µs an op", [("_microseconds", "ops")], at_most=0.5),
     ],

@@ -1,6 +1,7 @@
 //! Kernels from other fields, which may guide work on the compiler.
 
 use std::array::from_fn;
+use std::f32::consts::FRAC_1_PI;
 
 use super::Number;
 use super::vectors::{add, dot, part, scale, subtract};
@@ -75,7 +76,7 @@ pub fn shade_point<N: Number>(x: &[N]) -> Vec<N> {
         let fresnel = grazing * grazing * (grazing * grazing) * grazing * 0.96 + 0.04;
         let shine = roughness * roughness * fresnel
             / (lobe * lobe * masking(facing(light)) * masking(facing(view)) * 12.566_371);
-        let (matte, received) = ((one - fresnel) * 0.318_31, facing(light) / dot(&offset, &offset));
+        let (matte, received) = ((one - fresnel) * FRAC_1_PI, facing(light) / dot(&offset, &offset));
         colour = from_fn(|c| colour[c] + (albedo[c] * matte + shine) * power[c] * received);
     }
     colour.map(|c| (c / (c + 1.0)).sqrt()).to_vec()

@@ -1,0 +1,159 @@
+"""Roneo from Python."""
+
+import importlib
+import os
+import sys
+import time
+import timeit
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+
+from .. import server
+from ..peers import c, copapy
+from ..race import Contestant, Row, race
+from ..server import Kernel
+from ..system import ROOT, run, source_file
+from ..table import Ratio, Table, speedup
+from .scalar import group
+
+ARGUMENTS, RESULT = (1.5, 2.5), 4.75
+
+
+@cache
+def _installed() -> Path:
+    """A folder with this checkout's package, built as a user's `pip install` builds it."""
+    print("Building the Python package", flush=True)
+    folder = ROOT / "target" / "bench-python"
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    options = ["--no-deps", "--no-build-isolation", "--upgrade", "--target"]
+    run(sys.executable, "-m", "pip", "install", *options, folder, ROOT)
+    return folder
+
+
+@cache
+def _roneo() -> Any:
+    sys.path.insert(0, str(_installed()))
+    return importlib.import_module("roneo")
+
+
+def _scale(a: Any, b: Any) -> Any:
+    return a * b + 1.0
+
+
+def _called(name: str, function: Callable[..., float]) -> Contestant:
+    timer = timeit.Timer(f"function{ARGUMENTS}", "function = timed", globals={"timed": function})
+    return Contestant(name, timer.timeit, lambda: function(*ARGUMENTS))
+
+
+def _call(way: str) -> Row:
+    ro = _roneo()
+    ours = ro.jit(_scale) if way == "jit" else ro.compile(_scale, *ARGUMENTS).instance().step
+    peers = [numba.njit(_scale), numba.njit("float32(float32, float32)")(_scale)]
+    return race(
+        [
+            _called("Roneo", ours),
+            *(_called("Numba", peer) for peer in peers),
+            _called("plain Python", _scale),
+        ],
+        RESULT,
+    )
+
+
+def _first_result(_: str) -> Row:
+    def in_new_process(name: str, module: str, decorator: str) -> Contestant:
+        script = f"""import sys, time
+sys.path.insert(0, {str(_installed())!r})
+start = time.perf_counter()
+import {module}
+result = {module}.{decorator}(lambda a, b: a * b + 1.0){ARGUMENTS}
+print(result, time.perf_counter() - start)"""
+
+        def once() -> list[float]:
+            return [float(word) for word in run(sys.executable, "-c", script).split()]
+
+        return Contestant(name, lambda calls: sum(once()[1] for _ in range(calls)), lambda: once()[0])
+
+    return race([in_new_process("Roneo", "roneo", "jit"), in_new_process("Numba", "numba", "njit")], RESULT)
+
+
+def _compiler(kernel: Kernel, tracing: list[float]) -> Callable[[], Any]:
+    """Traces the kernel and compiles it to an instance. Each call adds the kernel's own time to `tracing`."""
+    ro, function = _roneo(), kernel.tape.function()
+
+    def traced(x: Any) -> Any:
+        scalars, start = list(x), time.perf_counter()
+        outputs = function(ro, scalars)
+        tracing.append(time.perf_counter() - start)
+        return ro.array(outputs)
+
+    return lambda: ro.compile(traced, kernel.x).instance()
+
+
+def _tracing(name: str) -> Row:
+    kernel, tracing = server.kernel(name), list[float]()
+    compile_kernel = _compiler(kernel, tracing)
+
+    def seconds(calls: int) -> float:
+        timeit.timeit(compile_kernel, number=calls)
+        return sum(tracing[-calls:])
+
+    ours = Contestant("Roneo", seconds, lambda: compile_kernel().step(kernel.x))
+    return {"ops": kernel.tape.ops} | race([ours, copapy.traces(kernel.tape, kernel.x)], kernel.y)
+
+
+def _compiling(name: str) -> Row:
+    kernel, clang = server.kernel(name), (*c.CLANG, *c.NATIVE, *c.EXACT)
+    compile_kernel, text = _compiler(kernel, []), kernel.tape.c()
+    command = [*clang, "-c", str(source_file(text, ".c")), "-o", os.devnull]
+    field = [
+        Contestant("Roneo", timeit.Timer(compile_kernel).timeit, lambda: compile_kernel().step(kernel.x)),
+        Contestant(
+            "clang -O3",
+            timeit.Timer(lambda: run(*command)).timeit,
+            c.compiled("clang -O3", clang, text, [kernel.x], kernel.y.size).outputs,
+        ),
+    ]
+    return {"ops": kernel.tape.ops} | race(field, kernel.y)
+
+
+TABLES = [
+    Table(
+        "Calls from Python",
+        """`a * b + 1.0` on two Python floats, through `ro.jit` and through an instance's `step`. Numba stands at the better of a
+        declared `float32` signature and its default.""",
+        "ns",
+        lambda: ["jit", "step"],
+        _call,
+        [Ratio("× Numba", "A call from Python, against Numba", [("Numba", "Roneo")], 2, each=True)],
+    ),
+    Table(
+        "First result from Python",
+        "Import, trace, compile and first call of that function, in a new interpreter whose own start is left out.",
+        "ms",
+        lambda: ["two scalars"],
+        _first_result,
+        [speedup("× Numba", "Import to first result, against Numba", ["Numba"], 5)],
+    ),
+    Table(
+        "Tracing from Python",
+        "The time that each kernel, as straight-line Python, takes on traced scalars. Python's garbage collector is off.",
+        "µs",
+        group("scalar"),
+        _tracing,
+        [speedup("× Copapy", "Tracing from Python, against Copapy", ["Copapy"], 10)],
+        ["ops"],
+    ),
+    Table(
+        "Tracing and compiling from Python",
+        "`ro.compile` and `instance` on that Python, against a run of `clang -O3 -march=native -c` on the C, with no linking.",
+        "ms",
+        group("scalar"),
+        _compiling,
+        [speedup("× clang", "Trace and compile from Python, against clang -O3", ["clang -O3"], 100)],
+        ["ops"],
+    ),
+]
