@@ -126,8 +126,9 @@ impl<'a> Baseline<'a> {
         let matches = format!("{:?}", archive.ops()) == format!("{:?}", self.catalogue.table());
         ensure!(
             matches,
-            "{} was built from other op files; run `cargo xtask build-stencils`",
-            archive.path().display()
+            "{} was built from other op files; run `cargo xtask build-stencils --target {} --update-lock`",
+            archive.path().display(),
+            archive.machine().name
         );
         Cpu::start(archive)
     }

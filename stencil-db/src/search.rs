@@ -84,7 +84,7 @@ pub(crate) fn resolve(targets: &Targets, name: &str) -> Result<Target, Error> {
 /// 4. the user's cache;
 /// 5. with the `build` feature, a build.
 ///
-/// A directory holds `<target>.a` or `<target>/<target>.a`. The archive must match the lock that is compiled
+/// A directory holds `<target>.a`, itself or in `<target>/` or `stencils/`. The archive must match the lock that is compiled
 /// in or, in the first two, a `stencils.lock` in that directory. One that matches neither is an error.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Search {
@@ -198,8 +198,11 @@ impl Search {
     }
 }
 
-/// A target's archive in a directory that `build-stencils` or `dist` wrote.
+/// A target's archive in a directory that `build-stencils` or `dist` wrote, or in a catalogue.
 pub(crate) fn archive_in(directory: &Path, target: &str) -> Option<PathBuf> {
     let name = format!("{target}.a");
-    [directory.join(&name), directory.join(target).join(&name)].into_iter().find(|path| path.exists())
+    ["", target, "stencils"]
+        .into_iter()
+        .map(|folder| directory.join(folder).join(&name))
+        .find(|path| path.exists())
 }

@@ -92,7 +92,7 @@ impl Program {
     pub fn compile(graph: Arc<Graph>, archive: Arc<Archive>, options: &Options) -> Result<Program> {
         if !Arc::ptr_eq(&graph.ops, archive.ops()) && graph.ops != *archive.ops() {
             return Err(Error::Misuse(format!(
-                "the program was traced with other ops than the archive for {} has: trace and compile with one catalogue",
+                "the program was traced with other ops than the archive for {} has: tracing uses the archive for `native`, so build that and the target from one catalogue",
                 archive.machine().name
             )));
         }

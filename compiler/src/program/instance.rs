@@ -13,6 +13,8 @@ use crate::{Error, Result};
 pub struct Instance {
     pub(super) program: Program,
     pub(super) frame: Frame,
+    /// Whether a step has written the outputs.
+    pub(super) has_run: bool,
 }
 
 /// A port of one program, found and type-checked once. It serves every instance of that program.
@@ -49,7 +51,8 @@ macro_rules! by_name {
     ($role:ident, $what:literal, $get:ident $(, $set:ident)?) => {
         #[doc = concat!("The elements of ", $what, ", row-major.")]
         pub fn $get<T: Element>(&self, name: &str) -> Result<&[T]> {
-            Ok(self.frame.get_named(Role::$role, name)?)
+            let elements = self.frame.get_named(Role::$role, name)?;
+            self.readable(Role::$role).map(|()| elements)
         }
         $(
             #[doc = concat!("Replaces the elements of ", $what, ".")]
@@ -62,7 +65,7 @@ macro_rules! by_name {
 
 impl Instance {
     pub(super) fn new(program: &Program) -> Result<Instance> {
-        Ok(Instance { frame: program.executable()?.frame()?, program: program.clone() })
+        Ok(Instance { frame: program.executable()?.frame()?, program: program.clone(), has_run: false })
     }
 
     /// The program that it runs.
@@ -73,6 +76,7 @@ impl Instance {
     /// Runs one step on the inputs that it holds, which start as zeros and stay until they are set again.
     #[inline]
     pub fn step(&mut self) {
+        self.has_run = true;
         self.frame.step();
     }
 
@@ -80,6 +84,15 @@ impl Instance {
     by_name!(Output, "an output", output);
     by_name!(Param, "a parameter", param, set_param);
     by_name!(State, "a state", state, set_state);
+
+    fn readable(&self, role: Role) -> Result<()> {
+        if role == Role::Output && !self.has_run {
+            return Err(Error::Misuse(
+                "an output has no value before the first step: call `step` first".into(),
+            ));
+        }
+        Ok(())
+    }
 
     #[inline]
     fn port<T>(&self, handle: Handle<T>) -> Result<PortId> {
@@ -92,7 +105,11 @@ impl Instance {
     /// A port's elements, row-major.
     #[inline]
     pub fn get<T: Element>(&self, handle: Handle<T>) -> Result<&[T]> {
-        Ok(self.frame.get(self.port(handle)?)?)
+        let id = self.port(handle)?;
+        if !self.has_run {
+            self.readable(self.program.image().ports[id].role)?;
+        }
+        Ok(self.frame.get(id)?)
     }
 
     /// A port's elements, to change in place.
@@ -146,6 +163,8 @@ impl Instance {
     /// As [`Instance::frame`], to write.
     #[inline]
     pub fn frame_mut(&mut self) -> &mut Frame {
+        // The caller may step it.
+        self.has_run = true;
         &mut self.frame
     }
 }

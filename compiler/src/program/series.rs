@@ -131,6 +131,7 @@ impl Instance {
     /// An instance of [`Program::borrowing`](super::Program::borrowing) does not copy large arrays.
     pub fn step_into(&mut self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<()> {
         check_columns(self.program.image(), 1, inputs, outputs)?;
+        self.has_run = true;
         self.step_row(0, inputs, outputs)
     }
 
@@ -138,6 +139,7 @@ impl Instance {
     pub fn simulate_into(&mut self, steps: usize, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<()> {
         let image = self.program.image();
         check_columns(image, steps, inputs, outputs)?;
+        self.has_run |= steps > 0;
         if image.ports.iter().any(|port| port.borrowed) {
             return (0..steps).try_for_each(|step| self.step_row(step, inputs, outputs));
         }

@@ -1,5 +1,6 @@
 //! Running a program on tensors.
 
+use std::borrow::Cow;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use roneo_runner::{Image, Port, Role};
 use super::series::check_count;
 use super::{Batch, Instance, Program};
 use crate::tensor::ShapeText;
-use crate::{Error, Result, Tensor};
+use crate::{DType, Error, Result, Tensor};
 
 /// A program's outputs: a slice of them in order, which [`Outputs::named`] also searches.
 #[derive(Clone)]
@@ -71,9 +72,11 @@ fn shape(port: &Port, rows: Option<usize>) -> Vec<usize> {
 }
 
 /// The bytes of a value for a port, with `rows` as a first axis if there are any.
-fn column<'a>(port: &Port, rows: Option<usize>, value: &'a Tensor) -> Result<&'a [u8]> {
+fn column<'a>(port: &Port, rows: Option<usize>, value: &'a Tensor) -> Result<Cow<'a, [u8]>> {
     let (role, name, expected) = (port.role, &port.name, shape(port, rows));
-    if value.dtype() != port.dtype {
+    // An input's type was the user's choice, so a wider float is rounded to it.
+    let is_rounded = (value.dtype(), port.dtype) == (DType::F64, DType::F32);
+    if value.dtype() != port.dtype && !is_rounded {
         return Err(Error::Type(format!("the {role} {name:?} takes {}, not {}", port.dtype, value.dtype())));
     }
     if value.shape() != expected {
@@ -82,12 +85,18 @@ fn column<'a>(port: &Port, rows: Option<usize>, value: &'a Tensor) -> Result<&'a
             "the {role} {name:?} takes the shape {expected} here, not {found}"
         )));
     }
-    Ok(value.bytes())
+    let rounded =
+        || value.elements().filter_map(|x| x.get::<f64>()).flat_map(|x| (x as f32).to_le_bytes()).collect();
+    Ok(if is_rounded { Cow::Owned(rounded()) } else { Cow::Borrowed(value.bytes()) })
 }
 
-fn columns<'a>(image: &Image, rows: Option<usize>, inputs: &'a [Tensor]) -> Result<Vec<&'a [u8]>> {
+fn columns<'a>(image: &Image, rows: Option<usize>, inputs: &'a [Tensor]) -> Result<Vec<Cow<'a, [u8]>>> {
     let ports = check_count(image, Role::Input, inputs.len())?;
     ports.iter().zip(inputs).map(|(port, value)| column(port, rows, value)).collect()
+}
+
+fn slices<'a>(columns: &'a [Cow<[u8]>]) -> Vec<&'a [u8]> {
+    columns.iter().map(|column| &column[..]).collect()
 }
 
 /// The length of the first axis of the first of some values.
@@ -107,7 +116,7 @@ impl Instance {
     pub fn run(&mut self, inputs: &[Tensor]) -> Result<Outputs> {
         let image = self.program.image().clone();
         let inputs = columns(&image, None, inputs)?;
-        Outputs::of(&image, None, |outputs| self.step_into(&inputs, outputs))
+        Outputs::of(&image, None, |outputs| self.step_into(&slices(&inputs), outputs))
     }
 
     /// Runs a time series from the current state. The first axis of each input and output is time.
@@ -123,7 +132,7 @@ impl Instance {
     pub fn simulate_steps(&mut self, steps: usize, inputs: &[Tensor]) -> Result<Outputs> {
         let image = self.program.image().clone();
         let inputs = columns(&image, Some(steps), inputs)?;
-        Outputs::of(&image, Some(steps), |outputs| self.simulate_into(steps, &inputs, outputs))
+        Outputs::of(&image, Some(steps), |outputs| self.simulate_into(steps, &slices(&inputs), outputs))
     }
 }
 
@@ -161,9 +170,10 @@ impl Program {
         let params = params
             .iter()
             .map(|&(port, value, own)| Ok((&port.name[..], column(port, own.then_some(count), value)?)));
-        let batch =
-            Batch { params: params.collect::<Result<_>>()?, steps: batch.steps, threads: batch.threads };
+        let params: Vec<_> = params.collect::<Result<_>>()?;
+        let params = params.iter().map(|(name, bytes)| (*name, &bytes[..])).collect();
+        let batch = Batch { params, steps: batch.steps, threads: batch.threads };
         let inputs = columns(image, Some(count), inputs)?;
-        Outputs::of(image, Some(count), |outputs| self.batch_into(count, &inputs, outputs, &batch))
+        Outputs::of(image, Some(count), |outputs| self.batch_into(count, &slices(&inputs), outputs, &batch))
     }
 }

@@ -221,3 +221,20 @@ fn threads_share_a_program() {
         }
     });
 }
+
+#[test]
+fn an_output_is_an_error_until_a_step_writes_it() {
+    let program =
+        roneo::trace(|t| t.output("y", t.input::<f32>("x") + 1.0)).unwrap().compile("native").unwrap();
+    let (mut instance, y) = (program.instance().unwrap(), program.handle::<f32>(Role::Output, "y").unwrap());
+    assert!(instance.output::<f32>("y").unwrap_err().to_string().contains("before the first step"));
+    assert!(instance.get(y).is_err());
+    instance.step();
+    assert_eq!(instance.get(y).unwrap(), [1.0]);
+}
+
+#[test]
+fn a_float64_argument_is_rounded_to_a_float32_input() {
+    let program = roneo::trace(|t| t.output("y", -t.input::<f32>("x"))).unwrap().compile("native").unwrap();
+    assert_eq!(program.run(&[0.1f64.into()]).unwrap()[0].to_vec::<f32>().unwrap(), [-0.1]);
+}

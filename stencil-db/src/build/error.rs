@@ -13,7 +13,10 @@ pub enum BuildError {
     Musl(#[from] roneo_musl::VendorError),
     #[error("{tool} is missing; {remedy}")]
     MissingTool { tool: String, remedy: String },
-    #[error("cannot fetch the toolchain, {package}: {reason}")]
+    #[error(
+        "cannot fetch the toolchain, {package}: {reason}\nWithout a network, set RONEO_STENCILS to a folder that \
+         `cargo xtask dist` wrote for this machine's target and for those that you compile for."
+    )]
     Fetch { package: String, reason: String },
     #[error("{subject}: {program} {outcome}\n{output}")]
     Tool { subject: String, program: String, outcome: String, output: String },

@@ -24,6 +24,9 @@ pub(super) struct Block {
     outer_start: u32,
 }
 
+/// A carry, and its value for the next iteration.
+type Next = (Value, Value);
+
 enum Expected {
     Counter,
     Cursor(Word),
@@ -130,7 +133,7 @@ impl Checker<'_> {
     }
 
     /// The `Next`s that end the current run, and the early exit of the `EndLoop` that follows them.
-    fn bottom(&self) -> Verdict<(Vec<(Value, Value)>, Option<Value>)> {
+    fn bottom(&self) -> Verdict<(Vec<Next>, Option<Value>)> {
         let mut nexts = Vec::new();
         for instruction in &self.kernel.instructions[self.run.end as usize..] {
             match *instruction {

@@ -50,6 +50,9 @@ pub(super) fn locate(kernel: &Kernel, layout: &Layout, place: Place) -> (Root, i
     (root, i64::from(layout.offsets[buffer]) + i64::from(place.offset))
 }
 
+/// The first pointer that was made for a root and a list of terms.
+type Known<'a> = FxHashMap<(Root, &'a [(Value, i32)]), usize>;
+
 /// How many of a group's latest pointers are tried: one for each misalignment of a vector.
 const CANDIDATES: usize = 4;
 
@@ -96,7 +99,7 @@ impl Pointers {
         root: Root,
         terms: &'a [(Value, i32)],
         anchor: i64,
-        known: &mut FxHashMap<(Root, &'a [(Value, i32)]), usize>,
+        known: &mut Known<'a>,
     ) -> usize {
         let mut parent = None;
         for (depth, &(term, stride)) in terms.iter().enumerate() {
