@@ -26,11 +26,10 @@ pub use roneo_types::{Complex32, Complex64, DType, Element, Literal, Scalar};
 pub use tensor::Tensor;
 pub use trace::{Quaternion, Trace, Var, trace};
 
-/// The examples of the guide, as tests.
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/rust.md")]
-struct Guide;
-
+/// The manual's examples, as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
-struct Readme;
+#[doc = include_str!("../../docs/rust.md")]
+#[doc = include_str!("../../docs/arrays.md")]
+#[doc = include_str!("../../docs/deployment.md")]
+struct Manual;
