@@ -119,6 +119,16 @@ impl Machine {
         if kind.lanes > 1 { self.vector_bytes } else { kind.dtype.bytes() }
     }
 
+    /// What one load or store of this kind moves. A value that fits no register goes a word at a time, or a part
+    /// at a time if those are narrower: a load that spans two recent stores stalls.
+    pub fn unit(&self, kind: Kind) -> Kind {
+        match (self.class(kind), kind.dtype) {
+            (Class::Memory, DType::C64) => Kind::scalar(DType::U32),
+            (Class::Memory, _) => self.word(),
+            _ => kind,
+        }
+    }
+
     /// The unsigned integer that is as wide as a pointer.
     pub fn word(&self) -> Kind {
         Kind::scalar(if self.word_bytes == 8 { DType::U64 } else { DType::U32 })

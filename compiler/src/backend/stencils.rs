@@ -1,8 +1,6 @@
 //! An archive's stencils, arranged for quick lookup.
 
-use roneo_stencil_db::{
-    Archive, Class, Implementation, Kind, Machine, Primitive, Reach, Repertoire, StencilId,
-};
+use roneo_stencil_db::{Archive, Implementation, Kind, Machine, Primitive, Reach, Repertoire, StencilId};
 use roneo_types::{DType, OpTable, Overload};
 
 use super::{Error, MAX_FRAME_BYTES};
@@ -87,20 +85,15 @@ impl<'a> Stencils<'a> {
         missing(self.machine, what)
     }
 
-    /// What one load or store of this kind moves: the kind itself, or a word if it fits no register.
-    pub fn unit(&self, kind: Kind) -> Kind {
-        if self.machine.class(kind) == Class::Memory { self.machine.word() } else { kind }
-    }
-
     #[inline]
     pub fn load(&self, kind: Kind) -> Result<Reaching, Error> {
-        let kind = self.unit(kind);
+        let kind = self.machine.unit(kind);
         self.loads[kind_index(kind)].map_or_else(|| self.primitive(Primitive::Load(kind)), Ok)
     }
 
     #[inline]
     pub fn store(&self, kind: Kind) -> Result<Reaching, Error> {
-        let kind = self.unit(kind);
+        let kind = self.machine.unit(kind);
         self.stores[kind_index(kind)].map_or_else(|| self.primitive(Primitive::Store(kind)), Ok)
     }
 

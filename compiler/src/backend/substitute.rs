@@ -15,8 +15,6 @@ use crate::kernel::{Buffer, BufferId, Builder, Instruction, Kernel, Place, Stora
 pub(super) fn substitute(kernel: &Kernel, archive: &Archive) -> Option<Kernel> {
     let [minimum, maximum, sin, cos] =
         ["minimum", "maximum", "sin", "cos"].map(|name| archive.ops().find(name));
-    // A CPU that is large enough for vectors overlaps two calls, and would lose more by the trip through memory.
-    let shares = archive.machine().vector_bytes == 0;
     let mut new = Cow::Borrowed(kernel);
     // The sines and cosines since the last branch that have no partner yet, by angle and by whether they are sines.
     let (mut single, mut pairs) = (FxHashMap::default(), Vec::new());
@@ -29,9 +27,7 @@ pub(super) fn substitute(kernel: &Kernel, archive: &Archive) -> Option<Kernel> {
                 }
             }
             Instruction::Apply(Overload { op, .. }, [angle, ..])
-                if shares
-                    && [sin, cos].contains(&Some(op))
-                    && kernel.kind(value) == Kind::scalar(DType::F32) =>
+                if [sin, cos].contains(&Some(op)) && kernel.kind(value) == Kind::scalar(DType::F32) =>
             {
                 let is_sine = Some(op) == sin;
                 match single.remove(&(angle, !is_sine)) {

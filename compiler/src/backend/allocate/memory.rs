@@ -164,7 +164,7 @@ impl Allocator<'_> {
     ) -> Result<(), Error> {
         let machine = self.stencils.machine;
         let (load, carrier) = (self.stencils.load(kind)?, self.take(Class::Int, RegSet::default())?);
-        for part in (0..machine.bytes(kind)).step_by(machine.word_bytes as usize) {
+        for part in (0..machine.bytes(kind)).step_by(machine.bytes(machine.unit(kind)) as usize) {
             let word = |access: Access| Access { offset: access.offset + part, ..access };
             self.load(load, carrier, word(from.0), from.1, part as u8)?;
             self.store_register(carrier, kind, word(to.0), to.1, part as u8)?;

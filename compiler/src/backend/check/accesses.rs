@@ -1,6 +1,6 @@
 //! Loads and stores: the right place, at the right time, inside the buffer.
 
-use roneo_stencil_db::{Class, Kind, Operands, Reach, Reg};
+use roneo_stencil_db::{Kind, Operands, Reach, Reg};
 
 use super::state::{Linear, Origin, Symbol};
 use super::{Checker, Verdict, require};
@@ -18,8 +18,9 @@ impl Checker<'_> {
     /// What one load or store of a symbol moves.
     #[inline]
     pub(super) fn unit(&self, symbol: Symbol) -> Kind {
-        let kind = self.state.value(symbol).map(|value| self.kernel.kind(value));
-        kind.filter(|&kind| self.machine.class(kind) != Class::Memory).unwrap_or(self.machine.word())
+        self.state
+            .value(symbol)
+            .map_or(self.machine.word(), |value| self.machine.unit(self.kernel.kind(value)))
     }
 
     /// Whether a symbol stands for the value, which may reinterpret it.
