@@ -112,7 +112,7 @@ class Jitted(_native.Dispatcher):
         if not callable(function):
             raise TypeError(located(f"`jit` takes a function, not {type(function).__name__}"))
         _is_fast(math)
-        jitted = super().__new__(cls)
+        jitted = super().__new__(_QUICK if cls is Jitted else cls)
         update_wrapper(jitted, function)
         jitted._math, jitted._programs, jitted._compiling = math, {}, RLock()
         return jitted
@@ -168,6 +168,9 @@ class Jitted(_native.Dispatcher):
 
     def __repr__(self) -> str:
         return f"<roneo.jit of {self.__wrapped__!r}, compiled for {len(self._programs)} signatures>"
+
+
+_QUICK: Any = Jitted._quick_subclass()
 
 
 def _listed(argument: Any) -> Any:

@@ -1,6 +1,6 @@
 //! A running copy of a program, in this process or on a device.
 
-use std::ffi::{CStr, OsString};
+use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -203,21 +203,17 @@ impl Instance {
     }
 }
 
-struct Step;
-
-impl FastMethod for Step {
-    const NAME: &CStr = c"step";
-    const DOC: &CStr = c"step($self, /, *inputs, **named)\n--\n\nRuns one step, and gives its results.";
-
+/// `step`.
+impl FastMethod for Instance {
     #[inline]
     fn call<'py>(
-        this: &Object<'py>,
+        this: &Bound<'py, Self>,
         inputs: &[Borrowed<'_, 'py, PyAny>],
         named: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
         // A busy instance is waited for by the Python half, which can be interrupted.
         if named.is_none()
-            && let Ok(mut running) = this.cast::<Instance>()?.get().0.try_lock()
+            && let Ok(mut running) = this.get().0.try_lock()
             && !running.plan.is_long()
             && let Some(results) = running.step(this.py(), inputs)?
         {
@@ -230,5 +226,6 @@ impl FastMethod for Step {
 /// Gives a subclass its `step`. The interpreter calls a method quickest on the very class that has it.
 #[pyfunction]
 pub fn add_step(subclass: &Bound<'_, PyType>) -> PyResult<()> {
-    raw::add_method::<Step>(subclass)
+    let doc = c"step($self, /, *inputs, **named)\n--\n\nRuns one step, and gives its results.";
+    raw::add_method::<Instance>(subclass, c"step", doc)
 }

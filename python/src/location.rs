@@ -1,8 +1,12 @@
 //! Finds the line of the user's code that is running.
 
+use std::sync::Arc;
+
 use pyo3::intern;
 use pyo3::prelude::*;
-use roneo::graph::Location;
+use roneo::Builder;
+use roneo::graph::{Location, LocationId};
+use rustc_hash::FxHashMap;
 
 use crate::package::package;
 use crate::raw;
@@ -10,11 +14,11 @@ use crate::raw;
 /// A running Python function.
 pub struct Caller<'py> {
     frame: Bound<'py, PyAny>,
-    pub code: Bound<'py, PyAny>,
+    code: Bound<'py, PyAny>,
 }
 
 /// A code object's address and an instruction in it. Unlike a line's number, it takes no search to find.
-pub type Site = (usize, u32);
+type Site = (usize, u32);
 
 impl<'py> Caller<'py> {
     #[inline]
@@ -28,20 +32,61 @@ impl<'py> Caller<'py> {
     }
 
     #[inline]
-    pub fn site(&self) -> Option<Site> {
+    fn site(&self) -> Option<Site> {
         let instruction = self.frame.getattr(intern!(self.frame.py(), "f_lasti")).ok()?;
         Some((self.code.as_ptr().addr(), instruction.extract().ok()?))
     }
 
-    /// Its line, if it is the user's.
-    pub fn location(&self) -> Option<Location> {
+    /// Its file, if that is the user's.
+    pub fn file(&self) -> Option<Arc<str>> {
         let py = self.frame.py();
         let file = self.code.getattr(intern!(py, "co_filename")).ok()?;
-        if package(py).ok()?.is_library.bind(py).call1((&file,)).ok()?.is_truthy().ok()? {
-            return None;
+        let is_library = package(py).ok()?.is_library.bind(py).call1((&file,)).ok()?.is_truthy().ok()?;
+        (!is_library).then(|| file.to_string().into())
+    }
+
+    pub fn line(&self) -> u32 {
+        self.frame.getattr(intern!(self.frame.py(), "f_lineno")).and_then(|line| line.extract()).unwrap_or(0)
+    }
+}
+
+/// The user's lines that one builder has seen.
+#[derive(Default)]
+pub struct Lines {
+    /// Each code object's file, if it is the user's. Holding the object keeps its address from being used again.
+    files: FxHashMap<usize, (Option<Arc<str>>, Py<PyAny>)>,
+    sites: FxHashMap<Site, LocationId>,
+}
+
+pub enum Found {
+    Line(LocationId),
+    Library,
+    /// The function's file must first be [learnt](Lines::learn).
+    Unknown,
+}
+
+impl Lines {
+    /// A running function's line. This runs no Python code, and makes nothing that could start the collector.
+    #[inline]
+    pub fn find(&mut self, builder: &mut Builder, caller: Option<&Caller<'_>>) -> Found {
+        let Some((site, caller)) = caller.and_then(|caller| Some((caller.site()?, caller))) else {
+            return Found::Line(LocationId::default());
+        };
+        if let Some(line) = self.sites.get(&site) {
+            return Found::Line(*line);
         }
-        let line = self.frame.getattr(intern!(py, "f_lineno")).ok()?.extract().ok()?;
-        Some(Location { file: file.to_string().into(), line })
+        match self.files.get(&site.0) {
+            None => Found::Unknown,
+            Some((None, _)) => Found::Library,
+            Some((Some(file), _)) => {
+                let line = builder.location_id(Location { file: file.clone(), line: caller.line() });
+                Found::Line(*self.sites.entry(site).or_insert(line))
+            }
+        }
+    }
+
+    pub fn learn(&mut self, caller: &Caller<'_>, file: Option<Arc<str>>) {
+        self.files.insert(caller.code.as_ptr().addr(), (file, caller.code.clone().unbind()));
     }
 }
 
@@ -49,7 +94,7 @@ impl<'py> Caller<'py> {
 #[pyfunction]
 pub fn located(py: Python<'_>, message: &str) -> String {
     let mut callers = std::iter::successors(Caller::innermost(py), Caller::outer);
-    match callers.find_map(|caller| caller.location()) {
+    match callers.find_map(|caller| Some(Location { file: caller.file()?, line: caller.line() })) {
         Some(location) => format!("{message} (at {location})"),
         None => message.to_owned(),
     }

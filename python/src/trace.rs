@@ -5,14 +5,13 @@ use std::sync::{Arc, Mutex, Weak};
 
 use pyo3::prelude::*;
 use roneo::builder::{LoopEnd, Sources, Step};
-use roneo::graph::{LocationId, NodeId};
+use roneo::graph::NodeId;
 use roneo::program::Math;
 use roneo::{Builder, Error, Options};
-use rustc_hash::FxHashMap;
 
 use crate::engine::Engine;
 use crate::error::OrRaise;
-use crate::location::{Caller, Site};
+use crate::location::{Caller, Found, Lines};
 use crate::lock;
 use crate::number::dtype_named;
 use crate::operands::{Operand, args};
@@ -40,8 +39,7 @@ pub struct Recording {
 
 struct Open {
     builder: Builder,
-    /// Each site's line, if it is the user's. Holding its code keeps the address from being used again.
-    sites: FxHashMap<Site, (Option<LocationId>, Py<PyAny>)>,
+    lines: Lines,
 }
 
 impl Recording {
@@ -50,7 +48,7 @@ impl Recording {
         Arc::new(Recording {
             engine,
             ambient,
-            open: Mutex::new(Some(Open { builder, sites: FxHashMap::default() })),
+            open: Mutex::new(Some(Open { builder, lines: Lines::default() })),
         })
     }
 
@@ -77,44 +75,31 @@ impl Recording {
     /// Adds values that are attributed to the user's line.
     #[inline]
     fn record<T>(&self, py: Python<'_>, work: impl FnOnce(&mut Builder) -> roneo::Result<T>) -> PyResult<T> {
-        let caller = Caller::innermost(py);
-        let site = caller.as_ref().and_then(Caller::site);
-        let mut guard = lock(&self.open);
-        if let Some(open) = guard.as_mut()
-            && let Some(&(Some(line), _)) = site.and_then(|site| open.sites.get(&site))
-        {
-            open.builder.set_location(line);
-            let result = work(&mut open.builder);
-            drop(guard);
-            return result.or_raise(py);
-        }
-        drop(guard);
-        let line = self.find_line(py, caller)?;
-        self.read(py, |builder| {
-            builder.set_location(line);
-            work(builder)
-        })
-    }
-
-    fn find_line(&self, py: Python<'_>, innermost: Option<Caller<'_>>) -> PyResult<LocationId> {
-        let mut next = innermost;
-        while let Some((site, caller)) = next.and_then(|caller| Some((caller.site()?, caller))) {
-            let line = match self.locked(py, |open| Ok(open.sites.get(&site).map(|entry| entry.0)))? {
-                Some(line) => line,
-                None => {
-                    let (location, code) = (caller.location(), caller.code.clone().unbind());
-                    self.locked(py, |open| {
-                        let line = location.map(|location| open.builder.location_id(location));
-                        Ok(open.sites.entry(site).or_insert((line, code)).0)
-                    })?
-                }
+        let mut caller = Caller::innermost(py);
+        loop {
+            let mut guard = lock(&self.open);
+            let Some(open) = guard.as_mut() else {
+                drop(guard);
+                return self.read(py, work);
             };
-            if let Some(line) = line {
-                return Ok(line);
+            let found = open.lines.find(&mut open.builder, caller.as_ref());
+            if let Found::Line(line) = found {
+                open.builder.set_location(line);
+                let result = work(&mut open.builder);
+                drop(guard);
+                return result.or_raise(py);
             }
-            next = caller.outer();
+            drop(guard);
+            match (found, &caller) {
+                (Found::Unknown, Some(unknown)) => {
+                    let file = unknown.file();
+                    if let Some(open) = lock(&self.open).as_mut() {
+                        open.lines.learn(unknown, file);
+                    }
+                }
+                _ => caller = caller.and_then(|library| library.outer()),
+            }
         }
-        Ok(LocationId::default())
     }
 
     #[inline]
