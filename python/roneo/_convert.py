@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 Array: TypeAlias = Any
 """A number, a nested list, or an array of NumPy's or of ours. Which a function gives follows from its operands."""
 
-Axes: TypeAlias = "int | tuple[int, ...] | list[int] | None"
-Shape: TypeAlias = "int | tuple[int, ...] | list[int]"
+Axes: TypeAlias = int | tuple[int, ...] | list[int] | None
+Shape: TypeAlias = int | tuple[int, ...] | list[int]
 
 NUMBERS = (bool, int, float, complex)
 MOST_AXES = 32

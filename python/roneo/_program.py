@@ -74,10 +74,25 @@ class Program(_native.Program):
             tuple(Port(name, dtype, tuple(shape)) for name, dtype, shape in role) for role in self._code.ports
         ]
 
-    inputs = property(lambda self: self._ports[INPUT], doc="The name, type and shape of each input.")
-    outputs = property(lambda self: self._ports[OUTPUT], doc="The name, type and shape of each output.")
-    params = property(lambda self: self._ports[PARAM], doc="The name, type and shape of each parameter.")
-    states = property(lambda self: self._ports[STATE], doc="The name, type and shape of each state.")
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        """The name, type and shape of each input."""
+        return self._ports[INPUT]
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        """The name, type and shape of each output."""
+        return self._ports[OUTPUT]
+
+    @property
+    def params(self) -> tuple[Port, ...]:
+        """The name, type and shape of each parameter."""
+        return self._ports[PARAM]
+
+    @property
+    def states(self) -> tuple[Port, ...]:
+        """The name, type and shape of each state."""
+        return self._ports[STATE]
 
     @property
     def target(self) -> str:

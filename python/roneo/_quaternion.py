@@ -15,7 +15,6 @@ class quaternion:
     """`w + xi + yj + zk`, from four scalars or from one iterable of them. `@` is the Hamilton product."""
 
     __slots__ = ("_parts",)
-    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
     # NumPy's scalars then leave their operators to ours.
     __array_ufunc__ = None
 
@@ -50,10 +49,25 @@ class quaternion:
         """`(w, x, y, z)`."""
         return self._parts.values
 
-    w = property(lambda self: self._parts[0], doc="The real part.")
-    x = property(lambda self: self._parts[1], doc="The part along i.")
-    y = property(lambda self: self._parts[2], doc="The part along j.")
-    z = property(lambda self: self._parts[3], doc="The part along k.")
+    @property
+    def w(self) -> Array:
+        """The real part."""
+        return self._parts[0]
+
+    @property
+    def x(self) -> Array:
+        """The part along i."""
+        return self._parts[1]
+
+    @property
+    def y(self) -> Array:
+        """The part along j."""
+        return self._parts[2]
+
+    @property
+    def z(self) -> Array:
+        """The part along k."""
+        return self._parts[3]
 
     def norm(self) -> Array:
         """The length of its four parts as a vector."""
@@ -137,6 +151,9 @@ class quaternion:
         if not isinstance(other, quaternion):
             return NotImplemented
         return self is not other and (self._parts != other._parts).any()
+
+    def __class_getitem__(cls, item: Any) -> GenericAlias:
+        return GenericAlias(cls, item)
 
     def __len__(self) -> int:
         return 4

@@ -55,7 +55,6 @@ class tensor(Traced):
     """
 
     __slots__ = ("_items",)
-    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
     # The scalars that it was made from, if any is traced: `Target` and `grad` need the very same ones.
     _items: tuple[Array, ...]
@@ -115,10 +114,25 @@ class tensor(Traced):
         """The value's number in its trace."""
         return self._node
 
-    T = property(_shapes.transpose, doc="The array with its axes reversed.")
-    mT = property(_shapes.matrix_transpose, doc="The array with its last two axes exchanged.")
-    real = property(lambda self: _ops.op("real")(self), doc="The real parts.")
-    imag = property(lambda self: _ops.op("imag")(self), doc="The imaginary parts.")
+    @property
+    def T(self) -> Array:
+        """The array with its axes reversed."""
+        return _shapes.transpose(self)
+
+    @property
+    def mT(self) -> Array:
+        """The array with its last two axes exchanged."""
+        return _shapes.matrix_transpose(self)
+
+    @property
+    def real(self) -> Array:
+        """The real parts."""
+        return _ops.op("real")(self)
+
+    @property
+    def imag(self) -> Array:
+        """The imaginary parts."""
+        return _ops.op("imag")(self)
 
     all, any, argmax, argmin = _reductions.all, _reductions.any, _reductions.argmax, _reductions.argmin
     max, min, mean, prod = _reductions.amax, _reductions.amin, _reductions.mean, _reductions.prod
@@ -212,6 +226,9 @@ class tensor(Traced):
 
     def __setitem__(self, key: Any, values: Array) -> None:
         raise TypeError(located("arrays cannot be changed in place; write `x = x.at[i].set(v)`"))
+
+    def __class_getitem__(cls, item: Any) -> GenericAlias:
+        return GenericAlias(cls, item)
 
     def __len__(self) -> int:
         if not self.shape:

@@ -17,9 +17,6 @@ pub struct Caller<'py> {
     code: Bound<'py, PyAny>,
 }
 
-/// A code object's address and an instruction in it. Unlike a line's number, it takes no search to find.
-type Site = (usize, u32);
-
 impl<'py> Caller<'py> {
     #[inline]
     pub fn innermost(py: Python<'py>) -> Option<Caller<'py>> {
@@ -31,37 +28,90 @@ impl<'py> Caller<'py> {
         Some(Caller { code: frame.getattr(intern!(frame.py(), "f_code")).ok()?, frame })
     }
 
+    /// The offset in bytes of the instruction that is running.
     #[inline]
-    fn site(&self) -> Option<Site> {
-        let instruction = self.frame.getattr(intern!(self.frame.py(), "f_lasti")).ok()?;
-        Some((self.code.as_ptr().addr(), instruction.extract().ok()?))
+    fn instruction(&self) -> u32 {
+        self.frame.getattr(intern!(self.frame.py(), "f_lasti")).and_then(|at| at.extract()).unwrap_or(0)
     }
 
-    /// Its file, if that is the user's.
-    pub fn file(&self) -> Option<Arc<str>> {
-        let py = self.frame.py();
-        let file = self.code.getattr(intern!(py, "co_filename")).ok()?;
-        let is_library = package(py).ok()?.is_library.bind(py).call1((&file,)).ok()?.is_truthy().ok()?;
-        (!is_library).then(|| file.to_string().into())
-    }
-
-    pub fn line(&self) -> u32 {
-        self.frame.getattr(intern!(self.frame.py(), "f_lineno")).and_then(|line| line.extract()).unwrap_or(0)
+    /// Its source, if that is the user's. This runs Python code.
+    pub fn source(&self) -> Option<Source> {
+        let (py, code) = (self.code.py(), &self.code);
+        let file = code.getattr(intern!(py, "co_filename")).ok()?;
+        if package(py).ok()?.is_library.bind(py).call1((&file,)).ok()?.is_truthy().ok()? {
+            return None;
+        }
+        let first_line = code.getattr(intern!(py, "co_firstlineno")).ok()?.extract().ok()?;
+        let stretches =
+            stretches(code.getattr(intern!(py, "co_linetable")).ok()?.extract().ok()?, first_line);
+        Some(Source { file: file.to_string().into(), stretches, latest: 0 })
     }
 }
 
-/// The user's lines that one builder has seen.
+/// Instructions in a row that are on one line.
+struct Stretch {
+    start: u32,
+    line: u32,
+    id: Option<LocationId>,
+}
+
+/// Decodes a code object's table of locations, as CPython's `InternalDocs/code_objects.md` describes it.
+///
+/// A frame's own line number is found by reading this from its start, which would make tracing a long function
+/// quadratic; and `co_lines` makes a tuple for each instruction, which takes longer than tracing it.
+fn stretches(table: &[u8], mut line: u32) -> Vec<Stretch> {
+    let (mut stretches, mut start) = (vec![Stretch { start: 0, line, id: None }], 0);
+    // Only the first byte of an entry has its top bit set.
+    for (at, &head) in table.iter().enumerate().filter(|(_, head)| *head & 0x80 != 0) {
+        let change = match head >> 3 & 15 {
+            form @ 10..=12 => i32::from(form - 10),
+            13 | 14 => signed_varint(&table[at + 1..]),
+            _ => 0,
+        };
+        if change != 0 {
+            line = line.wrapping_add_signed(change);
+            stretches.push(Stretch { start, line, id: None });
+        }
+        start += 2 * (u32::from(head & 7) + 1);
+    }
+    stretches
+}
+
+/// Six bits a byte, lowest first, for as long as the next bit is set. The lowest bit of all is the sign.
+fn signed_varint(bytes: &[u8]) -> i32 {
+    let length = bytes.iter().position(|byte| byte & 64 == 0).map_or(0, |last| last + 1);
+    let bits = bytes[..length].iter().rev().fold(0, |bits, byte| bits << 6 | u32::from(byte & 63));
+    if bits & 1 == 0 { (bits >> 1) as i32 } else { -((bits >> 1) as i32) }
+}
+
+/// A function of the user's.
+pub struct Source {
+    file: Arc<str>,
+    stretches: Vec<Stretch>,
+    /// The stretch that was last asked for. Most often the next is that one, or the one after it.
+    latest: usize,
+}
+
+impl Source {
+    #[inline]
+    fn at(&mut self, instruction: u32) -> (&Arc<str>, &mut Stretch) {
+        let has_begun =
+            |at: usize| self.stretches.get(at).is_some_and(|stretch| stretch.start <= instruction);
+        let near = (self.latest..self.latest + 2).find(|&at| has_begun(at) && !has_begun(at + 1));
+        self.latest =
+            near.unwrap_or_else(|| self.stretches.partition_point(|one| one.start <= instruction) - 1);
+        (&self.file, &mut self.stretches[self.latest])
+    }
+}
+
+/// The functions that one builder has seen, by their code's address. Holding the code keeps that from being reused.
 #[derive(Default)]
-pub struct Lines {
-    /// Each code object's file, if it is the user's. Holding the object keeps its address from being used again.
-    files: FxHashMap<usize, (Option<Arc<str>>, Py<PyAny>)>,
-    sites: FxHashMap<Site, LocationId>,
-}
+pub struct Lines(FxHashMap<usize, (Option<Source>, Py<PyAny>)>);
 
 pub enum Found {
     Line(LocationId),
     Library,
-    /// The function's file must first be [learnt](Lines::learn).
+    /// The function's source must first be [learnt](Lines::learn).
     Unknown,
 }
 
@@ -69,24 +119,21 @@ impl Lines {
     /// A running function's line. This runs no Python code, and makes nothing that could start the collector.
     #[inline]
     pub fn find(&mut self, builder: &mut Builder, caller: Option<&Caller<'_>>) -> Found {
-        let Some((site, caller)) = caller.and_then(|caller| Some((caller.site()?, caller))) else {
-            return Found::Line(LocationId::default());
-        };
-        if let Some(line) = self.sites.get(&site) {
-            return Found::Line(*line);
-        }
-        match self.files.get(&site.0) {
+        let Some(caller) = caller else { return Found::Line(LocationId::default()) };
+        match self.0.get_mut(&caller.code.as_ptr().addr()) {
             None => Found::Unknown,
             Some((None, _)) => Found::Library,
-            Some((Some(file), _)) => {
-                let line = builder.location_id(Location { file: file.clone(), line: caller.line() });
-                Found::Line(*self.sites.entry(site).or_insert(line))
+            Some((Some(source), _)) => {
+                let (file, Stretch { line, id, .. }) = source.at(caller.instruction());
+                Found::Line(*id.get_or_insert_with(|| {
+                    builder.add_location(Location { file: file.clone(), line: *line })
+                }))
             }
         }
     }
 
-    pub fn learn(&mut self, caller: &Caller<'_>, file: Option<Arc<str>>) {
-        self.files.insert(caller.code.as_ptr().addr(), (file, caller.code.clone().unbind()));
+    pub fn learn(&mut self, caller: &Caller<'_>, source: Option<Source>) {
+        self.0.insert(caller.code.as_ptr().addr(), (source, caller.code.clone().unbind()));
     }
 }
 
@@ -94,8 +141,9 @@ impl Lines {
 #[pyfunction]
 pub fn located(py: Python<'_>, message: &str) -> String {
     let mut callers = std::iter::successors(Caller::innermost(py), Caller::outer);
-    match callers.find_map(|caller| Some(Location { file: caller.file()?, line: caller.line() })) {
-        Some(location) => format!("{message} (at {location})"),
-        None => message.to_owned(),
-    }
+    let Some((mut source, caller)) = callers.find_map(|caller| Some((caller.source()?, caller))) else {
+        return message.to_owned();
+    };
+    let (file, stretch) = source.at(caller.instruction());
+    format!("{message} (at {file}:{})", stretch.line)
 }

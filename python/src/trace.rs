@@ -4,10 +4,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use pyo3::prelude::*;
-use roneo::builder::{LoopEnd, Sources, Step};
+use roneo::builder::{Index, LoopEnd, Sources, Step};
 use roneo::graph::NodeId;
 use roneo::program::Math;
-use roneo::{Builder, Error, Options};
+use roneo::{Builder, Error, Literal, Options};
+use rustc_hash::FxHashMap;
 
 use crate::engine::Engine;
 use crate::error::OrRaise;
@@ -40,6 +41,8 @@ pub struct Recording {
 struct Open {
     builder: Builder,
     lines: Lines,
+    /// `x[i]`, which scalar code asks for again and again.
+    items: FxHashMap<(NodeId, i64), NodeId>,
 }
 
 impl Recording {
@@ -48,7 +51,7 @@ impl Recording {
         Arc::new(Recording {
             engine,
             ambient,
-            open: Mutex::new(Some(Open { builder, lines: Lines::default() })),
+            open: Mutex::new(Some(Open { builder, lines: Lines::default(), items: FxHashMap::default() })),
         })
     }
 
@@ -92,9 +95,9 @@ impl Recording {
             drop(guard);
             match (found, &caller) {
                 (Found::Unknown, Some(unknown)) => {
-                    let file = unknown.file();
+                    let source = unknown.source();
                     if let Some(open) = lock(&self.open).as_mut() {
-                        open.lines.learn(unknown, file);
+                        open.lines.learn(unknown, source);
                     }
                 }
                 _ => caller = caller.and_then(|library| library.outer()),
@@ -129,6 +132,28 @@ impl Recording {
     ) -> PyResult<Object<'py>> {
         let (x, rank) = self.record(py, |builder| work(builder).map(|x| (x, builder.rank(x))))?;
         self.wrap(py, x, rank, rank == 1 && is_tensor())
+    }
+
+    /// `x[position]`.
+    pub fn item<'py>(self: &Arc<Self>, py: Python<'py>, x: NodeId, position: i64) -> PyResult<Object<'py>> {
+        let known =
+            |open: &mut Open| open.items.get(&(x, position)).map(|item| (*item, open.builder.rank(*item)));
+        let known = lock(&self.open).as_mut().and_then(known);
+        let (item, rank) = match known {
+            Some(known) => known,
+            None => {
+                let index = [Index::At(Literal::Int(position.into()).into())];
+                let item = self.record(py, |builder| builder.index(x, &index))?;
+                self.locked(py, |open| {
+                    // One that is made inside a loop or cond may not outlast it.
+                    if open.builder.depth() == 0 {
+                        open.items.insert((x, position), item);
+                    }
+                    Ok((item, open.builder.rank(item)))
+                })?
+            }
+        };
+        self.wrap(py, item, rank, false)
     }
 
     pub fn make_all<'py>(

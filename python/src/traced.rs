@@ -8,9 +8,8 @@ use pyo3::basic::CompareOp;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyInt, PyList, PyTuple, PyType};
-use roneo::builder::Index;
 use roneo::graph::{NodeId, Operation};
-use roneo::{DType, Literal, Scalar, Tensor};
+use roneo::{DType, Scalar, Tensor};
 
 use crate::engine::Operator;
 use crate::error::OrRaise;
@@ -172,10 +171,7 @@ methods! {
     fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Object<'py>) -> PyResult<Object<'py>> {
         let position = key.cast_exact::<PyInt>().ok().and_then(|key| key.extract::<i64>().ok());
         match (this.get().content()?, position) {
-            (Content::Node(trace, x), Some(position)) if !trace.is_ambient() => {
-                let index = [Index::At(Literal::Int(position.into()).into())];
-                trace.make(this.py(), || false, |builder| builder.index(*x, &index))
-            }
+            (Content::Node(trace, x), Some(position)) if !trace.is_ambient() => trace.item(this.py(), *x, position),
             _ => this.call_method1(pyo3::intern!(this.py(), "_index"), (key,)),
         }
     }

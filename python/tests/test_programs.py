@@ -197,3 +197,19 @@ def test_a_command_that_is_no_runner_is_an_error():
         program.instance([sys.executable, "-S", "-c", "pass"])
     with pytest.raises(ValueError, match="serial:"):
         program.instance("qmeu")
+
+
+@pytest.mark.parametrize("gap", [0, 1, 3, 40, 5000])
+def test_lines_are_right_across_gaps_and_jumps_back(gap):
+    lines = [
+        "def f(x):",
+        "    for k in 1, 2:",
+        "        x = np.log(",
+        *[""] * gap,
+        "            x - k",
+        "        )",
+    ]
+    names = {"np": np}
+    exec(compile("\n".join([*lines, *[""] * gap, "    return 1 / (x - x)"]), "made.py", "exec"), names)  # noqa: S102
+    program = ro.compile(names["f"], 0.0)
+    assert [program.explain(x).line for x in (0.0, 2.0, 99.0)] == [3, 3, 6 + 2 * gap]

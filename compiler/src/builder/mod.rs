@@ -160,6 +160,13 @@ impl Builder {
         })
     }
 
+    /// A new id for a line, for callers that keep their own table of them.
+    pub fn add_location(&mut self, location: Location) -> LocationId {
+        let locations = Arc::make_mut(&mut self.graph.locations);
+        locations.push(location);
+        LocationId(locations.len() as u32)
+    }
+
     /// Attributes the values that are made from now on to a line.
     pub fn set_location(&mut self, location: LocationId) {
         self.location = location;
