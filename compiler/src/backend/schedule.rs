@@ -104,7 +104,7 @@ impl Scheduler<'_> {
                 && self.usage.users[operand.index()] > 1
                 && self.kernel[operand].place().is_some();
             tree.held += match (is_shared, waiting.height > 0) {
-                (true, _) => 1,
+                (true, _) => 2,
                 (false, true) => waiting.held,
                 (false, false) => u32::from(!self.usage.is_ambient(operand)),
             };
