@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use roneo_stencil_db::Kind;
+use roneo_types::DType;
 use rustc_hash::FxHashMap;
 
 use super::ports::Ports;
@@ -251,6 +252,7 @@ impl<'a> Emitter<'a> {
         if self.scalars[value.index()] == UNSET {
             match self.packs.seats[value.index()] {
                 (NO_PACK, _) => self.copy(value),
+                _ if self.old.kind(value).dtype == DType::Bool => self.recompute(value),
                 (pack, lane) => {
                     let kind = self.old.kind(value);
                     let instruction = match lane {
@@ -262,6 +264,23 @@ impl<'a> Emitter<'a> {
             }
         }
         self.scalars[value.index()]
+    }
+
+    /// A mask's lanes are not the 0 or 1 that a scalar bool is, so such a bool is computed again from its operands.
+    fn recompute(&mut self, test: Value) {
+        let mut waiting = vec![test];
+        while let Some(&test) = waiting.last() {
+            let depth = waiting.len();
+            self.old.for_each_operand(self.old[test], |operand| {
+                if self.scalars[operand.index()] == UNSET && self.old.kind(operand).dtype == DType::Bool {
+                    waiting.push(operand);
+                }
+            });
+            if waiting.len() == depth && waiting.pop().is_some_and(|test| self.scalars[test.index()] == UNSET)
+            {
+                self.copy(test);
+            }
+        }
     }
 
     /// Where a pack's lane can be read. Its vector is stored on first need.

@@ -95,7 +95,7 @@ impl<'a> Emitter<'a> {
                 return Some(Piece { vector, lane: Some(lane) });
             }
         }
-        if pack != NO_PACK
+        if self.packs.all.get(pack as usize).is_some_and(|pack| pack.width == kind.lanes)
             && u32::from(first_lane) % size == 0
             && values
                 .iter()
@@ -109,7 +109,9 @@ impl<'a> Emitter<'a> {
         }
         let everywhere = match input {
             Some((region, offset)) => Instruction::Broadcast(self.in_region(region, offset)),
-            None if pack != NO_PACK => Instruction::Broadcast(self.lane_in_memory(pack, first_lane)),
+            None if pack != NO_PACK && kind.dtype != DType::Bool => {
+                Instruction::Broadcast(self.lane_in_memory(pack, first_lane))
+            }
             None if values.len() == 1 && kind.dtype.is_inexact() => {
                 return Some(Piece { vector: self.scalar(first), lane: Some(0) });
             }

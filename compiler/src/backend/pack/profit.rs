@@ -21,6 +21,9 @@ const SCALAR_TRAFFIC: f32 = 0.4;
 /// A load, which is often a memory operand.
 const LOAD: f32 = 0.5;
 
+/// Taking a comparison's operands out of their vectors, and comparing them again.
+const RECOMPUTED_TEST: f32 = 3.0;
+
 /// Unseats the members of unprofitable packs, and says whether any pack is left.
 pub(super) fn prune(
     kernel: &Kernel,
@@ -38,20 +41,19 @@ pub(super) fn prune(
             .for_each(|other| groups.join(id, other));
     }
     // Dropping one group makes gathers from it dearer, so the rest are judged once more.
-    for round in 0.. {
+    for _ in 0..2 {
         let accounts = Judge { kernel, usage, stencils, ports, packs }.accounts(&kept, &mut groups);
-        let (before, mut lost_mask) = (kept.len(), false);
+        let before = kept.len();
         kept.retain(|&id| {
             let (scalar, vector) = accounts[groups.root(id)];
             let pays = scalar - vector >= LEAST_SAVING.max(scalar * LEAST_SHARE);
-            for lane in (0..packs.all[id].count).filter(|_| !pays) {
-                let member = packs.members(packs.all[id])[usize::from(lane)];
+            let Pack { start, count, .. } = packs.all[id];
+            for member in packs.lanes[start as usize..][..count.into()].iter().filter(|_| !pays) {
                 packs.seats[member.index()].0 = NO_PACK;
-                lost_mask |= kernel.kind(member).dtype == DType::Bool;
             }
             pays
         });
-        if kept.is_empty() || kept.len() == before || (round > 0 && !lost_mask) {
+        if kept.is_empty() || kept.len() == before {
             break;
         }
     }
@@ -146,13 +148,11 @@ impl Judge<'_> {
             let (members, (packed_reads, is_gathered)) = (packs.members(packs.all[id]), reads[id]);
             let all_reads: u32 = members.iter().map(|member| self.usage.users[member.index()]).sum();
             let scalar_reads = all_reads.saturating_sub(packed_reads).min(members.len() as u32);
-            // A mask's lanes are not the 0 or 1 that a scalar bool is.
             let is_mask = self.kernel.kind(members[0]).dtype == DType::Bool;
-            accounts[groups.root(id)].1 += match scalar_reads > 0 || is_gathered {
-                true if is_mask => f32::INFINITY,
-                true => 1.0 + scalar_reads as f32 * LOAD,
-                false => 0.0,
-            };
+            let each = if is_mask { RECOMPUTED_TEST } else { LOAD };
+            if scalar_reads > 0 || is_gathered {
+                accounts[groups.root(id)].1 += 1.0 + scalar_reads as f32 * each;
+            }
         }
         accounts
     }

@@ -58,11 +58,15 @@ impl Layers<'_> {
     fn add_layer(&mut self, count: usize) {
         let (formula, dtype) = (self.rng.random_range(0..8), self.dtype);
         let (a, b) = (self.operands(count), self.operands(count));
+        let (is_shifted, mut earlier_test) = (self.rng.random::<bool>(), None);
         let layer = a.into_iter().zip(b).map(|(a, b)| match formula {
             0 if dtype == DType::F32 => self.apply("sin", &[a], dtype),
             1 => {
                 let is_less = self.apply("less", &[a, b], DType::Bool);
-                self.apply("where", &[is_less, b, a], dtype)
+                // Half of the time each lane selects by its neighbour's test.
+                let test =
+                    if is_shifted { earlier_test.replace(is_less).unwrap_or(is_less) } else { is_less };
+                self.apply("where", &[test, b, a], dtype)
             }
             2 | 3 => self.apply("subtract", &[a, b], dtype),
             4 | 5 => self.apply("add", &[a, b], dtype),
