@@ -44,6 +44,9 @@ INTERRUPTED = """
 import pickle, signal, threading, time
 import numpy as np, roneo as ro
 
+# A job that a shell starts in the background inherits "ignore".
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 def spin(count):
     return ro.compile(lambda x: ro.loop(count, lambda i, c: ro.loop(1000, lambda j, c: ro.sin(c) + x, c), x), 0.0)
 
