@@ -42,7 +42,7 @@ from ._derive import (
     stop_gradient as stop_gradient,
     vjp as vjp,
 )
-from ._instance import Instance as Instance
+from ._instance import Instance as Instance, save_runner as save_runner
 from ._native import Snapshot as Snapshot, targets as targets
 from ._numerics import (
     angle_between as angle_between,

@@ -138,3 +138,11 @@ class Instance(_native.Instance):
 
 
 _native.add_step(Instance)
+
+
+def save_runner(target: str, path: str | os.PathLike[str]) -> None:
+    """Writes a target's `roneo-runner`, to copy to a Linux device. A Cortex-M's is firmware for QEMU's board."""
+    runner = _native.runner(target)
+    with open(path, "wb") as file:
+        file.write(runner)
+    os.chmod(path, 0o755)

@@ -25,14 +25,17 @@ class Op(_native.Op):
     operands: tuple[str, ...]
 
     def _with_keywords(self, *operands: Array, **keywords: Array) -> Array:
-        bound = self.__signature__.bind(*operands, **keywords)
-        return self(*bound.args)
+        # Copapy's `atan2` calls its first operand `x`, and everybody else's calls it `y`.
+        names = ("x", "y")[len(operands) : len(self.operands)]
+        if keywords.keys() != set(names) or self.__name__ == "arctan2":
+            raise TypeError(located(f"`{self.__name__}` takes its operands by position, and no keywords"))
+        return self(*operands, *(keywords[name] for name in names))
 
     @property
     def __signature__(self) -> Signature:
         from inspect import Parameter, Signature
 
-        return Signature([Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in self.operands])
+        return Signature([Parameter(name, Parameter.POSITIONAL_ONLY) for name in self.operands])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return op, (self.__name__,)

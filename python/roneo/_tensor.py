@@ -302,7 +302,7 @@ class tensor(Traced):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         import numpy as np
 
-        if self._bytes() is not None or dtype not in (None, object):
+        if self._bytes() is not None or (dtype is not None and np.dtype(dtype) != object):
             return np.asarray(to_numpy(self), dtype)
         # What `numpy.array([x, y])` gives, and `roneo` takes again.
         objects = np.empty(self.size, object)

@@ -104,6 +104,13 @@ pub fn resolve_target(py: Python<'_>, name: &str) -> PyResult<String> {
     Ok(py.detach(|| engine.archive(name)).or_raise(py)?.machine().name.clone())
 }
 
+/// The runner in a target's archive.
+#[pyfunction]
+pub fn runner(py: Python<'_>, target: &str) -> PyResult<Vec<u8>> {
+    let engine = Engine::current(py)?;
+    Ok(py.detach(|| engine.archive(target)).or_raise(py)?.runner().bytes.to_vec())
+}
+
 /// Each name and alias of an op, with the op's own name.
 #[pyfunction]
 pub fn op_names(py: Python<'_>) -> PyResult<Vec<(String, String)>> {

@@ -30,7 +30,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[pymodule(gil_used = true)]
 mod _native {
     #[pymodule_export]
-    use crate::engine::{Op, configure, op_names, resolve_target, targets};
+    use crate::engine::{Op, configure, op_names, resolve_target, runner, targets};
     #[pymodule_export]
     use crate::functions::build;
     #[pymodule_export]

@@ -83,7 +83,7 @@ def test_sympy():
 
 def test_ops_are_functions_with_documentation():
     assert ro.arctan2 is ro.atan2 and "float32" in ro.arctan2.__doc__ and "erf" in dir(ro)
-    assert ro.subtract(**dict(zip(inspect.signature(ro.subtract).parameters, (5, 3), strict=True))) == 2
+    assert str(inspect.signature(ro.arctan2)) == "(y, x, /)" and ro.pow(y=3, x=2) == 8
     assert [name for name in ro.__all__ if callable(x := getattr(ro, name)) and not x.__doc__] == []
 
 

@@ -50,6 +50,8 @@ WHILE_TRACING = [
     (lambda x, v: x << 1, TypeError, "astype"),
     (lambda x, v: x.astype("float16"), TypeError, "float16"),
     (lambda x, v: ro.min(x, 1), TypeError, "`minimum` or `maximum`"),
+    (lambda x, v: ro.atan2(x=x, y=1), TypeError, "by position"),
+    (lambda x, v: np.asarray(v, dtype=float), TypeError, "roneo.array"),
     (lambda x, v: ro.sin(x, x), TypeError, "1 operand"),
     (lambda x, v: ro.sin("text"), TypeError, "str"),
     (lambda x, v: np.add(v, v, out=np.zeros(3)), TypeError, "`out`"),
@@ -147,7 +149,9 @@ def test_odd_arguments_raise_and_do_not_crash():
     cycle.append(cycle)
     odd = [None, "text", cycle, object(), -(2**63), 2**63 - 1, math.nan, (), {}, np.array(["a"]), ro.zeros(0)]
     functions = [
-        f for name in dir(ro) if type(f := getattr(ro, name)) is type(set_next) and name != "use_catalogue"
+        f
+        for name in dir(ro)
+        if type(f := getattr(ro, name)) is type(set_next) and name not in ("use_catalogue", "save_runner")
     ]
     assert len(functions) > 100
 

@@ -3,7 +3,10 @@
 import copy
 import inspect
 import json
+import os
 import pickle
+import signal
+import subprocess
 import sys
 from collections import namedtuple
 
@@ -189,6 +192,31 @@ def test_tuning_and_swapping(target, on):
         assert (instance.step(0.1), instance.params["gain"]) == (0.1, 2)
     with pytest.raises(RuntimeError, match="closed"):
         instance.step(0.0)
+
+
+def test_a_runner_behind_a_command(tmp_path):
+    ro.save_runner("native", tmp_path / "runner")
+    with ro.compile(integrate, 0.0).instance([tmp_path / "runner"]) as instance:
+        assert [instance.step(1.0), instance.step(2.0), instance.state["total"]] == [1, 3, 3]
+
+
+def test_a_runner_behind_a_serial_port_until_it_falls_silent(tmp_path):
+    ro.save_runner("native", tmp_path / "runner")
+    far, near = os.openpty()
+    with subprocess.Popen([tmp_path / "runner"], stdin=far, stdout=far) as device:
+        try:
+            instance = ro.compile(integrate, 0.0).instance(f"serial:{os.ttyname(near)}@115200")
+            assert instance.simulate([1, 2]).tolist() == [1, 3]
+            instance.close()
+            instance = ro.compile(integrate, 0.0).instance(f"serial:{os.ttyname(near)}", timeout=0.2)
+            device.send_signal(signal.SIGSTOP)
+            os.waitpid(device.pid, os.WUNTRACED)
+            with pytest.raises(TimeoutError):
+                instance.step(1.0)
+        finally:
+            device.kill()
+            os.close(far)
+            os.close(near)
 
 
 def test_a_command_that_is_no_runner_is_an_error():
