@@ -38,6 +38,8 @@ pub struct Code {
     pub frame_bytes: u32,
     /// The offsets at which the code of another graph node starts, each with that node.
     pub listing: Vec<(u32, u32)>,
+    /// The [work](Kernel::work) of a step, once its scalars are packed.
+    pub work: u64,
 }
 
 impl Code {

@@ -69,5 +69,6 @@ pub(super) fn stitch(
         linked: assembler.finish(&allocation.constants)?,
         frame_bytes: allocation.frame_bytes,
         listing,
+        work: kernel.work(),
     })
 }

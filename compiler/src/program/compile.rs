@@ -57,6 +57,7 @@ pub(super) struct Notes {
     /// The offsets at which the code of another node starts, each with that node.
     pub nodes: Vec<(u32, u32)>,
     pub symbols: Vec<Symbol>,
+    pub work: u64,
 }
 
 impl Graph {
@@ -79,7 +80,8 @@ pub(super) fn target(archive: &Archive, math: Math) -> Target<'_> {
 pub(super) fn assemble(lowered: Lowered, archive: &Archive, structure: Vec<u8>) -> Result<(Image, Notes)> {
     let Lowered { kernel, layout } = lowered;
     let mut code = backend::compile(&kernel, archive)?;
-    let notes = Notes { nodes: take(&mut code.listing), symbols: take(&mut code.linked.symbols) };
+    let notes =
+        Notes { nodes: take(&mut code.listing), symbols: take(&mut code.linked.symbols), work: code.work };
     let Layout { ports, initial_offset, initial, .. } = layout;
     Ok((
         Image::new(Contents { ports, initial_offset, initial, structure, ..code.into_contents(archive) })?,
@@ -108,14 +110,13 @@ impl Program {
         passing: Passing,
     ) -> Result<Program> {
         let lowered = lower::lower(&graph, target(&archive, math), passing)?;
-        let work = lowered.kernel.work();
         let (image, notes) = assemble(lowered, &archive, structure)?;
         let source = Source {
             graph,
             archive,
             math,
+            work: notes.work,
             notes,
-            work,
             batches: Variants::default(),
             series: OnceLock::new(),
             borrowing: OnceLock::new(),
