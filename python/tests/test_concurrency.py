@@ -89,6 +89,7 @@ def test_monte_carlo_on_a_dask_cluster():
         "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
     }
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
-        counts = client.gather([client.submit(hits, program, seed) for seed in range(4)])
+        futures = [client.submit(hits, program, seed) for seed in range(4)]
+        counts = [future.result(timeout=120) for future in futures]
     assert counts == [hits(program, seed) for seed in range(4)]
     assert sum(counts) / 50_000 == pytest.approx(np.pi, abs=0.02)
