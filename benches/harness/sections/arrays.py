@@ -13,7 +13,17 @@ from ..tape import Tape
 from .scalar import group
 
 PLAIN = (*c.CLANG, *c.NATIVE)
-LOOPS = {"C": PLAIN, "C with hints": (*PLAIN, "-DHINTS", "-fopenmp-simd", "-fveclib=libmvec")}
+LOOPS = {
+    "C": PLAIN,
+    "C with hints": (
+        *PLAIN,
+        "-DHINTS",
+        "-fopenmp-simd",
+        "-fveclib=libmvec",
+        "-fno-honor-nans",
+        "-fno-signed-zeros",
+    ),
+}
 EIGEN = [(*PLAIN, "-I/usr/include/eigen3", "-DNDEBUG", *width) for width in ((), ("-mno-avx512f",))]
 LENGTHS = [100, 10_000, 10_000_000]
 
@@ -94,7 +104,7 @@ PROGRAMS = Table(
     "Small array programs",
     """Three of the kernels, written with arrays. Fixed-size Eigen and the C loops are compiled by clang with
     `-O3 -march=native`, which lets them fuse multiplies and adds as Roneo's exact math does not. Their weights are constants
-    in the layout that vectorises. The hints are `#pragma omp simd`, which lets clang reorder sums, and glibc's vector math
+    in the layout that vectorises. The hints are `#pragma omp simd`, which lets clang reorder sums, leave to ignore NaN and the sign of zero, and glibc's vector math
     library. Eigen stands at the better of AVX2 and the CPU's widest vectors. Copapy unrolls arrays into scalars.""",
     "ns",
     group("arrays"),

@@ -24,10 +24,7 @@ def _ours(subject: Subject, x: Floats) -> list[Contestant]:
 
 
 def _peers(tape: Tape, x: Floats) -> list[Contestant]:
-    return [
-        cranelift.compiles("Cranelift", "single_pass", tape, x),
-        *(symjit.compiles(tape, x, direct) for direct in (True, False)),
-    ]
+    return [cranelift.compiles("Cranelift", "single_pass", tape, x), symjit.compiles(tape, x, direct=True)]
 
 
 def _row(tape: Tape, times: Row) -> Row:
@@ -41,8 +38,12 @@ def _row(tape: Tape, times: Row) -> Row:
 def _kernel(name: str) -> Row:
     kernel = server.kernel(name)
     tracing = server.contestant("tracing in Rust", kernel.subject, kernel.x, "Trace")
+    # This translator crashes on the deep graphs below.
+    indirect = symjit.compiles(kernel.tape, kernel.x, direct=False)
     usual = cranelift.compiles(USUAL, "backtracking", kernel.tape, kernel.x)
-    times = race([*_ours(kernel.subject, kernel.x), *_peers(kernel.tape, kernel.x), usual, tracing], kernel.y)
+    times = race(
+        [*_ours(kernel.subject, kernel.x), *_peers(kernel.tape, kernel.x), indirect, usual, tracing], kernel.y
+    )
     return _row(kernel.tape, times)
 
 
