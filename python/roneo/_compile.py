@@ -9,9 +9,10 @@ from types import FunctionType, MethodType
 from typing import Any, Self
 
 from . import _native, _structure
+from ._aliases import tracking
 from ._context import CURRENT, current
 from ._convert import Array, as_array, is_traced
-from ._native import Trace, located
+from ._native import Trace, Traced, located
 from ._ports import describe
 from ._program import Program
 from ._quaternion import quaternion
@@ -63,7 +64,10 @@ def _run(trace: Trace, function: Function, examples: Sequence[Array], named: Map
     keywords = {name: declare(name, example) for name, example in named.items()}
     token = CURRENT.set(trace)
     try:
-        return function(*arguments, **keywords)
+        with tracking():
+            returned = function(*arguments, **keywords)
+            # Copying is a use, which a result that was changed in place refuses.
+            return _structure.map_leaves(lambda x: x._as(type(x)) if isinstance(x, Traced) else x, returned)
     finally:
         CURRENT.reset(token)
 

@@ -18,14 +18,16 @@ def _typed(x: Array, dtype: Any) -> Array:
 def array(items: Array, dtype: Any = None) -> Array:
     """An array from traced scalars, numbers or arrays, in nested lists."""
     if isinstance(items, tensor) and dtype is None:
-        return items
+        return items.copy()
     made = _typed(items, dtype)
     if made.ndim == 1:
         return vector(made)
     return made._as(value) if made.ndim == 0 and made._trace is not None else made
 
 
-asarray = array
+def asarray(a: Array, dtype: Any = None) -> Array:
+    """`array`, except that one of ours with no other type asked for is itself."""
+    return a if isinstance(a, tensor) and dtype is None else array(a, dtype)
 
 
 def full(shape: Shape, fill_value: Array, dtype: Any = None) -> Array:

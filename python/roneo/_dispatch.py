@@ -5,7 +5,7 @@ from __future__ import annotations
 import dis
 import sys
 from collections.abc import Callable
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ def _diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Arra
 _SPECIAL: dict[str, Function] = {
     "angle": lambda z, deg=False: op("degrees")(op("angle")(z)) if deg else op("angle")(z),
     "around": roneo.round,
-    "copy": lambda a: a,
+    "copy": roneo.array,
     "diagonal": _diagonal,
     "empty_like": roneo.zeros_like,
     "fix": lambda x: op("trunc")(x),
@@ -99,14 +99,34 @@ def _is_augmented_assignment() -> bool:
     return dis.opname[frame.f_code.co_code[frame.f_lasti]] == "BINARY_OP"
 
 
-def call_ufunc(ufunc: Any, method: str, inputs: tuple[Array, ...], kwargs: dict[str, Any]) -> Array:
+@cache
+def _references_of_one_name() -> int:
+    """How many references `__array_ufunc__` counts in `array += x`, for an array that has no other name."""
+
+    class Counter:
+        def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Array, **kwargs: Any) -> int:
+            return sys.getrefcount(inputs[0])
+
+    array: Any = np.zeros(1)
+    array += Counter()
+    return int(array)
+
+
+def call_ufunc(
+    ufunc: Any, method: str, inputs: tuple[Array, ...], kwargs: dict[str, Any], references: int
+) -> Array:
     own = ufunc.__name__
     name = f"numpy.{own}" if method == "__call__" else f"numpy.{own}.{method}"
     if "out" in kwargs:
         (out, *_) = kwargs.pop("out")
         if out is not inputs[0] or not _is_augmented_assignment():
             raise _no_out(name)
-        result = call_ufunc(ufunc, method, inputs, kwargs)
+        if out.base is not None or references > _references_of_one_name():
+            advice = "write `x = x + y`, or start from `roneo.zeros`"
+            raise TypeError(
+                located(f"NumPy's array has other names or views, which would not change; {advice}")
+            )
+        result = call_ufunc(ufunc, method, inputs, kwargs, references)
         if shape(result) != out.shape:
             raise ValueError(located(f"a result of shape {shape(result)} does not fit shape {out.shape}"))
         return result

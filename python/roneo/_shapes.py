@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+from ._aliases import viewed
 from ._convert import Array, Axes, Shape, as_array, dtype_name, is_traced, ndim, shape
+from ._indexing import index
 from ._native import build, located
 
 MOST_PARTS = 1 << 20
@@ -30,7 +33,8 @@ def along(a: Array, axis: int | None) -> tuple[Array, int]:
 
 
 def _slice(a: Array, axis: int, start: int | None, stop: int | None) -> Array:
-    return build("index", [a], [(None, None, None)] * normal_axis(axis, ndim(a)) + [(start, stop, None)])
+    key = (slice(None),) * normal_axis(axis, ndim(a)) + (slice(start, stop),)
+    return viewed(index(a, key), a, lambda x: x[key])
 
 
 def size(a: Array, axis: int | None = None) -> int:
@@ -54,7 +58,7 @@ def reshape(a: Array, shape: Shape, order: str = "C") -> Array:
         return transpose(reshape(transpose(a), _many(shape)[::-1]))
     if order != "C":
         raise ValueError(located(f"the order is 'C' or 'F', not {order!r}: arrays have no layout"))
-    return build("reshape", [a], _many(shape))
+    return viewed(build("reshape", [a], _many(shape)), a, lambda x: x.reshape(shape))
 
 
 def ravel(a: Array, order: str = "C") -> Array:
@@ -64,17 +68,17 @@ def ravel(a: Array, order: str = "C") -> Array:
 
 def transpose(a: Array, axes: Axes = None) -> Array:
     """Puts the axes in this order; by default, reverses them."""
-    return build("transpose", [a], axes)
+    return viewed(build("transpose", [a], axes), a, lambda x: x.transpose(axes))
 
 
 def matrix_transpose(x: Array) -> Array:
     """Exchanges the last two axes."""
-    return build("matrix_transpose", [x])
+    return viewed(build("matrix_transpose", [x]), x, lambda x: x.mT)
 
 
 def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
     """Exchanges two axes."""
-    return build("swapaxes", [a], axis1, axis2)
+    return viewed(build("swapaxes", [a], axis1, axis2), a, lambda x: x.swapaxes(axis1, axis2))
 
 
 def moveaxis(a: Array, source: Shape, destination: Shape) -> Array:
@@ -89,14 +93,15 @@ def moveaxis(a: Array, source: Shape, destination: Shape) -> Array:
 def expand_dims(a: Array, axis: Shape) -> Array:
     """Inserts axes of length one."""
     axes = _many(axis)
+    lengths = list(shape(a))
     for place in sorted(normal_axis(axis, ndim(a) + len(axes)) for axis in axes):
-        a = build("expand_dims", [a], place)
-    return a
+        lengths.insert(place, 1)
+    return reshape(a, lengths)
 
 
 def squeeze(a: Array, axis: Axes = None) -> Array:
     """Removes these axes, or all that have length one."""
-    return build("squeeze", [a], axis)
+    return viewed(build("squeeze", [a], axis), a, lambda x: x.squeeze(axis))
 
 
 def atleast_1d(a: Array) -> Array:
@@ -133,7 +138,7 @@ def meshgrid(*xi: Array, indexing: str = "xy") -> tuple[Array, ...]:
 
 def flip(m: Array, axis: Axes = None) -> Array:
     """Reverses the order along these axes."""
-    return build("flip", [m], axis)
+    return viewed(build("flip", [m], axis), m, lambda x: sys.modules["numpy"].flip(x, axis))
 
 
 def flipud(m: Array) -> Array:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from types import GenericAlias
 from typing import Any, Self
 
 from . import _convert, _native, _numerics, _ops, _reductions, _shapes
+from ._aliases import in_place, viewed
 from ._context import variable
 from ._convert import NUMBERS, Array, Axes, Shape, as_array, flatten, is_traced, join, to_numpy, unknown
 from ._indexing import At, index
@@ -138,7 +140,7 @@ class tensor(Traced):
     max, min, mean, prod = _reductions.amax, _reductions.amin, _reductions.mean, _reductions.prod
     std, var, cumsum, cumprod = _reductions.std, _reductions.var, _reductions.cumsum, _reductions.cumprod
     argsort, clip, round = _reductions.argsort, _ops.clip, _ops.round
-    astype, view, ravel, flatten = _shapes.astype, _shapes.bitcast, _shapes.ravel, _shapes.ravel
+    astype, view, ravel = _shapes.astype, _shapes.bitcast, _shapes.ravel
     squeeze, swapaxes, diagonal = _shapes.squeeze, _shapes.swapaxes, _shapes.diagonal
     take, repeat, trace, searchsorted = _shapes.take, _shapes.repeat, _numerics.trace, _numerics.searchsorted
 
@@ -211,8 +213,13 @@ class tensor(Traced):
         return [row.tolist() for row in self]
 
     def copy(self) -> Self:
-        """The array itself, since it cannot change."""
-        return self
+        """The same elements, which `+=` on the original does not concern."""
+        made: Self = tensor.__new__(type(self), self) if self.shape else self
+        return made
+
+    def flatten(self, order: str = "C") -> Array:
+        """A copy with one axis."""
+        return _shapes.ravel(self.copy(), order)
 
     def _index(self, key: Any) -> Array:
         items = getattr(self, "_items", ())
@@ -221,8 +228,10 @@ class tensor(Traced):
             return items[key]
         found = index(self, key)
         if isinstance(self, vector):
-            return found._as(vector) if type(found) is tensor and found.ndim == 1 else found
-        return found if isinstance(found, Traced) else tensor(found)
+            found = found._as(vector) if type(found) is tensor and found.ndim == 1 else found
+        elif not isinstance(found, Traced):
+            found = tensor(found)
+        return viewed(found, self, lambda x: x[key])
 
     def __setitem__(self, key: Any, values: Array) -> None:
         raise TypeError(located("arrays cannot be changed in place; write `x = x.at[i].set(v)`"))
@@ -240,6 +249,20 @@ class tensor(Traced):
 
     def __contains__(self, x: Array) -> bool:
         return bool(_reductions.any(self == x))
+
+    __iadd__ = in_place(operator.__add__)
+    __isub__ = in_place(operator.__sub__)
+    __imul__ = in_place(operator.__mul__)
+    __itruediv__ = in_place(operator.__truediv__)
+    __ifloordiv__ = in_place(operator.__floordiv__)
+    __imod__ = in_place(operator.__mod__)
+    __ipow__ = in_place(operator.__pow__)
+    __ilshift__ = in_place(operator.__lshift__)
+    __irshift__ = in_place(operator.__rshift__)
+    __iand__ = in_place(operator.__and__)
+    __ior__ = in_place(operator.__or__)
+    __ixor__ = in_place(operator.__xor__)
+    __imatmul__ = in_place(operator.__matmul__)
 
     def __matmul__(self, other: Array) -> Array:
         return _numerics.matmul(self, other)
@@ -311,9 +334,10 @@ class tensor(Traced):
         return objects.reshape(self.shape)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Array, **kwargs: Any) -> Array:
+        references = sys.getrefcount(inputs[0])
         from ._dispatch import call_ufunc
 
-        return call_ufunc(ufunc, method, inputs, kwargs)
+        return call_ufunc(ufunc, method, inputs, kwargs, references)
 
     def __array_function__(
         self, func: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -329,10 +353,10 @@ class tensor(Traced):
         return lambda *others: _ops.op(name)(self, *others)
 
     def __copy__(self) -> Self:
-        return self
+        return self.copy()
 
     def __deepcopy__(self, memo: object) -> Self:
-        return self
+        return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
         known = self._bytes()
@@ -384,6 +408,8 @@ class value(tensor):
 
     __slots__ = ()
     __hash__ = object.__hash__
+    # Scalars have no aliases, and these are most of what scalar code does.
+    __iadd__, __isub__, __imul__ = Traced.__add__, Traced.__sub__, Traced.__mul__
 
     def __new__(cls, source: Array, dtype: Any = None) -> Self:
         if isinstance(source, str) or _convert.coerce(source) is None or _convert.shape(source):

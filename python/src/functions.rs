@@ -142,7 +142,7 @@ fn on_arrays(b: &mut Builder, name: &str, arrays: &[NodeId], settings: &[Setting
         };
     }
     plain! {
-        matrix_transpose(x) swapaxes(x; i, j) expand_dims(x; axis) roll(x; shift, axis)
+        matrix_transpose(x) swapaxes(x; i, j) roll(x; shift, axis)
         diff(x; axis) diag(x; k) tril(x; k) triu(x; k) trace(x; k) take_along_axis(x, at; axis) take_row(x, at)
         cumsum(x; axis) cumprod(x; axis) sort(x; axis) argsort(x; axis)
         matmul(x, y) dot(x, y) outer(x, y) cross(x, y) cholesky(x) solve(x, y) cho_solve(x, y) inv(x) det(x)

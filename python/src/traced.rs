@@ -2,6 +2,7 @@
 // PyO3 trips this lint in the operators that a macro declares.
 #![allow(unsafe_op_in_unsafe_fn)]
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use pyo3::basic::CompareOp;
@@ -13,6 +14,7 @@ use roneo::{DType, Scalar, Tensor};
 
 use crate::engine::Operator;
 use crate::error::OrRaise;
+use crate::location::located;
 use crate::number::{dtype_named, literal, number, widest};
 use crate::operands::{self, apply};
 use crate::package::package;
@@ -29,25 +31,37 @@ pub enum Content {
     },
 }
 
-/// Its subclasses have `_index`, for every key but one integer.
+/// Its subclasses have `_index`, for all but a traced vector's integer keys.
 #[pyclass(frozen, subclass, module = "roneo._native")]
-pub struct Traced(OnceLock<Content>);
+pub struct Traced {
+    content: OnceLock<Content>,
+    /// Whether NumPy would have changed it in place.
+    stale: AtomicBool,
+}
 
 impl Traced {
     #[inline]
     pub fn make<'py>(class: &Bound<'py, PyType>, content: Content) -> PyResult<Bound<'py, PyAny>> {
         let object = raw::allocate::<Traced>(class)?;
-        object.get().0.get_or_init(|| content);
+        object.get().content.get_or_init(|| content);
         Ok(object.into_any())
     }
 
     #[inline]
     pub fn content(&self) -> PyResult<&Content> {
-        self.0.get().ok_or_else(|| PyValueError::new_err("the array was not made by its constructor"))
+        if self.stale.load(Ordering::Relaxed) {
+            return Err(changed_in_place());
+        }
+        self.any_content()
+    }
+
+    #[inline]
+    fn any_content(&self) -> PyResult<&Content> {
+        self.content.get().ok_or_else(|| PyValueError::new_err("the array was not made by its constructor"))
     }
 
     fn describe(&self, py: Python<'_>) -> PyResult<(DType, Vec<usize>)> {
-        match self.content()? {
+        match self.any_content()? {
             Content::Node(trace, x) => {
                 trace.read(py, |builder| Ok((builder.dtype(*x), builder.shape(*x).to_vec())))
             }
@@ -65,6 +79,13 @@ impl Traced {
             Content::Constant { value, .. } => Ok(Some((**value).clone())),
         }
     }
+}
+
+#[cold]
+fn changed_in_place() -> PyErr {
+    let message = "NumPy would have changed this array in place, by `+=` or the like on another name or a view; \
+        write `x = x + y` to leave it alone, or `x = x.at[i].add(y)` to change a part";
+    PyTypeError::new_err(Python::attach(|py| located(py, message)))
 }
 
 /// The constant with these row-major bytes.
@@ -145,7 +166,11 @@ methods! {
 
     #[new]
     fn new() -> Traced {
-        Traced(OnceLock::new())
+        Traced { content: OnceLock::new(), stale: AtomicBool::new(false) }
+    }
+
+    fn _set_stale(&self, stale: bool) {
+        self.stale.store(stale, Ordering::Relaxed);
     }
 
     fn __pow__<'py>(this: &Bound<'py, Self>, other: &Object<'py>, modulus: &Object<'py>) -> PyResult<Object<'py>> {
@@ -171,7 +196,7 @@ methods! {
     fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Object<'py>) -> PyResult<Object<'py>> {
         let position = key.cast_exact::<PyInt>().ok().and_then(|key| key.extract::<i64>().ok());
         match (this.get().content()?, position) {
-            (Content::Node(trace, x), Some(position)) if !trace.is_ambient() => trace.item(this.py(), *x, position),
+            (Content::Node(trace, x), Some(position)) if !trace.is_ambient() && trace.read(this.py(), |builder| Ok(builder.rank(*x) == 1))? => trace.item(this.py(), *x, position),
             _ => this.call_method1(pyo3::intern!(this.py(), "_index"), (key,)),
         }
     }

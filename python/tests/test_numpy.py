@@ -160,3 +160,40 @@ def test_bare_numbers_take_the_type_that_they_meet():
     for dtype in np.float32, np.float64:
         agree(ro.jit(lambda x: x * weights)(np.ones(2, dtype)), (np.array([0.1, 0.2]) / 3).astype(dtype))
     agree(ro.jit(lambda x: ro.zeros(2).at[1].set(x))(np.float64(0.1)), np.array([0, 0.1]))
+
+
+def run_lines(lines):
+    names = {"np": np}
+    exec("def f(m):\n " + lines.replace("; ", "\n "), names)  # noqa: S102
+    return names["f"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "r = m[0]; r /= 2; return m",
+        "for r in m: r /= 2; return 0, m",
+        "a = m; a += 1; return m + 1",
+        "t = m.T[1:]; m *= 2; return t",
+        "a, b = np.split(m.ravel(), 2); c = m[0]; a -= 1; return c",
+        "r = m[np.argmax(m[0])]; r += 1; return m",
+        "a = np.zeros(2); b = a; b += m[0]; return a",
+        "a = np.zeros((2, 2)); r = a[0]; r += m[0]; return a",
+    ],
+)
+def test_a_change_in_place_that_would_be_lost_is_an_error(lines):
+    with pytest.raises(TypeError, match="x = x . y"):
+        ro.compile(run_lines(lines), np.eye(2))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "m += 1; m *= m; m @= m.T; return m",
+        "a = m.copy(); b = m.flatten(); c = m[[0]]; s = m[0, 0]; m += 1; return a, b, c, s, m",
+        "p, v = m; v += 1; p += v; return p, v",
+        "s = t = m[0, 0]; s += 1; s /= 2; return s, t, m",
+    ],
+)
+def test_other_changes_in_place_give_numpys_results(lines):
+    agree(ro.jit(run_lines(lines))(np.eye(2) + 1), run_lines(lines)(np.eye(2) + 1))
