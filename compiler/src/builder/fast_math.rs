@@ -6,8 +6,10 @@ use super::{Builder, NO_NODE, Substitution};
 use crate::Result;
 use crate::graph::{Graph, NodeId, Operation};
 
-/// A long sum or product is dealt to this many chains: enough to hide an add's latency, few enough for registers.
-const CHAINS: usize = 4;
+/// A long sum or product is dealt to at most this many chains: enough to fill a few vectors once they are packed.
+const MOST_CHAINS: usize = 32;
+/// Shorter chains would cost more to join than they save.
+const SHORTEST_CHAIN: usize = 16;
 
 struct Fast {
     new: Vec<NodeId>,
@@ -52,7 +54,7 @@ impl Substitution for Fast {
         terms.sort_unstable();
         let (constants, terms): (Vec<_>, Vec<_>) =
             terms.into_iter().partition(|term| builder.as_scalar(*term).is_some());
-        let width = (terms.len() / CHAINS).clamp(1, CHAINS);
+        let width = 1 << (terms.len() / SHORTEST_CHAIN).clamp(1, MOST_CHAINS).ilog2();
         let mut combine = |terms: Vec<NodeId>| {
             terms.into_iter().try_fold(None, |total, term| {
                 total.map_or(Ok(term), |total| builder.apply_overload(overload, &[total, term])).map(Some)
