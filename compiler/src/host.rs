@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use roneo_stencil_db::Archive;
-use roneo_types::{DType, Law, Literal, Op, OpId, OpTable, Overload, Scalar};
+use roneo_types::{DType, Expr, Law, Literal, Op, OpId, OpTable, Overload, Scalar};
 
 use crate::backend::Evaluator;
 use crate::{Error, Result};
@@ -66,8 +66,10 @@ pub(crate) struct Facts {
     pub inputs: [DType; 3],
     pub output: DType,
     pub arity: usize,
-    /// It has no code, only a composition.
+    /// A composition defines it.
     pub composite: bool,
+    /// That composition is long enough for several uses to share one routine.
+    pub large: bool,
     /// It takes and gives floats, so a derivative may pass through it.
     pub differentiable: bool,
     pub laws: Laws,
@@ -147,10 +149,30 @@ impl Facts {
                 .composition
                 .as_ref()
                 .is_some_and(|(_, defined)| defined.contains(&overload.signature)),
+            large: op
+                .composition
+                .as_ref()
+                .is_some_and(|(formula, _)| distinct_ops(formula) > LONGEST_INLINED),
             differentiable: output.is_inexact() && inputs.iter().any(|dtype| dtype.is_inexact()),
             laws,
         }
     }
+}
+
+/// The most ops in a composition that is written out wherever it is used.
+const LONGEST_INLINED: usize = 8;
+
+fn distinct_ops(formula: &Expr) -> usize {
+    let (mut seen, mut pending) = (Vec::new(), vec![formula]);
+    while let Some(formula) = pending.pop() {
+        if let Expr::Call(_, operands) = formula
+            && !seen.contains(&formula)
+        {
+            seen.push(formula);
+            pending.extend(operands);
+        }
+    }
+    seen.len()
 }
 
 /// A law's constant as a `dtype`; -1 is every bit of an unsigned one.

@@ -42,17 +42,6 @@ pub fn number(py: Python<'_>, literal: Literal) -> PyResult<Bound<'_, PyAny>> {
     })
 }
 
-/// The type in which bare numbers of this kind are kept and computed, as Python would.
-pub fn widest(literal: Literal) -> DType {
-    match literal {
-        Literal::Bool(_) => DType::Bool,
-        Literal::Int(value) if value > i64::MAX.into() => DType::U64,
-        Literal::Int(_) => DType::I64,
-        Literal::Float(_) => DType::F64,
-        Literal::Complex(_) => DType::C128,
-    }
-}
-
 pub fn dtype_named(py: Python<'_>, name: &str) -> PyResult<DType> {
     let message = || format!("Roneo has no type {name}; convert to a bool, integer, float32 or float64 type");
     DType::from_name(name).ok_or_else(|| PyTypeError::new_err(located(py, &message())))

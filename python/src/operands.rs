@@ -16,7 +16,7 @@ use smallvec::SmallVec;
 use crate::engine::{Engine, Operator};
 use crate::error::OrRaise;
 use crate::location::located;
-use crate::number::{literal, number, widest};
+use crate::number::{literal, number};
 use crate::package::package;
 use crate::trace::Recording;
 use crate::traced::{Content, Traced};
@@ -101,7 +101,7 @@ impl Operand {
     /// As an argument among others that are all bare: at Python's own precision.
     fn wide_arg(&self, builder: &mut Builder) -> roneo::Result<Arg> {
         match self {
-            Operand::Literal(literal) => Ok(builder.astype(*literal, widest(*literal))?.into()),
+            Operand::Literal(literal) => Ok(builder.astype(*literal, literal.widest_dtype())?.into()),
             Operand::Array(Content::Constant { value, .. }) => Ok(builder.constant(value)?.into()),
             Operand::Array(_) => self.arg(builder),
         }
@@ -222,7 +222,7 @@ impl Operands {
             let results = function(&engine, builder, &args)?;
             let value = |mut x: NodeId| {
                 if bare && builder.dtype(x).bytes() < 8 {
-                    x = builder.astype(x, widest(Scalar::zero(builder.dtype(x)).to_literal()))?;
+                    x = builder.astype(x, Scalar::zero(builder.dtype(x)).to_literal().widest_dtype())?;
                 }
                 builder.evaluate(x)?.ok_or_else(|| Error::Misuse("this needs a traced value".into()))
             };

@@ -15,7 +15,7 @@ use roneo::{DType, Scalar, Tensor};
 use crate::engine::Operator;
 use crate::error::OrRaise;
 use crate::location::located;
-use crate::number::{dtype_named, literal, number, widest};
+use crate::number::{dtype_named, literal, number};
 use crate::operands::{self, apply};
 use crate::package::package;
 use crate::raw;
@@ -105,7 +105,7 @@ pub fn constant<'py>(
 #[pyfunction(name = "number")]
 pub fn bare_number<'py>(x: &Object<'py>) -> PyResult<Object<'py>> {
     let (py, number) = (x.py(), literal(x)?.ok_or_else(|| PyTypeError::new_err("not a bare number"))?);
-    let value = Box::new(number.to_scalar(widest(number)).or_raise(py)?.into());
+    let value = Box::new(number.to_scalar(number.widest_dtype()).or_raise(py)?.into());
     Traced::make(package(py)?.tensor.bind(py), Content::Constant { value, bare: true })
 }
 

@@ -27,6 +27,17 @@ impl Literal {
         }
     }
 
+    /// The type in which Python would keep it: one that holds it without rounding.
+    pub fn widest_dtype(self) -> DType {
+        match self {
+            Literal::Bool(_) => DType::Bool,
+            Literal::Int(value) if value > i64::MAX.into() => DType::U64,
+            Literal::Int(_) => DType::I64,
+            Literal::Float(_) => DType::F64,
+            Literal::Complex(_) => DType::C128,
+        }
+    }
+
     /// The number as a `dtype`, rounded if that is a float.
     ///
     /// # Errors

@@ -204,7 +204,7 @@ impl Builder {
             Arg::Literal(literal @ Literal::Int(_)) if dtype != DType::Bool => {
                 return self.convert(literal, dtype);
             }
-            Arg::Literal(literal) => self.convert(literal, super::weak::widest(literal))?,
+            Arg::Literal(literal) => self.convert(literal, literal.widest_dtype())?,
         };
         self.change_type(self.host.known.cast, x, dtype)
     }
@@ -272,8 +272,11 @@ impl Builder {
     ) -> Result<NodeId> {
         let facts = self.host.facts(overload);
         let (output, arity) = (facts.output, facts.arity);
-        // A composition waits until derivatives are taken, if it has a rule of its own.
-        if facts.composite && (self.rules.finishing || !facts.differentiable) {
+        // A composition waits until derivatives are taken, if it has a rule of its own, or until its uses are
+        // counted, if it is large. Several scalar uses of a large one then call its routine.
+        let waits = !self.rules.finishing && (facts.differentiable || facts.large);
+        let is_shared = || shape.is_empty() && self.large_uses.get(&overload).is_some_and(|&uses| uses > 1);
+        if facts.composite && !waits && !is_shared() {
             return self.compose(overload, &operands[..arity]);
         }
         let is_constant =

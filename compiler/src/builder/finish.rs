@@ -115,6 +115,12 @@ impl Builder {
         let (mut builder, mut interior) = (Builder::on(graph.host()?), Interior::default());
         for (id, node) in (0..).map(NodeId).zip(&graph.nodes) {
             interior.regions.entry(node.region).or_default().push(id);
+            if let Operation::Apply(overload, _) = node.operation
+                && node.shape == SCALAR
+                && builder.host.facts(overload).large
+            {
+                *builder.large_uses.entry(overload).or_default() += 1;
+            }
         }
         builder.first_users = vec![NO_NODE; graph.nodes.len()];
         builder.shape_ids = graph.shapes.iter().cloned().zip((0..).map(ShapeId)).collect();

@@ -66,6 +66,8 @@ pub struct Builder {
     pub(crate) graph: Graph,
     /// For each node, the first node whose newest operand it is. Most nodes are found here, with no hashing.
     first_users: Vec<NodeId>,
+    /// While finishing: how many scalars each large composition computes.
+    large_uses: FxHashMap<Overload, u32>,
     /// The other shared nodes, each with its hash.
     table: HashTable<(u32, NodeId)>,
     shape_ids: FxHashMap<Shape, ShapeId>,
@@ -100,6 +102,7 @@ impl Builder {
             graph: Graph::new(host.ops.clone()),
             host,
             first_users: Vec::new(),
+            large_uses: FxHashMap::default(),
             table: HashTable::new(),
             shape_ids: FxHashMap::default(),
             constant_ids: FxHashMap::default(),

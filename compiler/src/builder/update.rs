@@ -25,7 +25,7 @@ impl Builder {
         };
         let result = attempt(x, dtype)?;
         if self.is_bare(x) && matches!(value, Arg::Literal(_)) && self.stored_size(result).is_some() {
-            let wide = super::weak::widest(roneo_types::Scalar::zero(dtype).to_literal());
+            let wide = roneo_types::Scalar::zero(dtype).to_literal().widest_dtype();
             let unrounded = self.astype(self.unrounded(x), wide)?;
             let unrounded = self.update(unrounded, indices, value, op)?;
             return self.remember_unrounded(result, unrounded);

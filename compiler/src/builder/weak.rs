@@ -38,17 +38,6 @@ pub(super) struct Slot {
     pub provisional: bool,
 }
 
-/// The type that holds a literal without rounding it.
-pub(super) fn widest(literal: Literal) -> DType {
-    match literal {
-        Literal::Bool(_) => DType::Bool,
-        Literal::Int(value) if value > i64::MAX.into() => DType::U64,
-        Literal::Int(_) => DType::I64,
-        Literal::Float(_) => DType::F64,
-        Literal::Complex(_) => DType::C128,
-    }
-}
-
 /// A literal of a type's kind.
 fn literal_like(dtype: DType) -> Literal {
     roneo_types::Scalar::zero(dtype).to_literal()
@@ -67,7 +56,7 @@ impl Builder {
             let flat = Tensor::generate(dtype, &[numbers.len()], |at| Ok(numbers[at].to_scalar(dtype)?))?;
             self.constant(&flat.reshape(shape)?)
         };
-        let (rounded, unrounded) = (constant(dtype)?, constant(widest(literal_like(dtype)))?);
+        let (rounded, unrounded) = (constant(dtype)?, constant(literal_like(dtype).widest_dtype())?);
         self.remember_unrounded(rounded, unrounded)
     }
 
@@ -181,7 +170,7 @@ impl Builder {
         let (dtype, shape) = match first {
             Arg::Node(x) => (self.dtype(x), self.dims(x)),
             Arg::Literal(number) if number.to_scalar(number.default_dtype()).is_err() => {
-                (widest(number), Shape::new())
+                (number.widest_dtype(), Shape::new())
             }
             Arg::Literal(number) => (number.default_dtype(), Shape::new()),
         };

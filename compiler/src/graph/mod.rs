@@ -2,7 +2,7 @@
 //!
 //! Nodes stand in an order in which each follows its operands. A value's elements are numbered row-major.
 //!
-//! A finished graph holds no dead node, no [`Operation::Routine`] and no op that is only a composition. Only
+//! A finished graph holds no dead node, no [`Operation::Routine`] and no composition but large ones that it shares. Only
 //! its sources and constants can be empty arrays, and those feed nothing but outputs and states.
 
 mod dot;

@@ -80,3 +80,27 @@ fn deep_and_wide_graphs_need_no_stack() {
     });
     assert!(traced.unwrap().join().unwrap().iter().all(|nodes| (200_000..800_000).contains(nodes)));
 }
+
+#[test]
+fn a_large_composition_is_shared_between_uses_and_keeps_its_bits() {
+    let graph = |uses: usize| {
+        let graph = roneo::trace(|t| {
+            let x = t.input_array::<f32>("x", &[3]).elements();
+            for (position, name) in ["y", "z"].into_iter().enumerate().take(uses) {
+                t.output(name, t.call::<f32>("logaddexp", (x[position], x[position + 1])));
+            }
+        });
+        graph.unwrap()
+    };
+    let (once, twice) = (graph(1), graph(2));
+    let calls = |graph| work(graph).iter().filter(|name| *name == "logaddexp").count();
+    assert_eq!((calls(&once), calls(&twice)), (0, 2));
+
+    let programs = [once, twice].map(|graph| graph.compile("native").unwrap());
+    let edges = [0.0, -0.0, 0.3, -7.5, 88.0, 1e-40, f32::INFINITY, f32::NEG_INFINITY];
+    for (a, b) in edges.into_iter().flat_map(|a| edges.map(|b| (a, b))) {
+        let [inlined, shared] =
+            programs.each_ref().map(|program| program.run(&[vec![a, b, 1.0].into()]).unwrap());
+        assert_eq!(inlined[0].bytes(), shared[0].bytes(), "{a} and {b}");
+    }
+}
