@@ -1,5 +1,7 @@
 use std::fs;
 
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
 use roneo_templates::{Catalogue, CatalogueError};
 
 const TWICE: &str = r#"format = 1
@@ -111,4 +113,36 @@ fn every_built_in_op_has_an_example() {
     for op in catalogue.ops() {
         assert!(!catalogue.file(op).examples.is_empty(), "{}", catalogue.file(op).path);
     }
+}
+
+#[test]
+fn a_damaged_op_file_never_panics() {
+    let builtin = Catalogue::builtin().unwrap();
+    let files: Vec<_> =
+        (0..builtin.table().ops.len()).map(|op| builtin.file(roneo_types::OpId(op as u16))).collect();
+    let (mut random, mut refused) = (SmallRng::seed_from_u64(3), 0);
+    let rounds = std::env::var("RONEO_FUZZ_ROUNDS").map_or(100, |rounds| rounds.parse().unwrap());
+    for _ in 0..rounds {
+        let [file, other] = [(); 2].map(|()| files[random.random_range(0..files.len())]);
+        let mut lines: Vec<_> = file.text.lines().map(|line| line.as_bytes().to_vec()).collect();
+        lines
+            .iter_mut()
+            .filter(|line| line.starts_with(b"id = "))
+            .for_each(|line| *line = b"id = 10000".into());
+        lines
+            .iter_mut()
+            .filter(|line| line.starts_with(b"name = "))
+            .for_each(|line| *line = b"name = 'twice'".into());
+        lines.retain(|line| !line.starts_with(b"aliases = "));
+        let at = random.random_range(0..lines.len());
+        let column = random.random_range(0..=lines[at].len());
+        match random.random_range(0..4) {
+            0 => drop(lines.remove(at)),
+            1 => lines[at] = other.text.lines().cycle().nth(random.random_range(0..100)).unwrap().into(),
+            2 => lines[at].insert(column, random.random_range(b' '..=0x80)),
+            _ => lines[at] = [&lines[at][..column / 2], &lines[at][column..]].concat(),
+        }
+        refused += usize::from(load("twice.toml", lines.join(&b'\n')).is_err());
+    }
+    assert!((rounds / 10..rounds).contains(&refused), "{refused} of {rounds} were refused");
 }
