@@ -66,6 +66,7 @@ def _call(way: str) -> Row:
 def _first_result(_: str) -> Row:
     def in_new_process(name: str, module: str, decorator: str) -> Contestant:
         script = f"""import sys, time
+sys.dont_write_bytecode = False  # Or every run would compile the peer's sources again.
 sys.path.insert(0, {str(_installed())!r})
 start = time.perf_counter()
 import {module}
