@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Proves that each way of installing the committed tree does its job, outside the checkout and from an empty cache.
-# Usage: ci/install.sh [git] [cli] [package] [crlf] [sdist] [wheel]; all by default. Builds are unoptimised, to save time.
+# Usage: ci/install.sh [git] [cli] [package] [crlf] [sdist] [wheel] [pip_git]; all by default. Builds are unoptimised, to save time.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -80,7 +80,11 @@ prove_wheel() {
   new_environment from-wheel wheel/*.whl
 }
 
-[ $# -gt 0 ] || set -- git cli package crlf sdist wheel
+prove_pip_git() {
+  new_environment from-git "git+file://$work/source"
+}
+
+[ $# -gt 0 ] || set -- git cli package crlf sdist wheel pip_git
 for way in "$@"; do
   "prove_$way"
   echo "== $way works"

@@ -31,7 +31,7 @@ def blocks(page, language):
 def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code = blocks(page, "python")
-    assert code or page == "README.md"
+    assert code
     exec(compile("\n".join(code), page, "exec"), {})  # noqa: S102
 
 
