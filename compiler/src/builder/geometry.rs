@@ -1,5 +1,7 @@
 //! Lengths, projections, angles and rotations of vectors.
 
+use roneo_types::DType;
+
 use super::{Arg, Builder, Formula, Norm, call, require, select};
 use crate::Result;
 use crate::graph::NodeId;
@@ -16,8 +18,18 @@ impl Builder {
         self.norm(v, Norm::Euclidean, None, false)
     }
 
+    /// `v`, times a power of two if its squares would otherwise overflow or vanish.
+    pub(super) fn rescaled(&mut self, v: NodeId) -> Result<NodeId> {
+        let v = self.inexact(v)?;
+        let (length, is_wide) = (self.magnitude(v)?, self.dtype(v).real() == DType::F64);
+        let [limit, down, up] =
+            if is_wide { [400, -700, 750] } else { [40, -84, 94] }.map(|power| 2f64.powi(power));
+        self.eval(select(length.above(limit), v * down, select(length.below(limit.recip()), v * up, v)))
+    }
+
     /// The vector of length one in the same direction. A zero vector stays zero.
     pub fn normalize(&mut self, v: NodeId) -> Result<NodeId> {
+        let v = self.rescaled(v)?;
         let length = self.magnitude(v)?;
         self.eval(v / nonzero(length))
     }

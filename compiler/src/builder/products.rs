@@ -124,6 +124,15 @@ impl Builder {
         self.reduce_last(Reduction::Sum, diagonal, 1)
     }
 
+    /// The square root of a sum of squares. At zero, its derivative is zero.
+    pub(super) fn root_of_squares(&mut self, sum: NodeId) -> Result<NodeId> {
+        self.make(
+            Operation::Routine(crate::graph::Routine::Magnitude, [sum; 2]),
+            self.dtype(sum),
+            &self.dims(sum),
+        )
+    }
+
     /// A norm over these axes. At zero, its derivative is zero.
     pub fn norm(&mut self, x: NodeId, norm: Norm, axes: Axes<'_>, keepdims: bool) -> Result<NodeId> {
         let (x, listed) = (self.inexact(x)?, axes_of(axes, self.rank(x))?);
@@ -133,11 +142,7 @@ impl Builder {
             (Norm::Euclidean, _) | (Norm::Order(2.0), [_]) => {
                 let squares = self.squared_magnitude(x)?;
                 let sum = self.reduce(Reduction::Sum, squares, axes, keepdims)?;
-                self.make(
-                    Operation::Routine(crate::graph::Routine::Magnitude, [sum; 2]),
-                    self.dtype(sum),
-                    &self.dims(sum),
-                )
+                self.root_of_squares(sum)
             }
             (Norm::Order(order), [_]) if order.is_infinite() => {
                 self.reduce(extreme(order), size, axes, keepdims)

@@ -44,6 +44,7 @@ impl Builder {
 
     /// The quaternion of norm one for the same rotation; the identity for zero.
     pub fn quaternion_normalize(&mut self, q: NodeId) -> Result<NodeId> {
+        let q = self.rescaled(q)?;
         let norm = self.magnitude(q)?;
         self.divided_or_identity(q, norm)
     }

@@ -88,7 +88,8 @@ impl Builder {
                 let deviation = self.eval(x - mean)?;
                 let squares = self.squared_magnitude(deviation)?;
                 let variance = self.combine_last("add", squares, axes)? / count.saturating_sub(lost);
-                self.eval(if reduction == Reduction::Var(lost) { variance } else { call("sqrt", [variance]) })
+                let variance = self.eval(variance)?;
+                if reduction == Reduction::Var(lost) { Ok(variance) } else { self.root_of_squares(variance) }
             }
             Reduction::ArgMin | Reduction::ArgMax => {
                 let extreme = if reduction == Reduction::ArgMin { Reduction::Min } else { Reduction::Max };

@@ -1,6 +1,6 @@
 //! Lookup tables in one and two dimensions, constant or tunable. Every access is in bounds, whatever the data.
 
-use roneo_types::{DType, Literal};
+use roneo_types::{DType, Literal, Scalar};
 
 use super::{Arg, Builder, Formula, Reduction, call, require, select};
 use crate::Result;
@@ -64,13 +64,22 @@ impl Builder {
         Ok(count)
     }
 
+    /// The numbers of a real array, if it is constant.
+    fn known_numbers(&mut self, array: NodeId) -> Result<Option<Vec<f64>>> {
+        let number = |it: Scalar| if let Literal::Float(x) = it.to_literal() { x } else { f64::NAN };
+        Ok(self.evaluate(array)?.map(|tensor| tensor.elements().map(number).collect()))
+    }
+
+    /// Whether a table could hold a NaN or an infinity, which must not spread to the points beside it.
+    fn may_have_gaps(&mut self, table: NodeId) -> Result<bool> {
+        Ok(self.known_numbers(table)?.is_none_or(|values| !values.iter().all(|value| value.is_finite())))
+    }
+
     /// The first point and the spacing of a constant grid whose points are all within a quarter step of even.
+    /// A constant grid that does not rise is an error.
     fn even_spacing(&mut self, grid: NodeId) -> Result<Option<(f64, f64)>> {
-        let Some(points) = self.evaluate(grid)? else { return Ok(None) };
-        let points: Vec<f64> = points
-            .elements()
-            .map(|it| if let Literal::Float(x) = it.to_literal() { x } else { f64::NAN })
-            .collect();
+        let Some(points) = self.known_numbers(grid)? else { return Ok(None) };
+        require!(points.is_sorted(), "a table's grid must rise: sort it, and its values with it");
         let step = (points[points.len() - 1] - points[0]) / (points.len() - 1) as f64;
         let is_even =
             (0..).zip(&points).all(|(i, point)| (point - points[0] - f64::from(i) * step).abs() < step / 4.0);
@@ -123,7 +132,15 @@ impl Builder {
         if last > 0 {
             let cell = self.cell(grid, x)?;
             let ([x0, x1], [y0, y1]) = (self.neighbours(grid, cell)?, self.neighbours(values, cell)?);
-            inside = select(x.at_least(end), last_value, (y1 - y0) / (x1 - x0) * (x - x0) + y0);
+            let slope = self.eval((y1 - y0) / (x1 - x0))?;
+            let mut line = self.eval(slope * (x - x0) + y0)?;
+            if self.may_have_gaps(values)? {
+                // NumPy's answers, in its order: the point's own value, a level stretch's, the line from the right.
+                let is_known = x.equals(x0) | (y0.equals(y1) & x.equals(x));
+                line =
+                    self.eval(select(line.equals(line), line, select(is_known, y0, slope * (x - x1) + y1)))?;
+            }
+            inside = select(x.at_least(end), last_value, line);
         }
         if let Some(right) = right {
             inside = select(x.above(end), right, inside);
@@ -162,9 +179,17 @@ impl Builder {
         let (corner, flat) = (self.eval(row * width + column)?, self.ravel(table)?);
         let below = self.narrow(flat, 0, width, self.size(flat) - width)?;
         let ([a, b], [c, d]) = (self.neighbours(flat, corner)?, self.neighbours(below, corner)?);
-        let blend =
-            |from: Formula, to: Formula, share: NodeId| from * (Formula::from(1) - share) + to * share;
-        self.eval(blend(blend(a.into(), b.into(), across), blend(c.into(), d.into(), across), down))
+        let has_gaps = self.may_have_gaps(table)?;
+        let mut blend = |from: NodeId, to: NodeId, share: NodeId| {
+            let mixed = self.eval(from * (Formula::from(1) - share) + to * share)?;
+            if !has_gaps {
+                return Ok(mixed);
+            }
+            let at_a_point = select(share.equals(0), from, select(share.equals(1), to, mixed));
+            self.eval(select(mixed.equals(mixed), mixed, at_a_point))
+        };
+        let (upper, lower) = (blend(a, b, across)?, blend(c, d, across)?);
+        blend(upper, lower, down)
     }
 
     /// The polynomial with these coefficients, highest power first, by Horner's rule.

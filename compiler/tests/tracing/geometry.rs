@@ -58,3 +58,21 @@ fn degenerate_vectors_and_quaternions_give_no_nan() {
     );
     assert_close(&apply([1.0, 0.0, 0.0, 0.0], |_, q| Quaternion(q).to_axis_angle().0), &[1.0, 0.0, 0.0], 0.0);
 }
+
+#[test]
+fn a_direction_survives_any_scale() {
+    let graph = roneo::trace(|t| {
+        let q = t.input_array::<f32>("q", &[4]);
+        t.output("vector", q.normalize());
+        t.output("quaternion", Quaternion(q).normalize().0);
+    });
+    let program = graph.unwrap().compile("native").unwrap();
+    for power in [-149, -80, -41, 0, 39, 80, 125] {
+        let scaled = [0.0, 3.0, 0.0, 4.0].map(|part: f64| (part * 2f64.powi(power)) as f32);
+        for unit in program.run(&[scaled.to_vec().into()]).unwrap().iter() {
+            assert_eq!(unit.to_vec::<f32>().unwrap(), [0.0, 0.6, 0.0, 0.8], "2^{power}");
+        }
+    }
+    assert_close(&apply([3e300, 4e300], |_, v| v.normalize()), &[0.6, 0.8], 1e-15);
+    assert_close(&apply([3e-300, 4e-300], |_, v| v.normalize()), &[0.6, 0.8], 1e-15);
+}
