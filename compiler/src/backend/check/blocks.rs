@@ -5,7 +5,7 @@ use roneo_types::DType;
 use rustc_hash::FxHashSet;
 
 use super::state::{Fact, Symbol, Word};
-use super::{Checker, Verdict, require};
+use super::{Checker, Verdict, require, run_from};
 use crate::backend::Fault;
 use crate::backend::step::{Location, Role};
 use crate::kernel::{Instruction, Value};
@@ -40,12 +40,6 @@ impl Block {
 }
 
 impl Checker<'_> {
-    pub(super) fn enter_run(&mut self, start: u32) {
-        let rest = &self.kernel.instructions[start as usize..];
-        self.run =
-            start..start + rest.iter().take_while(|instruction| !instruction.is_control()).count() as u32;
-    }
-
     fn fact(&mut self, location: Location, kind: Kind) -> Verdict<Fact> {
         match location {
             Location::Register(reg) => Ok(self.state.register(reg)),
@@ -128,7 +122,7 @@ impl Checker<'_> {
         let (span, mark) = (Some(self.spans.len()), self.state.assumed.len());
         self.spans.push((self.state.now, u32::MAX));
         self.blocks.push(Block { source, span, unchanged: Vec::new(), expected, mark, outer_start });
-        self.enter_run(next_carry.0);
+        self.run = run_from(self.kernel, next_carry.0);
         Ok(())
     }
 
@@ -196,7 +190,7 @@ impl Checker<'_> {
         }
         self.state.loop_start = block.outer_start;
         self.spans[span].1 = self.state.now;
-        self.enter_run(end + 1);
+        self.run = run_from(self.kernel, end + 1);
         Ok(())
     }
 
@@ -216,7 +210,7 @@ impl Checker<'_> {
             outer_start: 0,
         });
         self.state.open_ifs += 1;
-        self.enter_run(source.0 + 1);
+        self.run = run_from(self.kernel, source.0 + 1);
         Ok(())
     }
 
@@ -237,7 +231,7 @@ impl Checker<'_> {
                 self.state.overwritten.push((location, before));
             }
         }
-        self.enter_run(self.run.end + 1);
+        self.run = run_from(self.kernel, self.run.end + 1);
         Ok(())
     }
 }

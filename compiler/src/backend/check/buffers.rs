@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Checker, Verdict, require};
 use crate::backend::Fault;
-use crate::kernel::Storage;
+use crate::kernel::{Instruction, Storage};
 
 /// A time at which a buffer holds data: a step, or all of a loop, by its position in [`Checker::spans`].
 #[derive(Clone, Copy)]
@@ -44,7 +44,9 @@ impl Checker<'_> {
         require(allocation.slots_start <= allocation.frame_bytes, Fault::BadSlot)?;
         for (id, (buffer, seen)) in self.kernel.buffers.iter().zip(&self.buffers).enumerate() {
             let (bad, start) = (Fault::BadBuffer(id as u32), u64::from(allocation.offsets[id]));
-            require(seen.stored == seen.stores, Fault::StoreOrder(self.first_unmade_store(id)))?;
+            if seen.stored != seen.stores {
+                return Err(Fault::StoreOrder(self.first_unmade_store(id)));
+            }
             let Some((first, last)) = seen.life else { continue };
             let range = (start, start + u64::from(buffer.bytes));
             match buffer.storage {
@@ -95,12 +97,8 @@ impl Checker<'_> {
     }
 
     fn first_unmade_store(&self, id: usize) -> u32 {
-        let seen = &self.buffers[id];
-        if seen.stored == seen.stores {
-            return 0;
-        }
         let instructions = self.kernel.instructions.iter().zip(0..);
-        let mut stores = instructions.filter(|(instruction, _)| matches!(instruction, crate::kernel::Instruction::Store(place, _) if place.buffer.0 as usize == id));
-        stores.nth(seen.stored as usize).map_or(0, |(_, position)| position)
+        let mut stores = instructions.filter(|(instruction, _)| matches!(instruction, Instruction::Store(place, _) if place.buffer.0 as usize == id));
+        stores.nth(self.buffers[id].stored as usize).map_or(0, |(_, position)| position)
     }
 }

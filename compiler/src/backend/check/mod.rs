@@ -58,6 +58,12 @@ fn require(condition: bool, fault: Fault) -> Verdict {
     if condition { Ok(()) } else { Err(fault) }
 }
 
+/// The instructions from `start` up to the next control instruction.
+fn run_from(kernel: &Kernel, start: u32) -> std::ops::Range<u32> {
+    let rest = &kernel.instructions[start as usize..];
+    start..start + rest.iter().take_while(|instruction| !instruction.is_control()).count() as u32
+}
+
 struct Checker<'a> {
     kernel: &'a Kernel,
     archive: &'a Archive,
@@ -97,23 +103,21 @@ impl<'a> Checker<'a> {
         let mut primitives: Vec<_> =
             primitives.map(|&(primitive, id, reach)| (id.0, primitive, reach)).collect();
         primitives.sort_unstable_by_key(|entry| entry.0);
-        let mut checker = Checker {
+        Checker {
             kernel,
             archive,
             machine: archive.machine(),
             allocation,
             primitives,
             state: state::State::new(kernel, archive.machine(), allocation),
-            run: 0..0,
+            run: run_from(kernel, 0),
             blocks: Vec::new(),
             stores_before,
             buffers,
             unfinished: None,
             spans: Vec::new(),
             recent: ops::Recent::default(),
-        };
-        checker.enter_run(0);
-        checker
+        }
     }
 
     #[inline]

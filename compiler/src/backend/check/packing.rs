@@ -4,7 +4,7 @@ use roneo_stencil_db::{Archive, Kind, Shuffle};
 use roneo_types::{DType, Law, Overload};
 use rustc_hash::FxHashMap;
 
-use super::{Verdict, require};
+use super::{Verdict, require, run_from};
 use crate::backend::pack::{Claim, Packed};
 use crate::backend::{Error, Fault};
 use crate::kernel::{Instruction, Kernel, Place, Storage, Value};
@@ -90,7 +90,7 @@ impl<'a> LaneChecker<'a> {
         });
         let mut written: Vec<_> = written.collect();
         written.sort();
-        let mut checker = LaneChecker {
+        LaneChecker {
             old,
             packed,
             archive,
@@ -99,18 +99,11 @@ impl<'a> LaneChecker<'a> {
             stores_left: traffic.iter().map(|buffer| buffer.stores as usize).sum(),
             traffic,
             turns,
-            run: 0..0,
+            run: run_from(old, 0),
             copies: FxHashMap::default(),
             written,
             commutative: FxHashMap::default(),
-        };
-        checker.enter_run(0);
-        checker
-    }
-
-    fn enter_run(&mut self, start: u32) {
-        let length = self.old.instructions[start as usize..].iter().take_while(|i| !i.is_control()).count();
-        self.run = start..start + length as u32;
+        }
     }
 
     /// What a lane that holds an old value looks like.
@@ -197,7 +190,7 @@ impl<'a> LaneChecker<'a> {
             }
             _ if wanted.is_control() => {
                 require(old.0 == self.run.end, Fault::WrongControl)?;
-                self.enter_run(old.0 + 1);
+                self.run = run_from(self.old, old.0 + 1);
             }
             _ => {}
         }
