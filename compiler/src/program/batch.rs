@@ -71,7 +71,7 @@ impl Program {
         let job = Job::new(self, count, inputs, batch)?;
         let image = self.image();
         // The loops of a loaded image are hidden, so its size stands for several times as much work.
-        let ops = self.0.source.as_ref().map_or(4 * u64::from(image.code_bytes), |source| source.work);
+        let ops = self.0.source.as_ref().map_or(4 * u64::from(image.code_bytes), |source| source.notes.work);
         let moved = image.span(Role::Input, Role::Output).len() as u64 / 4;
         let work = ops.saturating_mul(job.steps.into()).saturating_add(moved).saturating_mul(count as u64);
         let repaid = usize::try_from(work / WORK_FOR_A_THREAD).unwrap_or(usize::MAX);
@@ -109,7 +109,7 @@ impl Program {
             &source.graph,
             target(&source.archive, source.math),
             &|id| own.contains(&id),
-            source.work,
+            source.notes.work,
         )?;
         let load = |lower::Batched { lowered, lanes, capacity }| -> Result<_> {
             let (image, ..) = assemble(lowered, &source.archive, Vec::new())?;

@@ -41,10 +41,7 @@ pub(super) struct Source {
     pub graph: Arc<Graph>,
     pub archive: Arc<Archive>,
     pub math: Math,
-    #[cfg_attr(not(feature = "disassemble"), allow(dead_code))]
     pub notes: Notes,
-    /// See [`Kernel::work`](crate::kernel::Kernel::work).
-    pub work: u64,
     pub batches: Variants,
     /// The code that runs many steps in one call.
     pub series: OnceLock<Executable>,
@@ -57,6 +54,7 @@ pub(super) struct Notes {
     /// The offsets at which the code of another node starts, each with that node.
     pub nodes: Vec<(u32, u32)>,
     pub symbols: Vec<Symbol>,
+    /// See [`Kernel::work`](crate::kernel::Kernel::work).
     pub work: u64,
 }
 
@@ -115,7 +113,6 @@ impl Program {
             graph,
             archive,
             math,
-            work: notes.work,
             notes,
             batches: Variants::default(),
             series: OnceLock::new(),

@@ -91,7 +91,7 @@ impl Program {
 
     /// About the most ops that a step runs, unless it was loaded from an image.
     pub fn work(&self) -> Option<u64> {
-        self.0.source.as_ref().map(|source| source.work)
+        self.0.source.as_ref().map(|source| source.notes.work)
     }
 
     /// Its target's name.
