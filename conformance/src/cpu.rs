@@ -48,8 +48,10 @@ fn exchange(device: &mut Device, image: &Image, bytes: &[u8]) -> Result<Vec<u8>,
 
 fn spawn(archive: &Archive) -> Result<Device> {
     let (platform, runner) = (archive.platform(), archive.runner());
-    let emulator = if host_runs(&platform.isa, &platform.features) { &[] } else { runner.emulator };
-    let mut device = Device::emulate(emulator, runner.bytes)?;
+    let mut device = match host_runs(&platform.isa, &platform.features) {
+        true => Device::emulate(&[""; 0], runner.bytes)?,
+        false => archive.emulate()?,
+    };
     device.set_timeout(TIMEOUT);
     Ok(device)
 }

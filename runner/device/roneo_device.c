@@ -18,6 +18,9 @@ static const char cpu_words[] =
 #if defined __AVX2__ && defined __FMA__ && defined __BMI2__
     " sse3 ssse3 sse4.1 sse4.2 popcnt avx avx2 fma bmi1 bmi2 lzcnt movbe f16c"
 #endif
+#if defined __AVX512BW__ && defined __AVX512CD__ && defined __AVX512DQ__ && defined __AVX512VL__
+    " avx512f avx512bw avx512cd avx512dq avx512vl"
+#endif
 #elif defined __aarch64__
     "aarch64 fp neon"
 #elif defined __arm__

@@ -63,6 +63,8 @@ pub enum Error {
     Unreachable { what: String, source: io::Error },
     #[error("{0} is not on the PATH: install QEMU (on Debian, qemu-user and qemu-system-arm)")]
     NoEmulator(String),
+    #[error("{0} has no emulator, and this CPU cannot run it: use a machine that can, or another target")]
+    NotEmulated(String),
     #[error("the device did not answer within {0:?}: check that it is connected and runs Roneo's runner")]
     Timeout(Duration),
     #[error("the device is gone: {0}")]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use object::read::archive::ArchiveFile;
-use roneo_runner::Platform;
+use roneo_runner::{Device, Platform, host_runs};
 use roneo_types::OpTable;
 use sha2::{Digest, Sha256};
 
@@ -46,7 +46,7 @@ pub struct Archive {
 pub struct Runner<'a> {
     /// A Linux program, or firmware for a QEMU board.
     pub bytes: &'a [u8],
-    /// The emulator and its arguments; the runner's path goes last.
+    /// The emulator and its arguments; the runner's path goes last. Some targets have none.
     pub emulator: &'a [String],
     /// The Debian package that holds the emulator.
     pub emulator_package: &'a str,
@@ -184,6 +184,20 @@ impl Archive {
         let facts = &self.index.facts;
         let bytes = &self.bytes[self.runner.clone()];
         Runner { bytes, emulator: &facts.emulator, emulator_package: &facts.emulator_package }
+    }
+
+    /// Whether this machine can run the archive's code: the CPU has what it needs, or the target has an emulator.
+    pub fn can_run(&self) -> bool {
+        let facts = &self.index.facts;
+        !facts.emulator.is_empty() || host_runs(&facts.arch, &facts.features)
+    }
+
+    /// Starts the target's runner: under its emulator, or by itself if it has none.
+    pub fn emulate(&self) -> Result<Device, roneo_runner::Error> {
+        if !self.can_run() {
+            return Err(roneo_runner::Error::NotEmulated(self.machine().name.clone()));
+        }
+        Device::emulate(self.runner().emulator, self.runner().bytes)
     }
 
     /// The licence notices that must travel with code made from this archive.

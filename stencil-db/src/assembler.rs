@@ -172,7 +172,7 @@ pub(crate) fn select<'a>(
     }
     if let Some(reach) = holes.reach {
         fits &= reach.holds(operands.number.into());
-        piece += usize::from(operands.number > holes.short);
+        piece += usize::from(!holes.short.holds(operands.number.into()));
         word |= u64::from(operands.number) << NUMBER_SHIFT;
     }
     let piece = archive.index.pieces[span(&stencil.pieces)].get(piece)?;

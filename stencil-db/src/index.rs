@@ -65,14 +65,14 @@ pub(crate) struct Register {
 pub(crate) struct Holes {
     /// The registers that each field takes; none if the stencil lacks the field.
     pub registers: [RegSet; REGISTER_FIELDS],
-    /// How far one step in each field's bank moves among the pieces; 0 if the stencil lacks the field.
+    /// How far one step in each field's bank moves among the pieces; 0 if banks do not matter there.
     pub strides: [u16; REGISTER_FIELDS],
     /// The input that shares the result's field.
     pub tied: Option<u8>,
     /// The numbers taken, if there is a number field.
     pub reach: Option<Reach>,
-    /// Larger numbers than this select the next piece.
-    pub short: u32,
+    /// Numbers outside this select the next piece.
+    pub short: Reach,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Bank, Registers, Target, suggestion};
+use crate::{Bank, Port, Registers, Target, suggestion};
 
 /// The key that is at fault, and what is wrong with it.
 pub(crate) type Fault = (String, String);
@@ -32,7 +32,8 @@ pub(crate) fn check(target: &Target) -> Result<(), Fault> {
     ] {
         require(text.contains(symbol), key, format_args!("must refer to `{symbol}`"))?;
     }
-    require(!target.emulator.is_empty(), "emulator", "must name the command that runs the runner")?;
+    let can_start = target.port == Port::Linux || !target.emulator.is_empty();
+    require(can_start, "emulator", "must name the command that runs a board's runner")?;
     check_registers(registers)?;
 
     let floats = registers.float.concat();
@@ -70,11 +71,11 @@ pub(crate) fn check(target: &Target) -> Result<(), Fault> {
 fn check_registers(registers: &Registers) -> Result<(), Fault> {
     require([4, 8].contains(&registers.word_bytes), "word_bytes", "must be 4 or 8")?;
     require([0, 4, 8].contains(&registers.float_bytes), "float_bytes", "must be 0, 4 or 8")?;
-    let vectors = [16, 32].contains(&registers.vector_bytes) && registers.float_bytes == 8;
+    let vectors = [16, 32, 64].contains(&registers.vector_bytes) && registers.float_bytes == 8;
     require(
         registers.vector_bytes == 0 || vectors,
         "vector_bytes",
-        "must be 0, or 16 or 32 with 8-byte floats",
+        "must be 0, or 16, 32 or 64 with 8-byte floats",
     )?;
     require(
         registers.float.is_empty() == (registers.float_bytes == 0),
@@ -83,8 +84,8 @@ fn check_registers(registers: &Registers) -> Result<(), Fault> {
     )?;
     require(!registers.int.is_empty(), "int", "is missing: give it, or inherit it with `like`")?;
     for (key, banks) in [("int", &registers.int), ("float", &registers.float)] {
-        let sized = banks.len() <= 2 && banks.iter().all(|bank| bank.len() >= 4);
-        require(sized, key, "takes one or two banks of at least four registers")?;
+        let sized = banks.len() <= 3 && banks.iter().all(|bank| bank.len() >= 4);
+        require(sized, key, "takes up to three banks of at least four registers")?;
     }
 
     let ints = registers.int.concat();

@@ -52,7 +52,7 @@ pub struct Target {
     pub gcc: Gcc,
     /// Which build of the device runner goes into the archive.
     pub port: Port,
-    /// The command that runs the runner, whose path is appended.
+    /// The command that runs the runner, whose path is appended. With none, only the CPU itself runs it.
     pub emulator: Vec<String>,
     /// The Debian package that holds the emulator.
     pub emulator_package: String,
@@ -111,6 +111,8 @@ pub struct Registers {
     pub base: Vec<Bank>,
     /// The float registers that the compiler allocates, cheapest first.
     pub float: Vec<Bank>,
+    /// Whether an instruction on vectors has one shape on all of `float`, whatever the banks.
+    pub one_vector_bank: bool,
     /// The prefix of the names of half registers, if float register `n` is halves `2n` and `2n + 1`.
     pub half_prefix: String,
     /// The prefix that float registers' names take when they hold a float32, if it differs.

@@ -15,7 +15,7 @@ fn every_target_loads() {
     let names: Vec<String> =
         Targets::builtin().all().unwrap().into_iter().map(|target| target.name).collect();
     let promised = "aarch64 armv6 armv7a cortex-m0 cortex-m3 cortex-m4f cortex-m7 i686 loongarch64 riscv32 riscv64 \
-                    thumbv7a x86_64 x86_64-v3";
+                    thumbv7a x86_64 x86_64-v3 x86_64-v4";
     assert!(promised.split(' ').all(|name| names.iter().any(|known| known == name)), "{names:?}");
 }
 

@@ -23,6 +23,9 @@ pub struct Conform {
     /// Only this op, beside the primitives; may be repeated
     #[arg(long = "op", value_name = "NAME")]
     pub ops: Vec<String>,
+    /// Report a named target that has no emulator and does not run on this CPU, instead of failing
+    #[arg(long)]
+    pub allow_not_run: bool,
     /// Write docs/ops.md, instead of failing if it is stale
     #[arg(long, conflicts_with_all = ["ops", "catalogue"])]
     pub update_docs: bool,
@@ -50,11 +53,23 @@ impl Conform {
         let is_named =
             |op: &_| named.iter().any(|name| name == op || catalogue.table()[*name].results.contains(op));
         let ops: Vec<_> = catalogue.ops().filter(|op| named.is_empty() || is_named(op)).collect();
-        let archives = self.archives(home)?;
+        let must_run = !self.selection.targets.is_empty() && !self.allow_not_run;
+        let (archives, left_out): (Vec<_>, Vec<_>) =
+            (self.archives(home)?.into_iter()).partition(|archive| must_run || archive.can_run());
+        for archive in &left_out {
+            show(format!(
+                "{:<14} NOT RUN: it has no emulator, and this CPU cannot run it",
+                archive.machine().name
+            ))?;
+        }
 
         let start = Instant::now();
         // A user's lock need not hold the host's target.
-        let first = if own.is_some() { archives[0].clone() } else { Archive::find("native")? };
+        let first = archives
+            .first()
+            .filter(|_| own.is_some())
+            .cloned()
+            .map_or_else(|| Archive::find("native"), Ok)?;
         let (baseline, claims) = Baseline::new(&catalogue, &first, &ops)?;
         let failures = |name: &str, report: &Report| {
             show(format!("{name:<14} {report}")).map(|()| report.failures.len())
@@ -72,7 +87,8 @@ impl Conform {
         if named.is_empty() && own.is_none() {
             self.keep_docs(&catalogue, &errors)?;
         }
-        Ok(show(format!("all conform, in {:.1} s", start.elapsed().as_secs_f64()))?)
+        let which = if left_out.is_empty() { "all" } else { "all that ran" };
+        Ok(show(format!("{which} conform, in {:.1} s", start.elapsed().as_secs_f64()))?)
     }
 
     fn keep_docs(&self, catalogue: &Catalogue, errors: &Errors) -> Result<()> {

@@ -136,7 +136,7 @@ fn share_reductions(mut kernel: Kernel, cis: Overload, mut pairs: Vec<Pair>) -> 
 
 #[cfg(test)]
 mod tests {
-    use roneo_runner::{Device, Image, Port, Role};
+    use roneo_runner::{Image, Port, Role};
     use smallvec::smallvec;
 
     use super::*;
@@ -168,7 +168,7 @@ mod tests {
 
         let mut contents = crate::backend::compile(&kernel, archive).unwrap().into_contents(archive);
         contents.ports.push(Port::new("y", Role::Output, DType::F32, &[bytes / 4], 0));
-        let mut device = Device::emulate(archive.runner().emulator, archive.runner().bytes).unwrap();
+        let mut device = archive.emulate().unwrap();
         device.load(&Image::new(contents).unwrap()).unwrap();
         device.step().unwrap();
         let bits = device

@@ -6,10 +6,13 @@ use roneo_types::{Category, DType, Law, Literal, Overload, Scalar};
 use super::array::At;
 use super::emitter::{Emitter, Walk};
 use super::lanes::Run;
-use super::order::{LANES, Order, UPPER_RUN, halve};
+use super::order::{Order, UPPER_RUN, halve};
 use super::pass::{Pass, Term};
 use super::reduce::Reduction;
 use crate::kernel::{Place, Storage, Value};
+
+/// How many lanes of a sum the scalar registers of any CPU hold.
+const SCALAR_LANES: usize = 8;
 
 /// A pass whose last axis is reduced.
 pub(super) struct Sum {
@@ -41,12 +44,13 @@ impl Sum {
     }
 
     fn rows(&self) -> usize {
-        self.order.terms / LANES
+        self.order.terms / self.order.lanes
     }
 
     /// The first lane that takes a term left over, and the position that lane 0 would have in that last row.
     fn leftover(&self) -> (usize, usize) {
-        (LANES - self.order.terms % LANES, self.order.terms - LANES)
+        let Order { terms, lanes, .. } = self.order;
+        (lanes - terms % lanes, terms - lanes)
     }
 }
 
@@ -194,17 +198,18 @@ impl<'a> Emitter<'a> {
         totals
     }
 
-    /// For a tile whose run lies along the reduced axis: the eight lanes of each point, halved down to one run.
-    pub fn lane_partials(&mut self, sum: &Sum, tile: &Tile) -> Vec<Value> {
-        let (axis, lanes) = (sum.axis(), usize::from(tile.run.lanes));
-        let starts = (0..LANES).step_by(lanes);
+    /// Each point's lanes `first`, `first + step` and so on, side by side and then halved down to one. A run along
+    /// the reduced axis takes the lanes that follow these too.
+    pub fn lane_partials(&mut self, sum: &Sum, tile: &Tile, first: usize, step: usize) -> Vec<Value> {
+        let axis = sum.axis();
+        let lanes = if tile.run.axis == axis { usize::from(tile.run.filled) } else { 1 };
+        let starts = (first..sum.order.lanes).step_by(step);
         let points =
             starts.clone().flat_map(|lane| tile.points.iter().map(move |point| point.moved(axis, lane)));
-        let origin = At::origin(axis + 1);
-        let totals =
-            self.cascade(sum, &Tile { points: points.collect(), run: tile.run }, &origin, sum.rows(), LANES);
+        let (all, origin) = (Tile { points: points.collect(), run: tile.run }, At::origin(axis + 1));
+        let totals = self.cascade(sum, &all, &origin, sum.rows(), sum.order.lanes);
         let mut groups: Vec<Vec<Value>> =
-            totals.chunks(totals.len() * lanes / LANES).map(<[Value]>::to_vec).collect();
+            totals.chunks(totals.len() / starts.len()).map(<[Value]>::to_vec).collect();
         let (first_lane, last_row) = sum.leftover();
         for (lane, totals) in starts.zip(&mut groups).filter(|(lane, _)| lane + lanes > first_lane) {
             let next =
@@ -236,52 +241,50 @@ impl<'a> Emitter<'a> {
         let dtype = self.ops.signature(sum.reductions[0].with).output;
         let inline = sum.reductions.iter().all(|reduction| self.is_inline(reduction.with, 1));
         let has_latency = inline && dtype.is_inexact();
-        // Side by side, the lanes take eight copies of the formula for each level of the cascade.
+        // Side by side, the lanes each take a copy of the formula for each level of the cascade.
         let pays = if self.compact {
             let is_small = sum.pass.size() <= 3 && sum.rows() <= sum.order.first_run;
             is_small && has_latency && !self.is_associative(sum)
         } else {
             sum.pass.size() <= 24 && (has_latency || !self.is_associative(sum))
         };
-        if sum.order.in_lanes && pays { self.lane_partials(sum, tile) } else { self.totals_across(sum, tile) }
+        if sum.order.in_lanes() && pays {
+            self.lane_tree(sum, tile, 0, 1, SCALAR_LANES)
+        } else {
+            self.totals_across(sum, tile)
+        }
     }
 
     /// The results of a tile whose run does not lie along the reduced axis. Lanes are summed one after another.
     pub fn totals_across(&mut self, sum: &Sum, tile: &Tile) -> Vec<Value> {
         let origin = At::origin(sum.axis() + 1);
-        if !sum.order.in_lanes || self.is_associative(sum) {
+        if !sum.order.in_lanes() || self.is_associative(sum) {
             self.cascade(sum, tile, &origin, sum.order.terms, 1)
         } else if !self.compact && sum.rows() <= sum.order.first_run && sum.pass.size() <= 8 {
-            self.lane_tree(sum, tile, 0, 1)
+            self.lane_tree(sum, tile, 0, 1, 1)
         } else {
             self.lanes_in_memory(sum, tile)
         }
     }
 
-    /// Combines the lanes `first`, `first + step` and so on, depth first, so that few wait at a time.
-    fn lane_tree(&mut self, sum: &Sum, tile: &Tile, first: usize, step: usize) -> Vec<Value> {
-        if step < LANES {
-            let [low, high] = [first, first + step].map(|first| self.lane_tree(sum, tile, first, 2 * step));
-            return self.combine(sum, low, high);
+    /// Combines the lanes `first`, `first + step` and so on, depth first, with `most` of them side by side.
+    fn lane_tree(&mut self, sum: &Sum, tile: &Tile, first: usize, step: usize, most: usize) -> Vec<Value> {
+        if step * most >= sum.order.lanes {
+            return self.lane_partials(sum, tile, first, step);
         }
-        let shift = At::origin(sum.axis() + 1).moved(sum.axis(), first);
-        let totals = self.cascade(sum, tile, &shift, sum.rows(), LANES);
-        let (first_lane, last_row) = sum.leftover();
-        if first < first_lane {
-            return totals;
-        }
-        self.scoped(|this| this.absorb_tile(sum, tile, &shift.moved(sum.axis(), last_row), &totals))
+        let [low, high] = [first, first + step].map(|first| self.lane_tree(sum, tile, first, 2 * step, most));
+        self.combine(sum, low, high)
     }
 
     /// Loops over the lanes, so that the formula's code stands only once for each level and for the leftovers.
     fn lanes_in_memory(&mut self, sum: &Sum, tile: &Tile) -> Vec<Value> {
-        let (axis, lanes) = (sum.axis(), tile.run.lanes);
+        let (axis, lanes, count) = (sum.axis(), tile.run.lanes, sum.order.lanes);
         let dtypes = sum.reductions.iter().map(|reduction| self.ops.signature(reduction.with).output);
         let kinds: Vec<Kind> =
             dtypes.map(|dtype| Kind { dtype, lanes }).collect::<Vec<_>>().repeat(tile.points.len());
         let sizes = kinds.iter().map(|&kind| self.target.machine.bytes(kind));
         let buffers: Vec<_> =
-            sizes.map(|size| (self.code.scratch(size * LANES as u32), size as i32)).collect();
+            sizes.map(|size| (self.code.scratch(size * count as u32), size as i32)).collect();
         let places = |this: &mut Self, first: usize, counter: Option<Value>| -> Vec<Place> {
             let place = |&(buffer, size)| {
                 this.code.place(
@@ -306,12 +309,12 @@ impl<'a> Emitter<'a> {
         };
 
         let origin = At::origin(axis + 1);
-        for_lanes(self, 0, LANES, &|this, lane, _| {
-            this.cascade(sum, tile, &origin.walking(lane, axis, 1), sum.rows(), LANES)
+        for_lanes(self, 0, count, &|this, lane, _| {
+            this.cascade(sum, tile, &origin.walking(lane, axis, 1), sum.rows(), count)
         });
         let (first_lane, last_row) = sum.leftover();
-        if first_lane < LANES {
-            for_lanes(self, first_lane, LANES, &|this, lane, places| {
+        if first_lane < count {
+            for_lanes(self, first_lane, count, &|this, lane, places| {
                 let totals = load(this, places);
                 this.absorb_tile(
                     sum,
@@ -321,7 +324,7 @@ impl<'a> Emitter<'a> {
                 )
             });
         }
-        let partials: Vec<Vec<Value>> = (0..LANES)
+        let partials: Vec<Vec<Value>> = (0..count)
             .map(|lane| {
                 let places = places(self, lane, None);
                 load(self, &places)

@@ -1,8 +1,5 @@
 //! The order in which reductions and matrix products combine their terms. It depends on shapes alone.
 
-/// How many partial results a reduction keeps side by side.
-pub(crate) const LANES: usize = 8;
-
 /// How many results of one level make a run of the next.
 pub(crate) const UPPER_RUN: usize = 32;
 
@@ -11,29 +8,27 @@ pub(crate) const UPPER_RUN: usize = 32;
 /// A *cascade* combines each run of `first_run` terms from left to right, then each run of 32 of those
 /// results likewise, and so on until one is left. The last run of a level may be short.
 ///
-/// With lanes, the first `n - n % 8` terms are dealt to eight lanes in turn, and each lane is a cascade.
-/// The `n % 8` terms left over then join the last `n % 8` lanes, one each. Last, lane `i` is combined with
-/// lane `i + 4`, then `i + 2`, then `i + 1`.
+/// With `L` lanes, the first `n - n % L` terms are dealt to the lanes in turn, and each lane is a cascade.
+/// The `n % L` terms left over then join the last `n % L` lanes, one each. Last, lane `i` is combined with
+/// lane `i + L / 2`, then `i + L / 4`, and so on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Order {
     pub(crate) terms: usize,
-    pub(crate) in_lanes: bool,
+    /// How many partial results are kept side by side: 1, 8 or 16.
+    pub(crate) lanes: usize,
     pub(crate) first_run: usize,
 }
 
 impl Order {
     /// The order of a reduction of this many terms, one or more, numbered row-major.
     pub fn reduction(terms: usize) -> Order {
-        Order { terms, in_lanes: terms >= LANES, first_run: 16 }
+        let lanes = [16, 8].into_iter().find(|&lanes| terms >= lanes).unwrap_or(1);
+        Order { terms, lanes, first_run: 16 }
     }
 
     /// The order in which `[m, k] @ [k, n]` adds the `k` rounded products of each result.
     pub fn product(m: usize, k: usize, n: usize) -> Order {
-        if m == 1 || n == 1 {
-            Order::reduction(k)
-        } else {
-            Order { terms: k, in_lanes: false, first_run: 128 }
-        }
+        if m == 1 || n == 1 { Order::reduction(k) } else { Order { terms: k, lanes: 1, first_run: 128 } }
     }
 
     /// Combines `terms` in this order. The earlier term, or lower lane, is the left operand.
@@ -42,17 +37,18 @@ impl Order {
     /// If there is no term, or not as many as the order was made for.
     pub fn combine<T: Clone>(self, terms: &[T], mut op: impl FnMut(T, T) -> T) -> T {
         assert_eq!(terms.len(), self.terms);
-        if !self.in_lanes {
-            return self.cascade(terms.to_vec(), &mut op);
-        }
-        let (rows, rest) = terms.split_at(terms.len() - terms.len() % LANES);
-        let mut lanes: Vec<T> = (0..LANES)
-            .map(|lane| self.cascade(rows[lane..].iter().step_by(LANES).cloned().collect(), &mut op))
+        let (rows, rest) = terms.split_at(terms.len() - terms.len() % self.lanes);
+        let mut lanes: Vec<T> = (0..self.lanes)
+            .map(|lane| self.cascade(rows[lane..].iter().step_by(self.lanes).cloned().collect(), &mut op))
             .collect();
-        for (lane, term) in lanes[LANES - rest.len()..].iter_mut().zip(rest) {
+        for (lane, term) in lanes[self.lanes - rest.len()..].iter_mut().zip(rest) {
             *lane = op(lane.clone(), term.clone());
         }
         halve(lanes, op)
+    }
+
+    pub(crate) fn in_lanes(self) -> bool {
+        self.lanes > 1
     }
 
     fn cascade<T: Clone>(self, mut level: Vec<T>, op: &mut impl FnMut(T, T) -> T) -> T {
@@ -87,6 +83,8 @@ mod tests {
     fn brackets_are_the_documented_ones() {
         assert_eq!(brackets(Order::reduction(3)), "((0 1) 2)");
         assert_eq!(brackets(Order::reduction(10)), "(((0 4) (2 (6 8))) ((1 5) (3 (7 9))))");
+        let seventeen = "((((0 8) (4 12)) ((2 10) (6 14))) (((1 9) (5 13)) ((3 11) (7 (15 16)))))";
+        assert_eq!(brackets(Order::reduction(17)), seventeen);
         assert_eq!(brackets(Order::product(2, 8, 2)), "(((((((0 1) 2) 3) 4) 5) 6) 7)");
     }
 

@@ -6,7 +6,7 @@ use super::accumulate::{Sum, Tile};
 use super::array::{Array, At};
 use super::emitter::{Emitter, Walk};
 use super::lanes::{Lanes, Run};
-use super::order::{LANES, Order};
+use super::order::Order;
 use super::pass::{Pass, Term, TermId, run_count};
 use crate::kernel::Value;
 
@@ -91,26 +91,26 @@ impl Emitter<'_> {
                 let at_once = |target| self.writes_at_once(target, run, self.is_open_ended(target));
                 let each = if nest.targets.iter().all(at_once) { 1.0 } else { 2.0 * f32::from(run.filled) };
                 // With lanes waiting in registers, the block is narrow and shares fewer loads.
-                let narrowness = if order.in_lanes { 0.4 * order.terms as f32 } else { 0.0 };
+                let narrowness = if order.in_lanes() { 0.4 * order.terms as f32 } else { 0.0 };
                 (each + narrowness) * run_count(&pass.shape[..reduced], run)
             };
             (self.run_cost(pass, run, |_| false) + count) * run_count(&pass.shape, run) + count * ending
         };
 
-        // Scalars keep eight lanes in registers where there are enough of both, and otherwise walk the results.
-        let scalar = Run::new(if order.in_lanes || reduced == 0 { reduced } else { reduced - 1 }, 1, 1);
+        // Scalars keep several lanes in registers where there are enough of both, and otherwise walk the results.
+        let scalar = Run::new(if order.in_lanes() || reduced == 0 { reduced } else { reduced - 1 }, 1, 1);
         let mut best = (cost(scalar), scalar);
         for lanes in self.lane_counts(pass) {
             if !reductions.iter().all(|reduction| self.computes(reduction.with, lanes)) {
                 continue;
             }
-            let along = order.in_lanes
+            let along = order.in_lanes()
                 && self.shuffles(lanes)
-                && reductions
-                    .iter()
-                    .all(|reduction| order.terms % LANES == 0 || self.can_skip_lanes(reduction.with, lanes));
+                && reductions.iter().all(|reduction| {
+                    order.terms % order.lanes == 0 || self.can_skip_lanes(reduction.with, lanes)
+                });
             for axis in (0..reduced + usize::from(along)).rev() {
-                let run = Run::new(axis, lanes, pass.shape[axis]);
+                let run = Run::new(axis, lanes, if axis == reduced { order.lanes } else { pass.shape[axis] });
                 let cost = cost(run);
                 if cost < best.0 {
                     best = (cost, run);
@@ -150,9 +150,9 @@ impl Emitter<'_> {
             }
             return totals.iter().map(|total| self.lane(total, 0)).collect();
         };
-        let fitting = (self.accumulators(sum, run.lanes) * usize::from(run.lanes) / LANES).max(1);
+        let fitting = (self.accumulators(sum, run.lanes) * usize::from(run.filled) / sum.order.lanes).max(1);
         let height = (1 << fitting.ilog2()).min(usize::from(run.lanes));
-        let cost = sum.pass.size() * shape[run.axis].div_ceil(run.lanes.into());
+        let cost = sum.pass.size() * shape[run.axis].div_ceil(run.filled.into());
         let outer: Vec<usize> = (0..rows).collect();
         let mut block = |this: &mut Self, at: &At, height: usize| {
             let results = Run::new(rows, run.lanes, height);
@@ -175,7 +175,7 @@ impl Emitter<'_> {
         let rows = outer.pop();
 
         let mut accumulators = self.accumulators(sum, run.lanes);
-        if sum.order.in_lanes {
+        if sum.order.in_lanes() {
             // Lanes that are done wait in registers too.
             accumulators = accumulators.div_ceil(2);
         }
@@ -254,18 +254,18 @@ impl Emitter<'_> {
         if run.lanes == 1 {
             return self.scalar_totals(sum, &tile).into_iter().map(Lanes::Same).collect();
         }
-        let partials = self.lane_partials(sum, &tile);
+        let partials = self.lane_partials(sum, &tile, 0, run.filled.into());
         let reductions = sum.reductions.iter().enumerate();
         reductions
             .map(|(position, reduction)| {
                 let vectors = partials.iter().skip(position).step_by(sum.reductions.len()).copied().collect();
-                Lanes::Vector(self.fold_lanes(reduction.with, vectors))
+                Lanes::Vector(self.fold_lanes(reduction.with, vectors, run.filled))
             })
             .collect()
     }
 
-    /// One vector whose lane `i` combines all lanes of vector `i`, by halving.
-    pub fn fold_lanes(&mut self, with: Overload, mut vectors: Vec<Value>) -> Value {
+    /// One vector whose lane `i` combines the first `filled` lanes of vector `i`, by halving.
+    pub fn fold_lanes(&mut self, with: Overload, mut vectors: Vec<Value>, filled: u8) -> Value {
         let kind = self.code.kind(vectors[0]);
         for block in (0..kind.lanes.ilog2()).rev().map(|power| 1 << power) {
             for low in 0..block.min(vectors.len()) {
@@ -273,7 +273,8 @@ impl Emitter<'_> {
                 let [even, odd] = self.deal(vectors[low], partner.unwrap_or(vectors[low]), block);
                 // Alone, a vector has its even blocks where they are wanted.
                 let even = if partner.is_some() { even } else { vectors[low] };
-                vectors[low] = self.code.apply(with, &[even, odd], kind);
+                let odd_is_empty = block >= filled.into();
+                vectors[low] = if odd_is_empty { even } else { self.code.apply(with, &[even, odd], kind) };
             }
             vectors.truncate(block);
         }

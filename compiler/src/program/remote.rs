@@ -44,8 +44,7 @@ impl On {
         Ok(match (self, program) {
             (On::Qemu(search), Some(program)) => {
                 let archive = program.archive().cloned().map_or_else(|| search.find(program.target()), Ok)?;
-                let runner = archive.runner();
-                Device::emulate(runner.emulator, runner.bytes)?
+                archive.emulate()?
             }
             (On::Qemu(_), None) => {
                 return Err(Error::Misuse("a new emulator runs no program to attach to".into()));

@@ -70,7 +70,8 @@ fn link_and_run(target: &Target, mut compiler: Command, folder: &Path) -> Vec<u8
 #[test]
 fn two_exports_link_without_warnings_give_the_hosts_bits_and_keep_to_their_stack() {
     let expected = expected();
-    Targets::builtin().all().unwrap().par_iter().for_each(|target| {
+    let can_run = |target: &&Target| roneo_stencil_db::Archive::find(&target.name).unwrap().can_run();
+    Targets::builtin().all().unwrap().par_iter().filter(can_run).for_each(|target| {
         let folder = tempfile::tempdir().unwrap();
         for (name, text) in device::FILES.iter().chain(&[("painted.c", include_str!("painted.c"))]) {
             fs::write(folder.path().join(name), text).unwrap();

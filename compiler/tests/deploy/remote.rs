@@ -2,7 +2,6 @@
 
 use rayon::prelude::*;
 use roneo::{On, Program, Remote};
-use roneo_runner::Device;
 use roneo_stencil_db::Archive;
 
 use crate::{ANGLES, probe};
@@ -25,6 +24,9 @@ fn every_target_tunes_and_swaps_with_the_hosts_bits() {
     roneo_stencil_db::targets().par_iter().for_each(|target| {
         // An image alone is enough to find the emulator.
         let loaded = Program::from_image(old.compile(target).unwrap().image().clone());
+        if !Archive::find(target).unwrap().can_run() {
+            return assert!(loaded.instance_on(&On::qemu()).unwrap_err().to_string().contains("no emulator"));
+        }
         let (mut remote, new) = (loaded.instance_on(&On::qemu()).unwrap(), new.compile(target).unwrap());
         for (step, angle) in (1..).zip(ANGLES) {
             remote.set_input("angle", &[angle]).unwrap();
@@ -45,7 +47,7 @@ fn a_board_refuses_code_that_its_cpu_cannot_run() {
     for (target, reason) in
         [("cortex-m4f", "CPU feature dsp"), ("armv7a", "CPU feature a32"), ("riscv32", "this CPU is arm")]
     {
-        let device = Device::emulate(archive.runner().emulator, archive.runner().bytes).unwrap();
+        let device = archive.emulate().unwrap();
         let error = Remote::load(device, &probe(2.0).compile(target).unwrap()).unwrap_err();
         assert!(error.to_string().contains(reason), "{error}");
     }

@@ -60,11 +60,14 @@ pub struct Runner {
 }
 
 impl Runner {
+    /// The target that `RONEO_TARGET` names, or else all that this machine can run.
     pub fn all() -> impl Iterator<Item = Runner> {
         let only = std::env::var("RONEO_TARGET").ok();
         roneo_stencil_db::targets()
             .into_iter()
-            .filter(move |target| only.as_ref().is_none_or(|only| only == target))
+            .filter(move |target| {
+                only.as_ref().map_or_else(|| Archive::find(target).unwrap().can_run(), |only| only == target)
+            })
             .map(|target| Runner { target, device: None })
     }
 
@@ -77,7 +80,7 @@ impl Runner {
         }
         let mut device = self.device.take().unwrap_or_else(|| {
             let archive = Archive::find(&self.target).unwrap();
-            Device::emulate(archive.runner().emulator, archive.runner().bytes).unwrap()
+            archive.emulate().unwrap()
         });
         let outputs = device.load(program.image()).and_then(|()| device.run(steps, &slices(inputs)));
         self.device = outputs.is_ok().then_some(device);

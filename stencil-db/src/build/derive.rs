@@ -23,6 +23,8 @@ pub(super) struct Spec {
     pub tied: Option<u8>,
     /// The largest number of each encoding of the number field, if it has one.
     pub limits: Vec<u32>,
+    /// Whether to sample the float banks apart even for vectors.
+    pub keeps_banks: bool,
     /// C statements.
     pub body: String,
 }
@@ -52,29 +54,36 @@ impl<'a> Deriver<'a> {
         Deriver { sampler, plans: Mutex::default() }
     }
 
+    fn joins_banks(&self, spec: &Spec) -> bool {
+        let has_vector = spec.fields.iter().flatten().any(|(_, c_type)| c_type.starts_with('v'));
+        has_vector && self.sampler.target.registers.one_vector_bank && !spec.keeps_banks
+    }
+
     /// A stencil's holes, and the domain of each of its pieces in the order in which the holes select them.
     pub fn layout(&self, spec: &Spec) -> (Holes, Vec<Domain>) {
         let mut holes = Holes { tied: spec.tied, ..Holes::default() };
         let mut domains = vec![Domain::default()];
-        if let (Some(&short), Some(&max)) = (spec.limits.first(), spec.limits.last()) {
-            let step = 1 << short.trailing_zeros().max(max.trailing_zeros());
-            holes.reach = Some(Reach { max: max & !(step - 1), step });
-            holes.short = short;
-            let bank = |(min, max): (u32, &u32)| Domain {
-                numbers: Some(Numbers { min, max: *max, step }),
+        let reach = |max: &u32| Reach { max: *max, step: 1 << max.trailing_zeros() };
+        if let (Some(short), Some(long)) = (spec.limits.first().map(reach), spec.limits.last().map(reach)) {
+            (holes.short, holes.reach) = (short, Some(long));
+            let bank = |(min, Reach { max, step })| Domain {
+                numbers: Some(Numbers { min, max, step }),
                 ..Domain::default()
             };
-            domains = [0, short + step].into_iter().zip(&spec.limits).map(bank).collect();
+            let encodings = spec.limits.iter().map(reach);
+            domains = [0, short.max + short.step].into_iter().zip(encodings).map(bank).collect();
         }
+        let file = &self.sampler.file;
         for (field, slot) in spec.fields.iter().enumerate() {
             let Some((class, _)) =
                 slot.as_ref().filter(|_| spec.tied.is_none_or(|input| field != usize::from(input) + 1))
             else {
                 continue;
             };
-            let banks = self.sampler.file.banks(field, *class);
+            let is_whole = *class == Class::Float && self.joins_banks(spec);
+            let banks = if is_whole { &[file.machine.float] } else { file.banks(field, *class) };
             holes.registers[field] = RegSet(banks.iter().fold(0, |all, bank| all | bank.0));
-            holes.strides[field] = domains.len() as u16;
+            holes.strides[field] = if is_whole { 0 } else { domains.len() as u16 };
             let with_bank = |bank: &RegSet, mut domain: Domain| {
                 domain.banks[field] = *bank;
                 domain
@@ -159,6 +168,13 @@ impl<'a> Deriver<'a> {
                 }
                 false
             });
+        }
+        // Even among vectors a compiler uses a short instruction where it can, as to clear a register.
+        for (spec, derived) in specs.iter().zip(&mut all) {
+            if derived.is_err() && self.joins_banks(spec) {
+                let banked = Spec { keeps_banks: true, ..(*spec).clone() };
+                *derived = self.derive(what, definitions, &[&banked])?.remove(0);
+            }
         }
         Ok(all)
     }

@@ -99,7 +99,7 @@ impl Build {
         );
 
         let mut emulators = BTreeMap::<_, Vec<&str>>::new();
-        for target in &targets {
+        for target in targets.iter().filter(|target| !target.emulator.is_empty()) {
             emulators.entry((&target.emulator[0], &target.emulator_package)).or_default().push(&target.name);
         }
         for ((program, package), users) in emulators {

@@ -8,6 +8,9 @@ use object::{
 use roneo_targets::{Isa, Value};
 use serde::{Deserialize, Serialize};
 
+/// x86 counts from the end of an instruction, so an addend falls up to this far short of what it names.
+const X86_BIAS: i64 = 5;
+
 /// One number or vector from a section of constants.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct Constant {
@@ -39,6 +42,10 @@ pub(super) fn section_flags(section: &Section) -> u32 {
 
 /// The size of each entry, if the section is one of constants that are used one at a time.
 fn entry_bytes(section: &Section) -> Option<usize> {
+    // Vectors of 64 bytes get no such section. But they have `.rodata` to themselves, as each table has its own.
+    if section.name() == Ok(".rodata") && section.align() == 64 {
+        return Some(64);
+    }
     let size = section.name().ok()?.rsplit_once(".cst")?.1.parse().ok().filter(|size| *size > 0)?;
     (section_flags(section) & (elf::SHF_MERGE | elf::SHF_WRITE) == elf::SHF_MERGE).then_some(size)
 }
@@ -115,7 +122,11 @@ fn resolve(
         _ if encoding.value == Value::ToStart => Destination::Start,
         None => Destination::Undefined(name.to_owned()),
         Some(home) => {
-            let anchor = if symbol.kind() == SymbolKind::Section { addend } else { symbol.address() as i64 };
+            let anchor = match symbol.kind() {
+                SymbolKind::Section if section_flags(&home) & elf::SHF_MERGE == 0 => addend + X86_BIAS,
+                SymbolKind::Section => addend,
+                _ => symbol.address() as i64,
+            };
             addend += symbol.address() as i64;
             if let Some(size) = entry_bytes(&home) {
                 let start = usize::try_from(anchor).map_err(|_| broken())? / size * size;

@@ -177,9 +177,9 @@ impl Plan {
                 Source { field: REGISTER_FIELDS, bits: vec![NUMBER_SHIFT as u8 + bit as u8] },
             );
         }
-        let is_plain = |value: &u32| {
-            *value >= numbers.min && *value > SPECIAL_STEPS * numbers.step && !value.is_power_of_two()
-        };
+        // In a field of few bits, the top one must still vary.
+        let special = (SPECIAL_STEPS * numbers.step).min(numbers.max / 4);
+        let is_plain = |value: &u32| *value >= numbers.min && *value > special && !value.is_power_of_two();
         values.iter().all(is_plain).then(|| {
             self.sources.append(&mut sources);
             for (choice, value) in self.choices.iter_mut().zip(&values) {

@@ -12,6 +12,7 @@ use super::elf::{Destination, Reference, references};
 use super::error::tool_output;
 use super::fit::Code;
 use super::registers::RegisterFile;
+use super::toolchain::owned;
 use crate::index::{Referent, Relocation};
 use crate::{Class, Error, Reg};
 
@@ -256,9 +257,12 @@ impl<'a> Sampler<'a> {
 
     fn functions(&self, what: &str, definitions: &str, samples: &[Sample]) -> Result<Vec<Function>, Error> {
         let toolchain = self.compiler.toolchain;
-        let flags =
-            [toolchain.flags(), vec!["-falign-functions=4".to_owned()], toolchain.stencil_flags.clone()]
-                .concat();
+        let flags = [
+            toolchain.flags(),
+            owned(&["-falign-functions=4", "-fdata-sections"]),
+            toolchain.stencil_flags.clone(),
+        ]
+        .concat();
         let object = self.compiler.compile_text(what, self.cpu.samples(definitions, samples), &flags)?;
         self.read(&object, samples.len())
             .ok_or_else(|| self.compiler.fault(what, "came out of the compiler incomplete"))

@@ -26,12 +26,12 @@ pub(super) fn shortest(archive: &Archive, stencil: &Stencil) -> u16 {
 fn example(archive: &Archive, stencil: &Stencil, piece: u16) -> (Operands, String) {
     let holes = &stencil.holes;
     let (mut registers, mut taken, mut text) = ([Reg(0); REGISTER_FIELDS], RegSet::default(), String::new());
-    for field in (0..REGISTER_FIELDS).filter(|field| holes.strides[*field] > 0) {
+    for field in (0..REGISTER_FIELDS).filter(|field| holes.registers[*field].size() > 0) {
         let bank = |reg: &Reg| u16::from(archive.registers[usize::from(reg.0)].banks[field]);
         let banks = holes.registers[field].iter().map(|reg| bank(&reg) + 1).max().unwrap_or(1);
         let mut free = holes.registers[field].except(taken).iter();
-        registers[field] =
-            free.find(|reg| bank(reg) == piece / holes.strides[field] % banks).unwrap_or_default();
+        let wanted = piece.checked_div(holes.strides[field]).unwrap_or(0) % banks;
+        registers[field] = free.find(|reg| bank(reg) == wanted).unwrap_or_default();
         taken = taken.with(registers[field]);
         let _ = write!(
             text,
@@ -46,8 +46,7 @@ fn example(archive: &Archive, stencil: &Stencil, piece: u16) -> (Operands, Strin
         operands.inputs[usize::from(input)] = result;
     }
     if let Some(reach) = holes.reach {
-        operands.number =
-            if piece % 2 == 1 { reach.max } else { holes.short.min(reach.max) & !reach.step.wrapping_sub(1) };
+        operands.number = if piece % 2 == 1 { reach.max } else { holes.short.max };
         let _ = write!(text, " n={:#x}", operands.number);
     }
     (operands, text)
