@@ -87,6 +87,8 @@ pub enum Fault {
     LoopState,
     #[error("a lane does not compute scalar value {0}")]
     WrongLane(u32),
+    #[error("value {0} of a rolled loop is not what the straight code had")]
+    WrongRepeat(u32),
     #[error("buffer {0} overlaps another, or is not where it should be")]
     BadBuffer(u32),
 }

@@ -1,14 +1,17 @@
-//! From a kernel to machine code: pack, schedule, plan, allocate, check, stitch.
+//! From a kernel to machine code: pack, substitute, roll, schedule, plan, allocate, check, stitch.
 
 mod allocate;
 mod check;
 mod error;
 mod evaluator;
 mod interleave;
+#[cfg(test)]
+mod layered;
 mod layout;
 mod lifetimes;
 mod pack;
 mod plan;
+mod roll;
 mod schedule;
 mod stencils;
 mod step;
@@ -19,6 +22,8 @@ mod usage;
 pub use error::{Error, Fault};
 pub use evaluator::Evaluator;
 pub use layout::MAX_FRAME_BYTES;
+use std::borrow::Cow;
+
 use roneo_runner::Contents;
 use roneo_stencil_db::{Archive, Linked};
 
@@ -61,20 +66,31 @@ impl Code {
     }
 }
 
+/// A loop that has been rolled may hold repetition of its own, down to this depth.
+const ROLLING_DEPTH: usize = 2;
+
 /// Compiles a kernel for the archive's target. The checker sees every result.
 pub fn compile(kernel: &Kernel, archive: &Archive) -> Result<Code, Error> {
-    let stencils = Stencils::of(archive)?;
-    let usage = Usage::of(kernel);
-    let Some(packed) = pack::pack(kernel, &usage, &stencils) else {
-        return generate(kernel, &usage, archive, &stencils);
-    };
-    check::check_packing(kernel, &packed, archive)?;
-    generate(&packed.kernel, &Usage::of(&packed.kernel), archive, &stencils)
+    let (stencils, machine) = (Stencils::of(archive)?, archive.machine());
+    let rewritten = |kernel: Kernel| (Usage::of(&kernel), Cow::Owned(kernel));
+    let (mut usage, mut kernel) = (Usage::of(kernel), Cow::Borrowed(kernel));
+    if let Some(packed) = pack::pack(&kernel, &usage, &stencils) {
+        check::check_packing(&kernel, &packed, archive)?;
+        (usage, kernel) = rewritten(packed.kernel);
+    }
+    if let Some(cheaper) = substitute::substitute(&kernel, archive) {
+        (usage, kernel) = rewritten(cheaper);
+    }
+    for _ in 0..ROLLING_DEPTH {
+        let Some(rolled) = roll::roll(&kernel, &usage, machine, roll::Policy::of(machine)) else { break };
+        check::check_rolling(&kernel, &rolled, machine)?;
+        (usage, kernel) = rewritten(rolled.kernel);
+    }
+    generate(&kernel, &usage, archive, &stencils)
 }
 
+/// Compiles a kernel as it is written.
 fn generate(kernel: &Kernel, usage: &Usage, archive: &Archive, stencils: &Stencils) -> Result<Code, Error> {
-    let cheaper = substitute::substitute(kernel, archive).map(|kernel| (Usage::of(&kernel), kernel));
-    let (usage, kernel) = cheaper.as_ref().map_or((usage, kernel), |(usage, kernel)| (usage, kernel));
     let allocation = allocate(kernel, usage, stencils)?;
     stitch::stitch(kernel, archive, stencils, check::check(kernel, archive, &allocation)?)
 }

@@ -32,6 +32,13 @@ impl Builder {
         Builder { kernel, strides: FxHashMap::default(), open_loops: Vec::new(), origin: 0 }
     }
 
+    /// An empty kernel with the scalars and buffers of another.
+    pub fn with_data_of(other: &Kernel) -> Builder {
+        let mut builder = Builder::with_capacity(0);
+        (builder.kernel.scalars, builder.kernel.buffers) = (other.scalars.clone(), other.buffers.clone());
+        builder
+    }
+
     /// What has been built so far.
     pub fn kernel(&self) -> &Kernel {
         &self.kernel
@@ -49,10 +56,15 @@ impl Builder {
         self.kernel.kinds[value.0 as usize]
     }
 
-    /// Appends any instruction but those that start and end loops.
+    /// Appends an instruction.
     #[inline]
     pub fn push(&mut self, instruction: Instruction, kind: Kind) -> Value {
         let value = Value(self.kernel.instructions.len() as u32);
+        match instruction {
+            Instruction::Loop(_) => self.open_loops.push(value),
+            Instruction::EndLoop(_) => _ = self.open_loops.pop(),
+            _ => {}
+        }
         self.kernel.instructions.push(instruction);
         self.kernel.kinds.push(kind);
         self.kernel.origins.push(self.origin);
@@ -69,10 +81,7 @@ impl Builder {
 
     /// The scalar that a value repeats, if it is a constant.
     pub fn known(&self, value: Value) -> Option<Scalar> {
-        match self.kernel.instructions[value.0 as usize] {
-            Instruction::Constant(position) => Some(self.kernel.scalars[position as usize]),
-            _ => None,
-        }
+        self.kernel.known(value)
     }
 
     /// An op on one to three operands.
@@ -139,7 +148,6 @@ impl Builder {
     /// Starts a loop. Gives the value that counts in addresses, and a carry for each of `firsts`.
     pub fn begin_loop(&mut self, count: u32, firsts: &[Value]) -> (Value, Vec<Value>) {
         let counter = self.push(Instruction::Loop(count), INDEX);
-        self.open_loops.push(counter);
         (
             counter,
             firsts.iter().map(|&first| self.push(Instruction::Carry(first), self.kind(first))).collect(),
@@ -148,7 +156,7 @@ impl Builder {
 
     /// Ends the innermost loop, giving its carries these values, in order.
     pub fn end_loop(&mut self, nexts: &[Value], until: Option<Value>) {
-        let counter = self.open_loops.pop().expect("a loop is open");
+        let counter = *self.open_loops.last().expect("a loop is open");
         for (carry, &next) in (counter.0 + 1..).zip(nexts) {
             self.push(Instruction::Next(Value(carry), next), self.kind(next));
         }

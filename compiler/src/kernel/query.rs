@@ -2,7 +2,9 @@
 
 use roneo_stencil_db::Kind;
 
-use super::{Instruction, Kernel, Place, Value};
+use roneo_types::Scalar;
+
+use super::{BufferId, Instruction, Kernel, Place, Value};
 
 impl Value {
     /// Its position, for indexing tables.
@@ -11,7 +13,52 @@ impl Value {
     }
 }
 
+impl BufferId {
+    /// Its position, for indexing tables.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The values that an instruction names.
+#[derive(Clone, Copy, Debug)]
+pub struct Operands {
+    values: [Value; 3],
+    count: u8,
+}
+
+impl std::ops::Deref for Operands {
+    type Target = [Value];
+
+    #[inline]
+    fn deref(&self) -> &[Value] {
+        &self.values[..self.count.min(3).into()]
+    }
+}
+
+impl IntoIterator for Operands {
+    type Item = Value;
+    type IntoIter = std::iter::Take<std::array::IntoIter<Value, 3>>;
+
+    #[inline]
+    fn into_iter(self) -> Self::IntoIter {
+        self.values.into_iter().take(self.count.into())
+    }
+}
+
 impl Instruction {
+    /// The values that it names, repeats included, as [`Instruction::map_operands`] meets them.
+    #[inline]
+    pub fn operands(self) -> Operands {
+        let mut operands = Operands { values: [Value(0); 3], count: 0 };
+        self.map_operands(|value| {
+            operands.values[usize::from(operands.count)] = value;
+            operands.count += 1;
+            value
+        });
+        operands
+    }
+
     /// The place that it reads or writes.
     pub fn place(self) -> Option<Place> {
         match self {
@@ -27,8 +74,8 @@ impl Instruction {
     pub fn map_operands(self, mut map: impl FnMut(Value) -> Value) -> Instruction {
         use Instruction::*;
         match self {
-            Apply(overload, operands) => Apply(overload, operands.map(map)),
-            Shuffle(shuffle, operands) => Shuffle(shuffle, operands.map(map)),
+            Apply(overload, [a, b, c]) => Apply(overload, [map(a), map(b), map(c)]),
+            Shuffle(shuffle, [a, b]) => Shuffle(shuffle, [map(a), map(b)]),
             Splat(a) => Splat(map(a)),
             Reinterpret(a) => Reinterpret(map(a)),
             Store(place, a) => Store(place, map(a)),
@@ -63,6 +110,30 @@ impl Kernel {
     /// The kind of a value.
     pub fn kind(&self, value: Value) -> Kind {
         self.kinds[value.index()]
+    }
+
+    /// The scalar that a value repeats, if it is a constant.
+    #[inline]
+    pub fn known(&self, value: Value) -> Option<Scalar> {
+        match self[value] {
+            Instruction::Constant(position) => Some(self.scalars[position as usize]),
+            _ => None,
+        }
+    }
+
+    /// What the top or the bottom of a loop reads, if it starts at this instruction. Nothing may stand among a
+    /// loop's carries or nexts, so a pass that adds instructions fetches all of these first.
+    pub fn control_operands(&self, control: Value) -> impl Iterator<Item = Value> {
+        use Instruction::{Carry, Loop, Next};
+        let rest = &self.instructions[control.index()..];
+        let length = match rest[0] {
+            Loop(_) => 1 + rest[1..].iter().take_while(|next| matches!(next, Carry(_))).count(),
+            Next(..) if !matches!(self[Value(control.0 - 1)], Next(..)) => {
+                1 + rest.iter().take_while(|next| matches!(next, Next(..))).count()
+            }
+            _ => 0,
+        };
+        rest[..length].iter().flat_map(|instruction| instruction.operands())
     }
 
     /// The most ops and shuffles that a step runs. A vector counts as one.

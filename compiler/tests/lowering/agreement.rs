@@ -66,6 +66,11 @@ fn arrays_in_loops_agree_on_every_target() {
 }
 
 #[test]
+fn repetition_agrees_on_every_target() {
+    agree_on_every_target(Style::Repetition, 40);
+}
+
+#[test]
 fn a_scalar_of_any_type_fills_an_array_on_every_target() {
     let mut runners: Vec<Runner> = Runner::all().collect();
     for dtype in DType::ALL {

@@ -39,7 +39,9 @@ fn a_million_ops_side_by_side_are_right() {
 fn a_loop_past_a_branchs_reach_is_refused() {
     let graph = trace(|t| {
         let x = t.input::<f32>("x");
-        t.output("y", t.repeat(1000, x, |_, y| (0..150_000).fold(y, |y, _| y * x + x)));
+        // The parity of a number's ones never repeats three times, so no part of this body is a loop again.
+        let term = |y, number: u32| if number.count_ones() % 2 == 0 { x * y + x } else { x / y - x };
+        t.output("y", t.repeat(1000, x, |_, y| (0..150_000).fold(y, term)));
     });
     let graph = graph.unwrap();
     let refusal = graph.compile("cortex-m4f").unwrap_err().to_string();

@@ -32,6 +32,25 @@ fn code_does_not_follow_the_size_of_arrays() {
 }
 
 #[test]
+fn code_that_was_written_out_becomes_a_loop_again() {
+    let filter: Body = |t, x| {
+        let (mut level, mut slope) = (x.at(0), x.at(1));
+        let smoothed = x.elements().into_iter().zip(1_u16..).map(|(sample, number)| {
+            let error = sample - level;
+            (level, slope) = (level + slope + error * (2.0 / f32::from(number + 2)), slope + error * 0.01);
+            level
+        });
+        t.array(smoothed.collect::<Vec<_>>())
+    };
+    for (target, most) in [("cortex-m4f", 2000), ("cortex-m0", 6000), ("x86_64-v3", 3000)] {
+        for length in [1000, 10_000] {
+            let bytes = compile(target, &[length], filter).report().code_bytes;
+            assert!(bytes <= most, "{length} samples take {bytes} bytes on {target}");
+        }
+    }
+}
+
+#[test]
 fn fused_passes_need_no_temporaries() {
     let bodies: [Body; 5] = [
         |_, x| ((x * 2.0 + 1.0) * (x - 3.0)).maximum(x),

@@ -18,11 +18,13 @@ mod buffers;
 mod ops;
 mod packing;
 mod primitives;
+mod rolling;
 mod state;
 #[cfg(test)]
 mod tests;
 
 pub(super) use packing::check_packing;
+pub(super) use rolling::check_rolling;
 use roneo_stencil_db::{Archive, Machine, Primitive, Reach, StencilId};
 
 use super::step::{Allocation, Step};

@@ -138,22 +138,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn control(&mut self, control: Value) {
-        // Nothing may stand between a loop's carries, so what they read is fetched ahead of the first.
-        let old = self.old;
-        let is_next = |instruction: &Instruction| matches!(instruction, Instruction::Next(..));
-        let rest = &old.instructions[control.index()..];
-        let group = match rest[0] {
-            Instruction::Loop(_) => {
-                1 + rest[1..].iter().take_while(|i| matches!(i, Instruction::Carry(_))).count()
-            }
-            Instruction::Next(..) if !is_next(&old[Value(control.0 - 1)]) => {
-                1 + rest.iter().take_while(|i| is_next(i)).count()
-            }
-            _ => 0,
-        };
-        rest[..group]
-            .iter()
-            .for_each(|instruction| _ = instruction.map_operands(|operand| self.scalar(operand)));
+        self.old.control_operands(control).for_each(|operand| _ = self.scalar(operand));
         self.copy(control);
     }
 

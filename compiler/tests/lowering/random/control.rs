@@ -45,9 +45,12 @@ impl Maker {
     }
 
     pub fn may_nest(&self) -> bool {
-        matches!(self.style, Style::Control | Style::Everything)
-            && self.graph.regions[self.region.0 as usize].depth < 3
-            && self.graph.nodes.len() < 150
+        let most_nodes = match self.style {
+            Style::Scalars | Style::Arrays => 0,
+            Style::Control | Style::Everything => 150,
+            Style::Repetition => 3000,
+        };
+        self.graph.regions[self.region.0 as usize].depth < 3 && self.graph.nodes.len() < most_nodes
     }
 
     fn within<T>(&mut self, conditional: bool, fill: impl FnOnce(&mut Maker) -> T) -> (RegionId, T) {
@@ -93,6 +96,9 @@ impl Maker {
         let (test, models) = (self.test(&[]), [x, self.pick()]);
         let branches = [(); 2].map(|()| {
             self.within(true, |this| {
+                if this.style == Style::Repetition {
+                    this.grow(2);
+                }
                 models.iter().map(|&x| if this.one_in(4) { x } else { this.successor(x) }).collect()
             })
         });

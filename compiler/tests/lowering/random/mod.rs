@@ -1,6 +1,7 @@
 //! Seeded random graphs. They are written node by node, so that no simplification hides a case.
 
 mod control;
+mod repetition;
 
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -43,6 +44,8 @@ pub enum Style {
     Control,
     /// Arrays in loops and conds.
     Everything,
+    /// Patterns of scalars that are written out many times, in and among loops and conds.
+    Repetition,
 }
 
 pub fn graph(seed: u64, style: Style) -> Graph {
@@ -118,7 +121,7 @@ impl Maker {
     fn length(&mut self) -> usize {
         let long = self.one_in(8);
         let lengths = match self.style {
-            Style::Control => &LENGTHS[..9],
+            Style::Control | Style::Repetition => &LENGTHS[..9],
             _ if long => LONG_LENGTHS,
             _ => LENGTHS,
         };
@@ -128,7 +131,7 @@ impl Maker {
     fn shape(&mut self) -> Vec<usize> {
         let ranks: &[usize] = match self.style {
             Style::Scalars => &[0],
-            Style::Control => &[0, 0, 0, 1, 1, 2],
+            Style::Control | Style::Repetition => &[0, 0, 0, 1, 1, 2],
             _ => &[0, 1, 1, 2, 2, 2, 3],
         };
         loop {
@@ -402,6 +405,7 @@ impl Maker {
                     let dtype = *[F32, F64, I32, Bool, U8].choose(&mut self.rng).unwrap();
                     self.apply("cast", &[x], dtype);
                 }
+                15.. if self.style == Style::Repetition && self.graph.nodes.len() < 3000 => self.write_out(),
                 _ => drop(self.elementwise(x)),
             }
         }

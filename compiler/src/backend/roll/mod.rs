@@ -1,0 +1,63 @@
+//! Turns repetition back into loops: a stretch of code that repeats one pattern becomes a loop over that pattern.
+//!
+//! The loop runs the same ops and stores in the same order. Only the way of the operands changes: those that
+//! differ between iterations are carried, read at a stride or read from a table, and results that later code needs
+//! are kept in one. The checker unrolls the loop again to prove it.
+
+mod emit;
+mod repeat;
+mod search;
+mod sequence;
+#[cfg(test)]
+mod tests;
+
+use roneo_stencil_db::Machine;
+
+use super::usage::Usage;
+use crate::kernel::{Kernel, Value};
+use sequence::Sequence;
+
+/// A kernel with more loops than its original. Its buffers start with the original's.
+pub(super) struct Rolled {
+    pub kernel: Kernel,
+    /// The new loops, in order. None is within another.
+    pub loops: Vec<Value>,
+}
+
+/// When a loop is better than straight code.
+#[derive(Clone, Copy)]
+pub(super) struct Policy {
+    /// Shorter kernels stay as they are.
+    pub shortest_kernel: usize,
+    /// The fewest instructions in a body, so that counting and moving pointers stay a small share of the time.
+    pub shortest_body: usize,
+    /// The fewest instructions that a loop must remove.
+    pub least_saving: usize,
+}
+
+impl Policy {
+    pub fn of(machine: &Machine) -> Policy {
+        if machine.vector_bytes == 0 {
+            // Flash is scarce, and slower than the small cache in front of it.
+            Policy { shortest_kernel: 256, shortest_body: 32, least_saving: 80 }
+        } else {
+            // Straight code is quickest while the CPU keeps all of it decoded.
+            Policy { shortest_kernel: 4096, shortest_body: 64, least_saving: 256 }
+        }
+    }
+}
+
+/// The kernel with its repetition rolled up, if any loop pays.
+pub(super) fn roll(kernel: &Kernel, usage: &Usage, machine: &Machine, policy: Policy) -> Option<Rolled> {
+    if kernel.instructions.len() < policy.shortest_kernel {
+        return None;
+    }
+    let sequence = Sequence::of(kernel, usage);
+    let mut emitter = None;
+    let mut search = search::Search::new(&sequence, policy);
+    let mut homes = repeat::Homes::default();
+    while let Some(repeat) = search.next(&homes) {
+        emitter.get_or_insert_with(|| emit::Emitter::new(&sequence, machine)).roll(&repeat, &mut homes);
+    }
+    Some(emitter?.finish(&homes))
+}

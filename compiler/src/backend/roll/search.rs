@@ -1,0 +1,129 @@
+//! Finds the repeats that are worth a loop, from the start of the sequence to its end.
+//!
+//! The periods tried at an item are its distances to later items that start with the same few ops.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::Policy;
+use super::repeat::{Course, FEWEST_ITERATIONS, Homes, Repeat};
+use super::sequence::Sequence;
+use crate::kernel::{Instruction, Place, Value};
+
+/// How many periods may fail at one item.
+const MOST_FAILURES: usize = 4;
+/// How often, on average, each item may be compared. This keeps the search linear on any program.
+const COMPARISONS: usize = 24;
+/// The instructions that start and end a loop.
+const LOOP_COST: usize = 8;
+
+pub(super) struct Search<'a> {
+    sequence: &'a Sequence<'a>,
+    policy: Policy,
+    /// For each rank, the next at which the same ops start.
+    next_alike: Vec<u32>,
+    rank: usize,
+    comparisons_left: usize,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(sequence: &'a Sequence<'a>, policy: Policy) -> Self {
+        let (kernel, count) = (sequence.kernel, sequence.items.len());
+        let (mut next_alike, mut latest, mut ops_ahead) = (vec![0; count], FxHashMap::default(), 0_u64);
+        for (rank, &item) in sequence.items.iter().enumerate().rev() {
+            let follows = |operand| sequence.rank(operand).is_some_and(|other| other + 1 == rank);
+            let outline: Instruction = kernel[item]
+                .map_operands(|operand| Value(follows(operand).into()))
+                .map_place(|place| Place { offset: 0, ..place });
+            ops_ahead = ops_ahead << 8 | FxBuildHasher.hash_one(outline) & 0xff;
+            next_alike[rank] = latest.insert(ops_ahead, rank as u32).unwrap_or(u32::MAX);
+        }
+        Search { sequence, policy, next_alike, rank: 0, comparisons_left: COMPARISONS * count }
+    }
+
+    pub fn next(&mut self, homes: &Homes) -> Option<Repeat> {
+        while self.rank < self.sequence.items.len() && self.comparisons_left > 0 {
+            let (best, reach) = self.best_here(homes);
+            self.rank = best.as_ref().map_or(reach, Repeat::end);
+            if best.is_some() {
+                return best;
+            }
+        }
+        None
+    }
+
+    /// The repeat from the current item that saves most, and the rank from which to look for another if none pays.
+    fn best_here(&mut self, homes: &Homes) -> (Option<Repeat>, usize) {
+        let (start, mut best, mut best_saving) = (self.rank, None, self.policy.least_saving);
+        let (mut alike, mut failures, mut shortest_end) = (start, 0, None);
+        while failures < MOST_FAILURES && self.next_alike[alike] != u32::MAX {
+            alike = self.next_alike[alike] as usize;
+            let Some(repeat) = self.repeat(homes, start, alike - start) else {
+                failures += 1;
+                continue;
+            };
+            // What repeats this repeat starts again after it.
+            while (self.next_alike[alike] as usize) < repeat.end() {
+                alike = self.next_alike[alike] as usize;
+            }
+            shortest_end.get_or_insert(repeat.end() - repeat.period);
+            let Some(repeat) = self.lengthened(homes, repeat) else { continue };
+            // A first iteration that reads other memory than the rest would make a list of a whole stream.
+            let has_list =
+                repeat.streams.iter().any(|&stream| repeat.is_computed_list(self.sequence, stream));
+            let peeled = has_list.then(|| self.repeat(homes, start + repeat.period, repeat.period)).flatten();
+            for repeat in peeled.into_iter().chain([repeat]) {
+                let saving = self.saving(&repeat);
+                if saving >= best_saving {
+                    (best, best_saving) = (Some(repeat), saving);
+                }
+            }
+        }
+        (best, shortest_end.unwrap_or(start + 1))
+    }
+
+    fn repeat(&mut self, homes: &Homes, start: usize, period: usize) -> Option<Repeat> {
+        let found = Repeat::at(self.sequence, homes, start, period);
+        let compared =
+            found.as_ref().map_or_else(|&matched| matched + 1, |repeat| repeat.end() - repeat.start);
+        self.comparisons_left = self.comparisons_left.saturating_sub(compared);
+        found.ok()
+    }
+
+    /// The repeat with enough iterations taken together for a body, leaving as few over as can be.
+    fn lengthened(&mut self, homes: &Homes, repeat: Repeat) -> Option<Repeat> {
+        let loads = repeat
+            .streams
+            .iter()
+            .filter(|stream| matches!(stream.course, Course::Strided(..) | Course::Listed));
+        let body = repeat.period + loads.count() + repeat.exports(self.sequence).len();
+        let fewest = self.policy.shortest_body.div_ceil(body);
+        if fewest == 1 {
+            return Some(repeat);
+        }
+        let together = (fewest..2 * fewest).min_by_key(|together| together + repeat.count % together)?;
+        (repeat.count >= FEWEST_ITERATIONS * together)
+            .then(|| self.repeat(homes, repeat.start, repeat.period * together))?
+    }
+
+    /// The instructions that a loop removes; none if moving its operands would slow it by much.
+    fn saving(&self, repeat: &Repeat) -> usize {
+        let sequence = self.sequence;
+        let (mut loads, mut lists, mut carries) = (0, 0, 0);
+        for &stream in &repeat.streams {
+            match stream.course {
+                Course::Fixed => {}
+                Course::Carried(_) => carries += 1,
+                _ if repeat.is_computed_list(sequence, stream) => lists += 1,
+                Course::Listed | Course::Strided(..) => loads += 1,
+            }
+        }
+        if 2 * lists + carries > repeat.period / 2 {
+            return 0;
+        }
+        let exports = repeat.exports(sequence).len();
+        let cost = LOOP_COST + exports + carries + lists * (2 * repeat.count + 1);
+        ((repeat.count - 1) * (repeat.period + loads)).saturating_sub(cost)
+    }
+}

@@ -1,0 +1,74 @@
+//! Rolled kernels against their straight selves, and their checker against damaged ones.
+
+use roneo_stencil_db::Archive;
+
+use super::{Policy, Rolled, roll};
+use crate::backend::check::check_rolling;
+use crate::backend::layered::{layered, run};
+use crate::backend::pack::pack;
+use crate::backend::stencils::Stencils;
+use crate::backend::usage::Usage;
+use crate::kernel::{Instruction, Kernel, Place, Value};
+
+/// Rolls whatever can be rolled.
+fn rolled(kernel: &Kernel, archive: &Archive, seed: u64) -> Option<Rolled> {
+    let policy = Policy { shortest_kernel: 0, shortest_body: [1, 4, 8][seed as usize % 3], least_saving: 1 };
+    roll(kernel, &Usage::of(kernel), archive.machine(), policy)
+}
+
+#[test]
+fn rolling_changes_no_bit() {
+    let archive = Archive::find("native").unwrap();
+    let (stencils, mut loops, mut carries) = (Stencils::of(&archive).unwrap(), 0, 0);
+    for seed in 0..600 {
+        let (mut kernel, inputs) = layered(&archive, seed);
+        let expected = run(&kernel, &archive, &inputs).unwrap();
+        if let Some(packed) = pack(&kernel, &Usage::of(&kernel), &stencils).filter(|_| seed % 5 == 0) {
+            kernel = packed.kernel;
+        }
+        for _ in 0..2 {
+            let Some(rolled) = rolled(&kernel, &archive, seed) else { break };
+            let found = check_rolling(&kernel, &rolled, archive.machine())
+                .and_then(|()| run(&rolled.kernel, &archive, &inputs));
+            assert_eq!(found.unwrap_or_else(|error| panic!("seed {seed}: {error}")), expected, "seed {seed}");
+            let is_carry = |head: &&Value| matches!(rolled.kernel[Value(head.0 + 1)], Instruction::Carry(_));
+            (loops, carries) =
+                (loops + rolled.loops.len(), carries + rolled.loops.iter().filter(is_carry).count());
+            kernel = rolled.kernel;
+        }
+    }
+    assert!(loops > 600 && carries > 50, "only {loops} loops were made, {carries} of them with carries");
+}
+
+#[test]
+fn whatever_the_checker_accepts_computes_the_same() {
+    let archive = Archive::find("native").unwrap();
+    let mut refused = 0;
+    for seed in 0..40 {
+        let (kernel, inputs) = layered(&archive, seed);
+        let Some(mut rolled) = rolled(&kernel, &archive, seed) else { continue };
+        let expected = run(&kernel, &archive, &inputs).unwrap();
+        for at in 0..rolled.kernel.instructions.len() {
+            let original = rolled.kernel.instructions[at];
+            let earlier = |value: Value| Value(value.0.saturating_sub(1));
+            let damaged = match original {
+                Instruction::Loop(count) => Instruction::Loop(count - 1 + 2 * (seed as u32 % 2)),
+                Instruction::Constant(id) => Instruction::Constant(id.saturating_sub(1)),
+                Instruction::Next(carry, next) => Instruction::Next(carry, earlier(next)),
+                Instruction::Store(..) if seed % 2 == 0 => original.map_operands(earlier),
+                _ if original.place().is_none() => original.map_operands(earlier),
+                _ if at % 2 == 0 => original.map_place(|place| Place::at(place.buffer, place.offset)),
+                _ => original.map_place(|place| Place { offset: place.offset + 8, ..place }),
+            };
+            rolled.kernel.instructions[at] = damaged;
+            match check_rolling(&kernel, &rolled, archive.machine())
+                .and_then(|()| run(&rolled.kernel, &archive, &inputs))
+            {
+                Ok(found) => assert_eq!(found, expected, "seed {seed}: {original:?} became {damaged:?}"),
+                Err(_) => refused += 1,
+            }
+            rolled.kernel.instructions[at] = original;
+        }
+    }
+    assert!(refused > 3000, "only {refused} were refused");
+}
