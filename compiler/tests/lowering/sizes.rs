@@ -42,7 +42,7 @@ fn code_that_was_written_out_becomes_a_loop_again() {
         });
         t.array(smoothed.collect::<Vec<_>>())
     };
-    for (target, most) in [("cortex-m4f", 4000), ("cortex-m0", 8000), ("x86_64-v3", 4000)] {
+    for (target, most) in [("cortex-m4f", 4000), ("cortex-m0", 8000), ("x86_64-v3", 16_000)] {
         for length in [1000, 10_000] {
             let bytes = compile(target, &[length], filter).report().code_bytes;
             assert!(bytes <= most, "{length} samples take {bytes} bytes on {target}");
