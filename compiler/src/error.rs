@@ -30,13 +30,18 @@ pub enum Error {
     #[error("{0}")]
     Misuse(String),
     /// A program past one of the [`limits`](crate::graph::limits).
-    #[error("the program exceeds the limit of {limit} {what}")]
+    #[error("the program exceeds the limit of {limit} {what}: {advice}")]
     Limit {
         /// What is counted.
         what: &'static str,
         /// How many are allowed.
         limit: usize,
+        /// The way out.
+        advice: &'static str,
     },
+    /// An array, or all of a program's data, past the limit on its size.
+    #[error("{0}")]
+    TooLarge(String),
     /// The target's archive could not be found or read.
     #[error(transparent)]
     Archive(Box<roneo_stencil_db::Error>),
@@ -64,12 +69,6 @@ impl Error {
     }
 }
 
-impl From<TypeError> for Error {
-    fn from(error: TypeError) -> Error {
-        Error::Promotion(Box::new(error))
-    }
-}
-
 macro_rules! boxed {
     ($($variant:ident: $source:ty),*) => {$(
         impl From<$source> for Error {
@@ -80,4 +79,4 @@ macro_rules! boxed {
     )*};
 }
 
-boxed!(Archive: roneo_stencil_db::Error, Backend: crate::backend::Error, Run: roneo_runner::Error);
+boxed!(Promotion: TypeError, Archive: roneo_stencil_db::Error, Backend: crate::backend::Error, Run: roneo_runner::Error);

@@ -30,7 +30,7 @@ fn exception(py: Python<'_>, error: &Error) -> PyErr {
             PyOverflowError::new_err(message)
         }
         Error::Promotion(_) | Error::Type(_) => PyTypeError::new_err(message),
-        Error::Shape(_) | Error::Name(_) | Error::Limit { .. } | Error::Lower(_) => {
+        Error::Shape(_) | Error::Name(_) | Error::Limit { .. } | Error::TooLarge(_) | Error::Lower(_) => {
             PyValueError::new_err(message)
         }
         Error::Index(_) => PyIndexError::new_err(message),

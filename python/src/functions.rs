@@ -176,7 +176,7 @@ fn on_arrays(b: &mut Builder, name: &str, arrays: &[NodeId], settings: &[Setting
         }
         ("matrix_power", &[x], [exponent]) => match exponent.int()?.try_into() {
             Ok(exponent) => b.matrix_power(x, exponent),
-            Err(_) => Err(Error::Limit { what: "for an exponent", limit: i32::MAX as usize }),
+            Err(_) => Err(Error::Shape("the exponent of `matrix_power` does not fit int32".into())),
         },
         ("convolve", &[x, y], [mode]) => b.convolve(x, y, mode.one_of(OVERLAPS)?),
         ("correlate", &[x, y], [mode]) => b.correlate(x, y, mode.one_of(OVERLAPS)?),

@@ -84,16 +84,7 @@ impl Operand {
         Ok(match self {
             Operand::Literal(literal) => Arg::Literal(*literal),
             Operand::Array(Content::Node(_, x)) => Arg::Node(*x),
-            Operand::Array(Content::Constant { value, bare: true }) if value.size() > 0 => {
-                let is_uniform = value.elements().all(|element| element == value.element(0));
-                let numbers = value.elements().take(if is_uniform { 1 } else { usize::MAX });
-                let numbers: Vec<Literal> = numbers.map(|element| element.to_literal()).collect();
-                builder.bare_array(&numbers, value.shape())?.into()
-            }
-            Operand::Array(Content::Constant { value, bare: true }) => {
-                let kind = Scalar::zero(value.dtype()).to_literal();
-                builder.zeros(value.shape(), kind.default_dtype())?.into()
-            }
+            Operand::Array(Content::Constant { value, bare: true }) => builder.bare_array(value)?.into(),
             Operand::Array(Content::Constant { value, .. }) => builder.constant(value)?.into(),
         })
     }

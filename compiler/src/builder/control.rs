@@ -81,7 +81,11 @@ impl Builder {
 
     fn enter(&mut self, conditional: bool) -> Result<RegionId> {
         if self.depth() >= limits::NESTING {
-            return Err(Error::Limit { what: "nested loops and conds", limit: limits::NESTING });
+            return Err(Error::Limit {
+                what: "nested loops and conds",
+                limit: limits::NESTING,
+                advice: "merge some loops, or pick with `where` (`select` in Rust)",
+            });
         }
         let region = RegionId(self.graph.regions.len() as u32);
         self.graph.regions.push(Region {
@@ -120,7 +124,11 @@ impl Builder {
     /// Starts a loop of at most `count` iterations, whose counter runs down if `reverse`.
     pub fn begin_loop(&mut self, count: usize, reverse: bool, firsts: &[Arg]) -> Result<OpenLoop> {
         if count > limits::ITERATIONS {
-            return Err(Error::Limit { what: "iterations of one loop", limit: limits::ITERATIONS });
+            return Err(Error::Limit {
+                what: "iterations of one loop",
+                limit: limits::ITERATIONS,
+                advice: "nest two loops",
+            });
         }
         self.open_loop(count, reverse, firsts.iter().map(|first| self.slot(*first)).collect())
     }

@@ -239,7 +239,7 @@ impl Builder {
     }
 
     /// The shape that values broadcast to together.
-    pub fn broadcast_shape(&self, values: &[NodeId]) -> Result<Shape> {
+    fn broadcast_shape(&self, values: &[NodeId]) -> Result<Shape> {
         values.iter().try_fold(Shape::new(), |shape, value| broadcast_shapes(&shape, self.shape(*value)))
     }
 

@@ -122,6 +122,7 @@ impl Builder {
                 *builder.large_uses.entry(overload).or_default() += 1;
             }
         }
+        builder.most_nodes += graph.nodes.len();
         builder.first_users = vec![NO_NODE; graph.nodes.len()];
         builder.shape_ids = graph.shapes.iter().cloned().zip((0..).map(ShapeId)).collect();
         builder.constant_ids = graph.constants.iter().cloned().zip(0..).collect();

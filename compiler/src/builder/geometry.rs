@@ -1,7 +1,5 @@
 //! Lengths, projections, angles and rotations of vectors.
 
-use roneo_types::DType;
-
 use super::{Arg, Builder, Formula, Norm, call, require, select};
 use crate::Result;
 use crate::graph::NodeId;
@@ -20,11 +18,8 @@ impl Builder {
 
     /// `v`, times a power of two if its squares would otherwise overflow or vanish.
     pub(super) fn rescaled(&mut self, v: NodeId) -> Result<NodeId> {
-        let v = self.inexact(v)?;
-        let (length, is_wide) = (self.magnitude(v)?, self.dtype(v).real() == DType::F64);
-        let [limit, down, up] =
-            if is_wide { [400, -700, 750] } else { [40, -84, 94] }.map(|power| 2f64.powi(power));
-        self.eval(select(length.above(limit), v * down, select(length.below(limit.recip()), v * up, v)))
+        let length = self.magnitude(v)?;
+        self.rescaled_for(v, length)
     }
 
     /// The vector of length one in the same direction. A zero vector stays zero.
@@ -61,7 +56,7 @@ impl Builder {
     /// The part of `a` that lies along `b`; zero if `b` is.
     pub fn vector_projection(&mut self, a: NodeId, b: NodeId) -> Result<NodeId> {
         self.check_vectors(a, b)?;
-        let b = self.inexact(b)?;
+        let b = self.rescaled(b)?;
         let (along, squared) = (self.matmul(a, b)?, self.matmul(b, b)?);
         self.eval(b * (along / nonzero(squared)))
     }

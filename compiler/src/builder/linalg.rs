@@ -53,13 +53,12 @@ impl Builder {
         let (side, a) = (self.side(a, "cholesky")?, self.inexact(a)?);
         if self.is_complex(a) && self.rank(a) == 2 && side > 0 {
             // The routine's derivative is for real matrices; this one is differentiated step by step.
-            return self.expand(Routine::Cholesky, a, a);
+            return self.expand(Routine::Cholesky, a, a, &[side, side]);
         } else if self.is_complex(a) && self.size(a) > 0 {
-            let factors = self.tabulate(self.shape(a)[0], |builder, counter| {
+            return self.tabulate(self.shape(a)[0], |builder, counter| {
                 let matrices = builder.take_row(a, counter)?;
                 builder.cholesky(matrices)
             });
-            return factors;
         }
         self.routine(Routine::Cholesky, a, a)
     }

@@ -1,22 +1,13 @@
-//! Products of vectors and matrices, and norms.
+//! Products of vectors and matrices.
 
 use roneo_types::DType;
 
 use super::elementwise::broadcast_shapes;
 use super::shape::axes_of;
-use super::{Axes, Builder, Reduction, call, require, select};
+use super::{Builder, Reduction, require};
 use crate::graph::{NodeId, Operation, Shape};
 use crate::tensor::ShapeText;
 use crate::{Error, Result};
-
-/// Which norm: NumPy's `ord`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Norm {
-    /// The root of the sum of squares, over any axes: a vector's 2-norm and a matrix's Frobenius norm.
-    Euclidean,
-    /// A vector's norm of this order, or a matrix's of order ±1 or ±infinity.
-    Order(f64),
-}
 
 impl Builder {
     fn mismatch(&self, function: &str, a: NodeId, b: NodeId) -> Error {
@@ -122,48 +113,5 @@ impl Builder {
     pub fn trace(&mut self, x: NodeId, offset: isize) -> Result<NodeId> {
         let diagonal = self.diagonal(x, offset, [0, 1])?;
         self.reduce_last(Reduction::Sum, diagonal, 1)
-    }
-
-    /// The square root of a sum of squares. At zero, its derivative is zero.
-    pub(super) fn root_of_squares(&mut self, sum: NodeId) -> Result<NodeId> {
-        self.make(
-            Operation::Routine(crate::graph::Routine::Magnitude, [sum; 2]),
-            self.dtype(sum),
-            &self.dims(sum),
-        )
-    }
-
-    /// A norm over these axes. At zero, its derivative is zero.
-    pub fn norm(&mut self, x: NodeId, norm: Norm, axes: Axes<'_>, keepdims: bool) -> Result<NodeId> {
-        let (x, listed) = (self.inexact(x)?, axes_of(axes, self.rank(x))?);
-        let size = self.eval(call("absolute", [x]))?;
-        let extreme = |order: f64| if order > 0.0 { Reduction::Max } else { Reduction::Min };
-        match (norm, &listed[..]) {
-            (Norm::Euclidean, _) | (Norm::Order(2.0), [_]) => {
-                let squares = self.squared_magnitude(x)?;
-                let sum = self.reduce(Reduction::Sum, squares, axes, keepdims)?;
-                self.root_of_squares(sum)
-            }
-            (Norm::Order(order), [_]) if order.is_infinite() => {
-                self.reduce(extreme(order), size, axes, keepdims)
-            }
-            (Norm::Order(0.0), [_]) => {
-                let nonzero = self.eval(select(size.equals(0), size, 1))?;
-                self.reduce(Reduction::Sum, nonzero, axes, keepdims)
-            }
-            (Norm::Order(order), [_]) => {
-                let powers = self.call("power", &[size.into(), order.into()])?;
-                let sum = self.reduce(Reduction::Sum, powers, axes, keepdims)?;
-                self.call("power", &[sum.into(), order.recip().into()])
-            }
-            (Norm::Order(order), &[rows, columns]) if order.is_infinite() || order.abs() == 1.0 => {
-                let summed = if order.is_infinite() { columns } else { rows };
-                let sums = self.reduce(Reduction::Sum, size, Some(&[summed as isize]), true)?;
-                self.reduce(extreme(order), sums, axes, keepdims)
-            }
-            (Norm::Order(order), _) => {
-                Err(Error::Shape(format!("there is no norm of order {order} over {} axes", listed.len())))
-            }
-        }
     }
 }

@@ -42,11 +42,22 @@ impl Builder {
         axes: Axes<'_>,
         keepdims: bool,
     ) -> Result<NodeId> {
+        self.along(x, axes, keepdims, |builder, x, axes| builder.reduce_last(reduction, x, axes))
+    }
+
+    /// Reduces these axes with a function that reduces so many last ones.
+    pub(super) fn along(
+        &mut self,
+        x: NodeId,
+        axes: Axes<'_>,
+        keepdims: bool,
+        reduce_last: impl FnOnce(&mut Builder, NodeId, usize) -> Result<NodeId>,
+    ) -> Result<NodeId> {
         let (shape, mut reduced) = (self.dims(x), axes_of(axes, self.rank(x))?);
         reduced.sort_unstable();
         let kept = (0..shape.len()).filter(|axis| !reduced.contains(axis));
         let moved = self.permute(x, &kept.chain(reduced.iter().copied()).collect::<Shape>())?;
-        let result = self.reduce_last(reduction, moved, reduced.len())?;
+        let result = reduce_last(self, moved, reduced.len())?;
         let ones: Shape =
             (0..shape.len()).map(|axis| if reduced.contains(&axis) { 1 } else { shape[axis] }).collect();
         if keepdims { self.with_shape(result, &ones) } else { Ok(result) }
@@ -56,7 +67,7 @@ impl Builder {
     pub(crate) fn reduce_last(&mut self, reduction: Reduction, x: NodeId, axes: usize) -> Result<NodeId> {
         let shape = self.dims(x);
         let (kept, reduced) = shape.split_at(shape.len() - axes);
-        let (count, column): (usize, _) = (reduced.iter().product(), [kept, &vec![1; axes]].concat());
+        let count: usize = reduced.iter().product();
         match reduction {
             Reduction::Sum | Reduction::Prod => {
                 let x = self.widen_for_totals(x)?;
@@ -84,17 +95,19 @@ impl Builder {
             }
             Reduction::Var(lost) | Reduction::Std(lost) => {
                 let mean = self.reduce_last(Reduction::Mean, x, axes)?;
-                let mean = self.with_shape(mean, &column)?;
+                let mean = self.keep_axes(mean, x)?;
                 let deviation = self.eval(x - mean)?;
-                let squares = self.squared_magnitude(deviation)?;
-                let variance = self.combine_last("add", squares, axes)? / count.saturating_sub(lost);
-                let variance = self.eval(variance)?;
-                if reduction == Reduction::Var(lost) { Ok(variance) } else { self.root_of_squares(variance) }
+                let divisor = self.convert(count.saturating_sub(lost), self.dtype(mean).real())?;
+                if reduction == Reduction::Var(lost) {
+                    self.mean_square(deviation, axes, divisor)
+                } else {
+                    self.root_of_squares(deviation, axes, divisor)
+                }
             }
             Reduction::ArgMin | Reduction::ArgMax => {
                 let extreme = if reduction == Reduction::ArgMin { Reduction::Min } else { Reduction::Max };
                 let (best, numbers) = (self.reduce_last(extreme, x, axes)?, self.iota(count)?);
-                let (best, numbers) = (self.with_shape(best, &column)?, self.with_shape(numbers, reduced)?);
+                let (best, numbers) = (self.keep_axes(best, x)?, self.with_shape(numbers, reduced)?);
                 let hit =
                     if self.dtype(x).is_inexact() { x.equals(best) | x.differs(x) } else { x.equals(best) };
                 let candidates = self.eval(select(hit, numbers, count))?;
@@ -117,9 +130,13 @@ impl Builder {
         }
     }
 
-    pub(crate) fn squared_magnitude(&mut self, x: NodeId) -> Result<NodeId> {
+    /// `sum(|x|²) / divisor` over the last `axes` axes.
+    pub(super) fn mean_square(&mut self, x: NodeId, axes: usize, divisor: NodeId) -> Result<NodeId> {
         let squared = |part| call(part, [x]) * call(part, [x]);
-        self.eval(if self.is_complex(x) { squared("real") + squared("imag") } else { x * x })
+        let squares =
+            self.eval(if self.is_complex(x) { squared("real") + squared("imag") } else { x * x })?;
+        let sum = self.combine_last("add", squares, axes)?;
+        self.eval(sum / divisor)
     }
 
     /// Combines the last `axes` axes with an op that has code for two of `x`'s type.

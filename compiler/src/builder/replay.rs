@@ -178,7 +178,7 @@ impl Builder {
                 Operation::Pack(results) => Ok(results[position as usize]),
                 _ => self.make(operation, dtype, &shape),
             },
-            Operation::Routine(routine, [a, b]) if self.rules.finishing => self.expand(routine, a, b),
+            Operation::Routine(routine, [a, b]) if self.rules.finishing => self.expand(routine, a, b, &shape),
             other => self.make(other, dtype, &shape),
         }
     }

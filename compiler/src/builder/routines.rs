@@ -2,6 +2,7 @@
 
 use super::{Builder, Formula, Reduction, call, select};
 use crate::graph::{NodeId, Routine, limits};
+use crate::tensor::ShapeText;
 use crate::{Error, Result};
 
 /// Triangular work on matrices up to this side is unrolled.
@@ -10,14 +11,26 @@ const UNROLLED_TRIANGLE: usize = 6;
 const UNROLLED_PIVOTING: usize = 4;
 
 impl Builder {
-    pub(super) fn expand(&mut self, routine: Routine, a: NodeId, b: NodeId) -> Result<NodeId> {
+    /// The routine's result, which has this shape, in plain operations.
+    pub(super) fn expand(
+        &mut self,
+        routine: Routine,
+        a: NodeId,
+        b: NodeId,
+        shape: &[usize],
+    ) -> Result<NodeId> {
         match routine {
             Routine::Variable(_) | Routine::StopGradient => Ok(a),
-            Routine::Unstacked => Err(Error::Limit {
-                what: "bytes that a derivative keeps of one carry of a loop",
-                limit: limits::ARRAY_BYTES,
-            }),
-            Routine::Magnitude => self.eval(call("sqrt", [a])),
+            Routine::Unstacked(rows) => Err(Error::TooLarge(format!(
+                "a derivative keeps a carry of shape {} from each of a loop's {rows} iterations, which exceeds the \
+                 limit of {} bytes: take fewer iterations, or use `jvp`, which keeps none",
+                ShapeText(shape),
+                limits::ARRAY_BYTES
+            ))),
+            Routine::Magnitude => {
+                let square = self.mean_square(a, self.rank(a) - shape.len(), b)?;
+                self.eval(call("sqrt", [square]))
+            }
             Routine::Cholesky => {
                 let n = self.shape(a)[0];
                 if n <= UNROLLED_TRIANGLE { self.unrolled_cholesky(a, n) } else { self.rolled_cholesky(a, n) }
@@ -27,12 +40,37 @@ impl Builder {
             Routine::Solve => {
                 let (n, columns, augmented) =
                     (self.shape(b)[0], self.shape(b)[1], self.concatenate(&[a, b], 1)?);
-                let [rows, _] = self.eliminate(augmented)?;
+                let [rows, ..] = self.eliminate(augmented)?;
                 let (upper, right) = (self.narrow(rows, 1, 0, n)?, self.narrow(rows, 1, n, columns)?);
                 self.substitute(upper, right, true)
             }
-            Routine::Determinant => Ok(self.eliminate(a)?[1]),
+            Routine::Determinant => {
+                let [_, pivots, sign] = self.eliminate(a)?;
+                self.eval(pivots * sign)
+            }
+            Routine::Cofactors => self.cofactors(a),
         }
+    }
+
+    /// If row operations `M` turn `A` into the triangle `U`, its adjugate is `det(M) adj(U) M`. That of `U` grows by
+    /// a row and a column at a time with no division, so a singular matrix is no trouble.
+    fn cofactors(&mut self, a: NodeId) -> Result<NodeId> {
+        let n = self.shape(a)[0];
+        let parts = [a, self.eye(n, n, 0, self.dtype(a))?];
+        let augmented = self.concatenate(&parts, 1)?;
+        let [rows, _, sign] = self.eliminate(augmented)?;
+        let (numbers, empty) = (self.iota(n)?, self.zeros_like(a)?);
+        let [cofactors, _] = self.fold_loop(n, false, [empty, sign], |builder, k, [cofactors, minor]| {
+            let column = builder.take(rows, k.into(), 1)?;
+            let (pivot, above) =
+                (builder.take_row(column, k)?, builder.eval(select(numbers.below(k), column, 0))?);
+            let row = select(numbers.equals(k), minor, -builder.matmul(above, cofactors)?);
+            let (row, scaled) = (builder.eval(row)?, builder.eval(cofactors * pivot)?);
+            Ok([builder.put_row(scaled, k, row)?, builder.eval(minor * pivot)?])
+        })?;
+        let operations = self.narrow(rows, 1, n, n)?;
+        let operations = self.matrix_transpose(operations)?;
+        self.matmul(operations, cofactors)
     }
 
     /// The root of a pivot, or NaN unless it is positive.
@@ -121,15 +159,15 @@ impl Builder {
     }
 
     /// Makes the leading square of a matrix upper triangular by row operations; what is below its diagonal is
-    /// left undefined. Gives that and the square's determinant.
-    fn eliminate(&mut self, matrix: NodeId) -> Result<[NodeId; 2]> {
+    /// left undefined. Gives that, the product of its diagonal, and the determinant of the operations: 1 or -1.
+    fn eliminate(&mut self, matrix: NodeId) -> Result<[NodeId; 3]> {
         let (n, width, one) =
             (self.shape(matrix)[0], self.shape(matrix)[1], self.convert(1, self.dtype(matrix))?);
         if n <= UNROLLED_PIVOTING && width <= n + UNROLLED_PIVOTING {
             return self.unrolled_elimination(matrix, one);
         }
         let numbers = self.iota(n)?;
-        self.fold_loop(n, false, [matrix, one], |builder, k, [matrix, determinant]| {
+        self.fold_loop(n, false, [matrix, one, one], |builder, k, [matrix, pivots, sign]| {
             let column = builder.take(matrix, k.into(), 1)?;
             let sizes = builder.eval(select(numbers.at_least(k), call("absolute", [column]), -1))?;
             let best = builder.reduce_last(Reduction::ArgMax, sizes, 1)?;
@@ -142,12 +180,14 @@ impl Builder {
             let update = builder.outer(factors, leading)?;
             Ok([
                 builder.eval(matrix - update)?,
-                builder.eval(determinant * select(best.equals(k), pivot, -pivot))?,
+                builder.eval(pivots * pivot)?,
+                builder.eval(select(best.equals(k), sign, -sign))?,
             ])
         })
     }
 
-    fn unrolled_elimination(&mut self, matrix: NodeId, mut determinant: NodeId) -> Result<[NodeId; 2]> {
+    fn unrolled_elimination(&mut self, matrix: NodeId, one: NodeId) -> Result<[NodeId; 3]> {
+        let (mut pivots, mut sign) = (one, one);
         let (shape, mut elements) = (self.dims(matrix), self.elements(matrix)?);
         let (n, width) = (shape[0], shape[1]);
         for k in 0..n {
@@ -155,13 +195,13 @@ impl Builder {
             let leading = &mut done[k * width..];
             for row in below.chunks_mut(width) {
                 let swap = self.eval(call("absolute", [row[k]]).above(call("absolute", [leading[k]])))?;
-                determinant = self.eval(select(swap, -determinant, determinant))?;
+                sign = self.eval(select(swap, -sign, sign))?;
                 for (upper, lower) in leading.iter_mut().zip(row).skip(k) {
                     (*upper, *lower) =
                         (self.eval(select(swap, *lower, *upper))?, self.eval(select(swap, *upper, *lower))?);
                 }
             }
-            determinant = self.eval(determinant * leading[k])?;
+            pivots = self.eval(pivots * leading[k])?;
             for row in below.chunks_mut(width) {
                 let factor = self.eval(select(leading[k].equals(0), 0, row[k] / leading[k]))?;
                 for (upper, lower) in leading.iter().zip(row).skip(k + 1) {
@@ -169,6 +209,6 @@ impl Builder {
                 }
             }
         }
-        Ok([self.pack_as(&elements, &shape)?, determinant])
+        Ok([self.pack_as(&elements, &shape)?, pivots, sign])
     }
 }

@@ -1,13 +1,13 @@
 //! NumPy's functions that rearrange an array without copying it.
 
 use super::view::{Strides, contiguous};
-use super::{Axes, Builder, require};
+use super::{Axes, Builder, check_shape, require};
 use crate::Result;
 use crate::graph::{NodeId, Shape};
 use crate::tensor::ShapeText;
 
 /// The position of an axis that may count from the end.
-pub(crate) fn axis_of(axis: isize, rank: usize) -> Result<usize> {
+pub(super) fn axis_of(axis: isize, rank: usize) -> Result<usize> {
     let position = if axis < 0 { axis.saturating_add(rank as isize) } else { axis };
     require!((0..rank as isize).contains(&position), "axis {axis} is out of range for {rank} dimension(s)");
     Ok(position as usize)
@@ -149,10 +149,13 @@ impl Builder {
         let rank = self.rank(x).max(repeats.len());
         let padded = |lengths: &[usize]| [&vec![1; rank - lengths.len()], lengths].concat();
         let (own, repeats) = (padded(self.shape(x)), padded(repeats));
+        let shape: Shape =
+            own.iter().zip(&repeats).map(|(length, count)| length.saturating_mul(*count)).collect();
+        check_shape(&shape, self.dtype(x))?;
         let strides: Strides = contiguous(&own).into_iter().flat_map(|stride| [0, stride]).collect();
         let split: Shape = repeats.iter().zip(&own).flat_map(|(count, length)| [*count, *length]).collect();
         let tiles = self.view(x, 0, &strides, &split)?;
-        self.with_shape(tiles, &split.chunks(2).map(|pair| pair[0] * pair[1]).collect::<Shape>())
+        self.with_shape(tiles, &shape)
     }
 
     /// Repeats each item along an axis.

@@ -98,7 +98,7 @@ impl Builder {
     pub fn argsort(&mut self, x: NodeId, axis: isize) -> Result<NodeId> {
         let rows = self.moveaxis(x, axis, 0)?;
         let numbers = self.iota(self.shape(rows)[0])?;
-        let numbers = self.as_column(numbers, rows)?;
+        let numbers = self.keep_axes(numbers, rows)?;
         let numbers = self.broadcast_to(numbers, &self.dims(rows))?;
         let [_, order] =
             self.network([rows, numbers], |builder, is_low, [key, number], [other_key, other_number]| {
@@ -112,11 +112,6 @@ impl Builder {
             })?;
         let order = self.moveaxis(order, 0, axis)?;
         self.astype(order, DType::I64)
-    }
-
-    /// A vector, shaped to broadcast along the first axis of `rows`.
-    fn as_column(&mut self, vector: NodeId, rows: NodeId) -> Result<NodeId> {
-        self.with_shape(vector, &[vec![self.size(vector)], vec![1; self.rank(rows) - 1]].concat())
     }
 
     /// Runs the sorting network along the first axis. `meet` takes whether each item is the lower of its pair,
@@ -133,7 +128,7 @@ impl Builder {
             let partners = builder.eval(call("bitwise_xor", [numbers, mask]))?;
             let partners = builder.eval(select(partners.below(length), partners, numbers))?;
             let is_low = builder.eval(numbers.below(partners))?;
-            let (is_low, mut others) = (builder.as_column(is_low, own[0])?, own);
+            let (is_low, mut others) = (builder.keep_axes(is_low, own[0])?, own);
             for other in &mut others {
                 *other = builder.take_row(*other, partners)?;
             }

@@ -12,6 +12,9 @@ const ALWAYS_FOLDED: usize = 64;
 /// The most terms of a matrix product that is folded, which takes about a second.
 const FOLDED_PRODUCTS: usize = 1 << 24;
 
+/// The most elements of a constant in which a change of one row is folded.
+const FOLDED_UPDATES: usize = 1 << 12;
+
 /// Which rewrites are allowed. The default allows those that are exact and hide no value from derivatives.
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
@@ -183,6 +186,8 @@ impl Builder {
                 return Ok(None);
             }
             Operation::Apply(overload, _) if self.host.facts(*overload).composite => return Ok(None),
+            // Filling a table an element at a time would keep a whole copy for each.
+            Operation::Put { array, .. } if self.size(*array) > FOLDED_UPDATES => return Ok(None),
             _ => {}
         }
         let mut room = Some(0);

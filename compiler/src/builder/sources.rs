@@ -5,7 +5,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::weak::Slot;
 use super::{Arg, Builder, STEP};
-use crate::graph::{Node, NodeId, Operation, Source, SourceRole};
+use crate::backend::MAX_FRAME_BYTES;
+use crate::graph::{Node, NodeId, Operation, Source, SourceRole, limits};
 use crate::{Error, Result, Tensor};
 
 #[derive(Default)]
@@ -92,8 +93,7 @@ impl Builder {
     pub fn retrace(&self) -> Option<Builder> {
         self.needs_retrace().then(|| {
             let mut fresh = Builder::on(self.host.clone());
-            (fresh.graph.locations, fresh.location_ids) =
-                (self.graph.locations.clone(), self.location_ids.clone());
+            fresh.graph.locations = self.graph.locations.clone();
             fresh.names.states = self.names.states.clone();
             fresh.names.states.values_mut().for_each(|slot| slot.provisional = false);
             fresh
@@ -115,6 +115,8 @@ impl Builder {
     }
 
     fn initial_contents(&mut self, name: &str, initial: NodeId) -> Result<Tensor> {
+        let (shape, dtype) = (self.shape(initial), self.dtype(initial));
+        limits::check_size("a state or parameter", shape, dtype, MAX_FRAME_BYTES as usize)?;
         let message = || format!("`{name}` must start from a constant, not from a traced value");
         self.evaluate(initial)?.ok_or_else(|| Error::Misuse(message()))
     }

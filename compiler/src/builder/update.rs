@@ -10,6 +10,11 @@ use crate::graph::{NodeId, Operation};
 /// An array this small that is made of scalars stays so when one of them is replaced.
 const REPACKED: usize = 256;
 
+/// Whether so few elements of so many are better changed in place, one by one, than by a pass over all.
+pub(crate) fn is_sparse(few: usize, all: usize) -> bool {
+    all >= 1024 && few <= all / 32
+}
+
 impl Builder {
     /// A copy of `x` after `x[indices] = value`.
     pub fn set(&mut self, x: NodeId, indices: &[Index], value: impl Into<Arg>) -> Result<NodeId> {
@@ -51,9 +56,13 @@ impl Builder {
             Pick::Range(_, step, _) => step != 1,
             _ => false,
         };
+        // Below the leading scalars, `replace` copies all that it does not change.
+        let scalars = picks.iter().take_while(|pick| !matches!(pick, Pick::Range(..))).count();
         if self.size(old) == 0 {
             Ok(x)
-        } else if picks.iter().any(is_scattered) {
+        } else if picks.iter().any(is_scattered)
+            || is_sparse(self.size(old), self.shape(x)[scalars..].iter().product())
+        {
             let (shape, numbers) = (self.dims(x), self.iota(self.size(x))?);
             let numbers = self.with_shape(numbers, &shape)?;
             let (flat, targets) = (self.ravel(x)?, self.index(numbers, indices)?);
@@ -79,14 +88,21 @@ impl Builder {
         rows: NodeId,
         op: Option<OpId>,
     ) -> Result<NodeId> {
+        let update = |builder: &mut Builder, x: NodeId, index: NodeId, row: NodeId| {
+            let old = builder.take_row(x, index)?;
+            let row = builder.with_shape(row, &builder.dims(old))?;
+            let row = builder.combine(op, old, row)?;
+            builder.put_row(x, index, row)
+        };
+        if self.rank(indices) == 0 {
+            return update(self, x, indices, rows);
+        }
         let count = self.size(indices);
         let (indices, rows) =
             (self.ravel(indices)?, self.with_shape(rows, &[&[count], &self.shape(x)[1..]].concat())?);
         let [updated] = self.fold_loop(count, false, [x], |builder, counter, [x]| {
             let (index, row) = (builder.take_row(indices, counter)?, builder.take_row(rows, counter)?);
-            let old = builder.take_row(x, index)?;
-            let row = builder.combine(op, old, row)?;
-            Ok([builder.put_row(x, index, row)?])
+            Ok([update(builder, x, index, row)?])
         })?;
         Ok(updated)
     }

@@ -3,8 +3,8 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::{Builder, SCALAR, check_shape};
+use crate::Result;
 use crate::graph::{NodeId, Operation, Shape, View, limits};
-use crate::{Error, Result};
 
 pub(super) type Strides = SmallVec<[isize; 4]>;
 
@@ -159,8 +159,8 @@ impl Builder {
 
     /// Every element as a scalar, row-major.
     pub fn elements(&mut self, x: NodeId) -> Result<Vec<NodeId>> {
-        if self.size(x) > limits::NODES {
-            return Err(Error::Limit { what: "values", limit: limits::NODES });
+        if self.size(x) >= limits::NODES {
+            return Err(limits::too_many_nodes());
         }
         (0..self.size(x)).map(|position| self.element(x, position)).collect()
     }
@@ -195,6 +195,13 @@ impl Builder {
     /// The same elements in a shape that holds as many.
     pub(crate) fn with_shape(&mut self, x: NodeId, shape: &[usize]) -> Result<NodeId> {
         if self.shape(x) == shape { Ok(x) } else { self.view(x, 0, &contiguous(shape), shape) }
+    }
+
+    /// `x` with last axes of length one until it has the rank of `whole`, so that it broadcasts along the first ones.
+    pub(crate) fn keep_axes(&mut self, x: NodeId, whole: NodeId) -> Result<NodeId> {
+        let mut shape = self.dims(x);
+        shape.resize(self.rank(whole), 1);
+        self.with_shape(x, &shape)
     }
 
     /// Part of an axis: `length` items from `start`.

@@ -44,17 +44,16 @@ fn literal_like(dtype: DType) -> Literal {
 }
 
 impl Builder {
-    /// An array of bare numbers, row-major; one number fills the shape. It is `int32`, `float32` or the like
-    /// until something is stored in it, and its numbers are not rounded on their way to a wider type.
-    pub fn bare_array(&mut self, numbers: &[Literal], shape: &[usize]) -> Result<NodeId> {
-        let args: Vec<Arg> = numbers.iter().map(|number| Arg::Literal(*number)).collect();
-        let dtype = if args.is_empty() { DType::F32 } else { self.result_type(&args) };
-        let mut constant = |dtype: DType| {
-            if let [number] = numbers {
-                return self.filled(shape, *number, dtype);
-            }
-            let flat = Tensor::generate(dtype, &[numbers.len()], |at| Ok(numbers[at].to_scalar(dtype)?))?;
-            self.constant(&flat.reshape(shape)?)
+    /// An array of bare numbers, given at full width. It is `int32`, `float32` or the like until something is
+    /// stored in it, and its numbers are not rounded on their way to a wider type.
+    pub fn bare_array(&mut self, numbers: &Tensor) -> Result<NodeId> {
+        let (dtype, shape) = (literal_like(numbers.dtype()).default_dtype(), numbers.shape());
+        let mut constant = |dtype: DType| match numbers.uniform() {
+            Some(number) => self.filled(shape, number.to_literal(), dtype),
+            None if dtype == numbers.dtype() => self.constant(numbers),
+            None => self.constant(&Tensor::generate(dtype, shape, |at| {
+                Ok(numbers.element(at).to_literal().to_scalar(dtype)?)
+            })?),
         };
         let (rounded, unrounded) = (constant(dtype)?, constant(literal_like(dtype).widest_dtype())?);
         self.remember_unrounded(rounded, unrounded)

@@ -253,7 +253,6 @@ impl Builder {
         result: NodeId,
     ) -> Result<Option<Change>> {
         let (shape, axes) = (self.dims(terms), self.rank(terms) - self.rank(result));
-        let column = [self.shape(result), &vec![1; axes]].concat();
         if with.op == self.host.known.add {
             return Ok(Some(change));
         } else if with.op == self.host.known.multiply {
@@ -273,12 +272,12 @@ impl Builder {
             return self.scale(change, others);
         }
         // The least or greatest terms share evenly.
-        let extreme = self.with_shape(result, &column)?;
+        let extreme = self.keep_axes(result, terms)?;
         let (is_extreme, one) =
             (self.eval(terms.equals(extreme))?, self.convert(1, self.dtype(terms).real())?);
         let ones = self.eval(select(is_extreme, one, 0))?;
         let ties = self.combine_last("add", ones, axes)?;
-        let ties = self.with_shape(ties, &column)?;
+        let ties = self.keep_axes(ties, terms)?;
         let share = self.eval(Formula::from(1) / ties)?;
         let shared = change.map(|value| self.eval(value * share))?;
         self.only_where(shared, is_extreme)

@@ -8,7 +8,7 @@ use super::cone::Cone;
 use super::reverse_control::Carried;
 use crate::Result;
 use crate::builder::{Arg, Builder, Interior, Substitution};
-use crate::graph::{Cond, Loop, NodeId, Operation, Routine};
+use crate::graph::{Cond, Loop, NodeId, Operation};
 
 /// The change in each value that has one.
 #[derive(Default)]
@@ -93,7 +93,7 @@ impl Builder {
             }
             Operation::Result(owner, position) => Ok(tangents.results[&owner][position as usize]),
             Operation::Routine(routine, [a, b]) => {
-                self.routine_forward(routine, a, id, [tangents.get(a), tangents.get(b)])
+                self.routine_forward(routine, [a, b], id, [tangents.get(a), tangents.get(b)])
             }
             _ => Ok(None),
         }
@@ -116,44 +116,6 @@ impl Builder {
             .collect::<Result<_>>()?;
         let value = make(self, &values)?;
         Ok((!self.is_zero(value)?).then_some(Change { value, gate, holes }))
-    }
-
-    fn routine_forward(
-        &mut self,
-        routine: Routine,
-        a: NodeId,
-        result: NodeId,
-        [in_a, in_b]: [Option<Change>; 2],
-    ) -> Result<Option<Change>> {
-        match (routine, in_a) {
-            (Routine::Solve | Routine::SolveLower | Routine::SolveUpper, _) => {
-                let read = in_a
-                    .map(|it| it.map(|all| self.part_read_by(routine, all).and_then(|part| self.eval(-part))))
-                    .transpose()?;
-                let residual = read.map(|read| self.multiply_matrices(read, result, false)).transpose()?;
-                self.add_changes(in_b, residual)?
-                    .map(|right| right.map(|right| self.routine(routine, a, right)))
-                    .transpose()
-            }
-            (_, None) | (Routine::Unstacked, _) => Ok(None),
-            (Routine::Variable(_) | Routine::StopGradient, change) => Ok(change),
-            (Routine::Magnitude, Some(change)) => self.chain_magnitude(change, result),
-            (Routine::Determinant, Some(change)) => {
-                let cofactors = self.cofactors(a, result)?;
-                self.scale(change, cofactors)
-            }
-            (Routine::Cholesky, Some(change)) => {
-                let change = change.map(|change| {
-                    let half = self.lower_half(change)?;
-                    let symmetric = half + self.matrix_transpose(half)?;
-                    let symmetric = self.eval(symmetric)?;
-                    let inner = self.solve_both_sides(Routine::SolveLower, result, symmetric)?;
-                    let inner = self.lower_half(inner)?;
-                    self.matmul(result, inner)
-                })?;
-                Ok(Some(Change { holes: true, ..change }))
-            }
-        }
     }
 
     /// The changes in the `ends` of a body that has just been made again: what they are, and their numbers.

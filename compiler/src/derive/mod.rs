@@ -8,6 +8,7 @@ mod cone;
 mod forward;
 mod reverse;
 mod reverse_control;
+mod routines;
 mod sparse;
 mod totals;
 mod unknowns;
@@ -17,6 +18,7 @@ use rustc_hash::FxHashMap;
 
 use crate::Result;
 use crate::builder::{Builder, require};
+use crate::graph::limits::{ARRAY_BYTES, check_size};
 use crate::graph::{NodeId, Operation, Routine};
 use crate::tensor::ShapeText;
 use change::Change;
@@ -74,6 +76,7 @@ impl Builder {
             return Ok(self.grad(y, &[x])?[0]);
         }
         let (rows, columns, shape) = (self.size(y), self.size(x), [self.shape(y), self.shape(x)].concat());
+        check_size("a Jacobian", &shape, self.change_type_of(y), ARRAY_BYTES)?;
         let matrix = self.deriving(|builder| {
             if let Some(matrix) = builder.sparse_jacobian(y, x)? {
                 return Ok(matrix);

@@ -4,8 +4,8 @@ use super::change::{Application, Change};
 use super::cone::Cone;
 use super::totals::Totals;
 use crate::Result;
-use crate::builder::{Builder, Formula, Overlap, select};
-use crate::graph::{NodeId, Operation, Routine};
+use crate::builder::{Builder, Overlap};
+use crate::graph::{NodeId, Operation};
 
 impl Builder {
     /// Moves the weights in `totals` from the cone's ends to its starts.
@@ -84,9 +84,8 @@ impl Builder {
                     start += length;
                 }
             }
-            Operation::Reduce { with, operand, axes } => {
-                let column = [self.shape(id), &vec![1; axes.into()]].concat();
-                let spread = weight.map(|value| self.with_shape(value, &column))?;
+            Operation::Reduce { with, operand, .. } => {
+                let spread = weight.map(|value| self.keep_axes(value, operand))?;
                 pass(self, operand, &mut |builder| builder.chain_reduction(spread, with, operand, id))?;
             }
             Operation::MatMul(a, b)
@@ -111,17 +110,7 @@ impl Builder {
                 }
             }
             Operation::Take { array, index } => {
-                let (rows, total) = (self.settle(weight)?.value, *totals.whole(array));
-                let sum = self.change_or_zeros(total, array)?;
-                let sum = if self.rank(index) == 0 {
-                    let row = self.take_row(sum, index)? + rows;
-                    let row = self.eval(row)?;
-                    self.put_row(sum, index, row)?
-                } else {
-                    self.scatter(sum, index, rows, Some(self.host.known.add))?
-                };
-                let holes = total.is_none_or(|total| total.holes || total.gate.is_some());
-                *totals.whole(array) = Some(Change { holes, ..Change::plain(sum) });
+                totals.add_rows(self, array, &self.dims(array), index, weight)?
             }
             Operation::Put { array, index, row } => {
                 pass(self, row, &mut |builder| {
@@ -136,7 +125,7 @@ impl Builder {
                 totals.results.entry(owner).or_default().insert(position as usize, weight);
             }
             Operation::Routine(routine, [a, b]) => {
-                let [for_a, for_b] = self.routine_back(routine, a, id, weight)?;
+                let [for_a, for_b] = self.routine_back(routine, [a, b], id, weight)?;
                 pass(self, a, &mut |_| Ok(for_a))?;
                 pass(self, b, &mut |_| Ok(for_b))?;
             }
@@ -168,85 +157,5 @@ impl Builder {
     /// Whether every element is plainly zero.
     pub(super) fn is_zero(&mut self, x: NodeId) -> Result<bool> {
         Ok(self.uniform(x)?.is_some_and(|element| self.as_real(element) == Some(0.0)))
-    }
-
-    /// The weights of a routine's two operands.
-    fn routine_back(
-        &mut self,
-        routine: Routine,
-        a: NodeId,
-        result: NodeId,
-        weight: Change,
-    ) -> Result<[Option<Change>; 2]> {
-        let for_a = match routine {
-            Routine::Variable(_) | Routine::StopGradient => Some(weight),
-            Routine::Unstacked => None,
-            Routine::Magnitude => self.chain_magnitude(weight, result)?,
-            Routine::Determinant => {
-                let cofactors = self.cofactors(a, result)?;
-                self.scale(weight, cofactors)?
-            }
-            Routine::Cholesky => Some(weight.map(|weight| {
-                let (upper, weight) = (self.matrix_transpose(result)?, self.tril(weight, 0)?);
-                let product = self.matmul(upper, weight)?;
-                let product = self.lower_half(product)?;
-                let sandwich = self.solve_both_sides(Routine::SolveUpper, upper, product)?;
-                let symmetric = sandwich + self.matrix_transpose(sandwich)?;
-                let symmetric = self.eval(symmetric)?;
-                self.lower_half(symmetric)
-            })?),
-            Routine::Solve | Routine::SolveLower | Routine::SolveUpper => {
-                let transposed = match routine {
-                    Routine::SolveLower => Routine::SolveUpper,
-                    Routine::SolveUpper => Routine::SolveLower,
-                    other => other,
-                };
-                let (a, solution) = (self.matrix_transpose(a)?, self.matrix_transpose(result)?);
-                let for_b = weight.map(|weight| self.routine(transposed, a, weight))?;
-                let product = self.multiply_matrices(for_b, solution, false)?;
-                let for_a = product
-                    .map(|product| self.eval(-product).and_then(|all| self.part_read_by(routine, all)))?;
-                return Ok([
-                    Some(Change { holes: for_a.holes || routine != Routine::Solve, ..for_a }),
-                    Some(for_b),
-                ]);
-            }
-        };
-        Ok([for_a.map(|it| Change { holes: it.holes || routine == Routine::Cholesky, ..it }), None])
-    }
-
-    pub(super) fn chain_magnitude(&mut self, change: Change, root: NodeId) -> Result<Option<Change>> {
-        let is_zero = self.eval(root.equals(0))?;
-        let slope = self.eval(select(is_zero, 0, Formula::from(0.5) / root))?;
-        self.scale(change, slope)
-    }
-
-    /// The derivative of a determinant by each element.
-    pub(super) fn cofactors(&mut self, a: NodeId, determinant: NodeId) -> Result<NodeId> {
-        let transposed = self.matrix_transpose(a)?;
-        let cofactors = self.inv(transposed)? * determinant;
-        self.eval(cofactors)
-    }
-
-    /// The part of a matrix that a solve reads, with zeros elsewhere.
-    pub(super) fn part_read_by(&mut self, solve: Routine, matrix: NodeId) -> Result<NodeId> {
-        match solve {
-            Routine::SolveLower => self.tril(matrix, 0),
-            Routine::SolveUpper => self.triu(matrix, 0),
-            _ => Ok(matrix),
-        }
-    }
-
-    /// The lower triangle, with its diagonal halved.
-    pub(super) fn lower_half(&mut self, matrix: NodeId) -> Result<NodeId> {
-        let diagonal = self.diagonal_numbers(matrix)?;
-        self.eval(select(diagonal.below(0), matrix, select(diagonal.equals(0), matrix * 0.5, 0)))
-    }
-
-    /// The transpose of `a⁻¹ matrix a⁻ᵀ`.
-    pub(super) fn solve_both_sides(&mut self, solve: Routine, a: NodeId, matrix: NodeId) -> Result<NodeId> {
-        let left = self.routine(solve, a, matrix)?;
-        let left = self.matrix_transpose(left)?;
-        self.routine(solve, a, left)
     }
 }

@@ -12,7 +12,8 @@ use super::change::Change;
 use super::cone::Cone;
 use super::totals::Totals;
 use crate::Result;
-use crate::builder::{Arg, Builder, Interior, Step, Substitution, check_shape};
+use crate::builder::{Arg, Builder, Interior, Step, Substitution};
+use crate::graph::limits::check_shape;
 use crate::graph::{Cond, Loop, NodeId, Operation, Routine};
 
 /// An op of this latency or more is stacked, not computed again.
@@ -295,7 +296,7 @@ impl Builder {
         let mut carries: Vec<NodeId> =
             it.carries.iter().map(|(first, _)| self.variable(*first)).collect::<Result<_>>()?;
         for &(node, stack) in &reversal.stacks {
-            let lost = Operation::Routine(Routine::Unstacked, [counter; 2]);
+            let lost = Operation::Routine(Routine::Unstacked(it.count), [counter; 2]);
             let row = match stack {
                 Some(stack) => self.take_row(stack, counter)?,
                 None => self.make(lost, self.dtype(node), &self.dims(node))?,

@@ -23,8 +23,6 @@ enum Slope {
     Factor(NodeId),
     /// The partial derivative of an op by the operand at this position.
     Partial(Application, usize),
-    /// The root of a sum of squares.
-    Magnitude(NodeId),
 }
 
 /// The scalars that change, in order, and what each depends on.
@@ -102,7 +100,6 @@ impl Builder {
                 let term = match slope {
                     Slope::One => Some(change),
                     Slope::Factor(factor) => self.scale(change, factor)?,
-                    Slope::Magnitude(root) => self.chain_magnitude(change, root)?,
                     Slope::Partial(at, position) => {
                         let receiver = if forward { at.result } else { at.operands[position] };
                         self.location = self.graph.origins[at.result.0 as usize];
@@ -129,9 +126,8 @@ impl Builder {
     fn unrolling_cost(&self, id: NodeId, cone: &Cone) -> Option<usize> {
         Some(match *cone.operation(self, id) {
             Operation::View(..) | Operation::Pack(_) | Operation::Concatenate(..) => self.size(id) / 8,
-            Operation::Apply(..) | Operation::Routine(Routine::Variable(_) | Routine::Magnitude, _) => {
-                self.size(id) - 1
-            }
+            Operation::Apply(..) | Operation::Routine(Routine::Variable(_), _) => self.size(id) - 1,
+            Operation::Routine(Routine::Magnitude, [x, _]) if !self.is_complex(x) => 2 * self.size(x),
             Operation::Reduce { with, operand, .. } if with.op == self.host.known.add => self.size(operand),
             Operation::MatMul(a, _) => self.size(id) * self.shape(a).last()?,
             _ => return None,
@@ -197,8 +193,12 @@ impl Builder {
                     terms.push((tape.at(b, right), Slope::Factor(self.element(a, left)?)));
                 }
             }
-            Operation::Routine(_, [x, _]) => {
-                terms.push((tape.at(x, at), Slope::Magnitude(self.element(id, at)?)))
+            Operation::Routine(_, [x, divisor]) => {
+                let (slopes, count) =
+                    (self.magnitude_slopes([x, divisor], id)?, self.size(x) / self.size(id));
+                for term in at * count..(at + 1) * count {
+                    terms.push((tape.at(x, term), Slope::Factor(self.element(slopes, term)?)));
+                }
             }
             _ => {}
         }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::change::Change;
 use crate::Result;
-use crate::builder::{Builder, positions};
+use crate::builder::{Builder, is_sparse, positions};
 use crate::graph::{NodeId, Shape, View};
 
 /// A view of at most this many elements passes its weight on as scalars, which keep their own gates.
@@ -30,14 +30,27 @@ pub(super) struct Totals {
 impl Totals {
     /// Adds a weight of the value's own type and shape.
     pub fn add(&mut self, builder: &mut Builder, to: NodeId, weight: Change) -> Result<()> {
-        let whole = self.whole(to);
+        let whole = &mut self.values.entry(to).or_default().whole;
         *whole = builder.add_changes(*whole, Some(weight))?;
         Ok(())
     }
 
-    /// The weight that is held as one array, to be updated in place.
-    pub fn whole(&mut self, of: NodeId) -> &mut Option<Change> {
-        &mut self.values.entry(of).or_default().whole
+    /// Adds the weight of the rows at `index` in place, for a value that is seen in this shape.
+    pub fn add_rows(
+        &mut self,
+        builder: &mut Builder,
+        to: NodeId,
+        shape: &[usize],
+        index: NodeId,
+        weight: Change,
+    ) -> Result<()> {
+        let whole = &mut self.values.entry(to).or_default().whole;
+        let (rows, sum) = (builder.settle(weight)?.value, builder.change_or_zeros(*whole, to)?);
+        let sum = builder.with_shape(sum, shape)?;
+        let sum = builder.scatter(sum, index, rows, Some(builder.host.known.add))?;
+        let holes = whole.is_none_or(|total| total.holes || total.gate.is_some());
+        *whole = Some(Change { holes, ..Change::plain(builder.with_shape(sum, &builder.dims(to))?) });
+        Ok(())
     }
 
     /// Adds the weight of a run of elements.
@@ -70,6 +83,13 @@ impl Totals {
                 self.add_piece(builder, to, position, weight)?;
             }
             return Ok(());
+        }
+        let reaches =
+            view.strides.iter().zip(&shape).map(|(stride, length)| stride.unsigned_abs() * (length - 1));
+        if is_sparse(builder.size(weight.value), reaches.sum()) {
+            let numbers = builder.iota(builder.size(to))?;
+            let index = builder.view(numbers, view.offset, &view.strides, &shape)?;
+            return self.add_rows(builder, to, &[builder.size(to)], index, weight);
         }
         // With every stride positive and the widest first, the elements stand in the order of the array's.
         let backward: Vec<isize> =
@@ -123,7 +143,24 @@ impl Totals {
 
     /// Removes a value's weight, and gives it as one array.
     pub fn take(&mut self, builder: &mut Builder, of: NodeId) -> Result<Option<Change>> {
-        let Some(Total { mut whole, pieces }) = self.values.remove(&of) else { return Ok(None) };
+        let Some(total) = self.values.get_mut(&of) else { return Ok(None) };
+        let (mut pieces, size) = (std::mem::take(&mut total.pieces), builder.size(of));
+        // A pass over the whole array for each link of a chain of updates would be quadratic.
+        if total.whole.is_some()
+            && !pieces.is_empty()
+            && is_sparse(pieces.keys().map(|(_, length)| length).sum(), size)
+        {
+            for ((start, length), piece) in std::mem::take(&mut pieces) {
+                if start.is_multiple_of(length) && size.is_multiple_of(length) {
+                    let index = builder.node(start / length)?;
+                    self.add_rows(builder, of, &[size / length, length], index, piece)?;
+                } else {
+                    let index = builder.iota(length).and_then(|numbers| builder.eval(numbers + start))?;
+                    self.add_rows(builder, of, &[size], index, piece)?;
+                }
+            }
+        }
+        let mut whole = self.values.remove(&of).and_then(|total| total.whole);
         let mut layers: Vec<(usize, Vec<(usize, Change)>)> = Vec::new();
         for ((start, length), piece) in pieces {
             let layer = layers.iter().position(|(end, _)| *end <= start).unwrap_or_else(|| {

@@ -63,14 +63,20 @@ impl Builder {
 
     /// Whether an element of a traced value stands twice among these parts.
     fn share_elements(&self, parts: &[NodeId]) -> bool {
-        let mut shown = FxHashMap::<NodeId, FxHashSet<usize>>::default();
-        parts.iter().filter(|part| self.stored_size(**part).is_none()).any(|&part| {
-            let (base, elements): (_, Vec<usize>) = match &self.graph[part].operation {
-                Operation::View(base, view) => (*base, positions(view, self.shape(part)).collect()),
-                _ => (part, (0..self.size(part)).collect()),
-            };
-            let shown = shown.entry(base).or_default();
-            elements.into_iter().any(|element| !shown.insert(element))
+        let mut by_base = FxHashMap::<NodeId, Vec<NodeId>>::default();
+        for &part in parts.iter().filter(|part| self.stored_size(**part).is_none()) {
+            let base = if let Operation::View(base, _) = self.graph[part].operation { base } else { part };
+            by_base.entry(base).or_default().push(part);
+        }
+        by_base.values().any(|parts| {
+            let mut shown = FxHashSet::default();
+            parts.iter().any(|&part| match &self.graph[part].operation {
+                Operation::View(_, view) if parts.len() == 1 => repeats(view, self.shape(part)),
+                Operation::View(_, view) => {
+                    positions(view, self.shape(part)).any(|element| !shown.insert(element))
+                }
+                _ => parts.len() > 1,
+            })
         })
     }
 }

@@ -1,7 +1,13 @@
-//! How large a program may be. Past any of these, tracing stops with [`Error::Limit`](crate::Error::Limit).
+//! How large a program may be. Past any of these, tracing stops with an error that names it.
+
+use roneo_types::DType;
+
+use super::{Graph, NodeId, Operation};
+use crate::tensor::ShapeText;
+use crate::{Error, Result, backend, lower};
 
 /// Values in one graph.
-pub const NODES: usize = 1 << 26;
+pub const NODES: usize = 1 << 23;
 /// Axes of one array.
 pub const RANK: usize = 32;
 /// Bytes of one array, broadcasts counted in full.
@@ -10,3 +16,53 @@ pub const ARRAY_BYTES: usize = i32::MAX as usize;
 pub const NESTING: usize = 32;
 /// Iterations of one loop.
 pub const ITERATIONS: usize = i32::MAX as usize;
+
+#[cold]
+pub(crate) fn too_many_nodes() -> Error {
+    let advice =
+        "compute on whole arrays, and keep long loops rolled with `scan` or `loop` (`repeat` in Rust)";
+    Error::Limit { what: "values", limit: NODES, advice }
+}
+
+/// Refuses a shape past the limits, before anything is computed from it.
+pub(crate) fn check_shape(shape: &[usize], dtype: DType) -> Result<()> {
+    if shape.len() > RANK {
+        return Err(Error::Limit { what: "axes", limit: RANK, advice: "merge some with `reshape`" });
+    }
+    check_size("an array", shape, dtype, ARRAY_BYTES)
+}
+
+/// Refuses an array of more than `most_bytes`. `what` says which it is.
+pub(crate) fn check_size(what: &'static str, shape: &[usize], dtype: DType, most_bytes: usize) -> Result<()> {
+    let limit = most_bytes / dtype.bytes() as usize;
+    if shape.iter().fold(1usize, |size, length| size.saturating_mul(*length.max(&1))) <= limit {
+        return Ok(());
+    }
+    Err(Error::TooLarge(format!(
+        "{what} of shape {} exceeds the limit of {limit} {dtype} elements: work on part of the data at a time",
+        ShapeText(shape)
+    )))
+}
+
+impl Graph {
+    /// If the error is that the program's data is too large, adds the array that is most to blame.
+    pub(crate) fn blame_largest_array(&self, error: Error) -> Error {
+        let is_for_size = match &error {
+            Error::Lower(cause) => matches!(cause, lower::Error::TooLarge { .. }),
+            Error::Backend(cause) => matches!(**cause, backend::Error::TooLarge { .. }),
+            _ => false,
+        };
+        let ids = (0..self.nodes.len() as u32).map(NodeId);
+        let is_stored = |id: &NodeId| !matches!(self[*id].operation, Operation::View(..));
+        let stored = ids.filter(is_stored).chain(self.roots());
+        let largest = stored
+            .min_by_key(|id| (std::cmp::Reverse(self.size(*id) * self[*id].dtype.bytes() as usize), *id));
+        let Some(id) = largest.filter(|_| is_for_size) else { return error };
+        let (label, size, dtype, shape) =
+            (self.label(id), self.size(id), self[id].dtype, ShapeText(self.shape(id)));
+        let line = self.location(id).map_or_else(String::new, |location| format!(", from {location}"));
+        Error::TooLarge(format!(
+            "{error}. Its largest array is `{label}`: {size} {dtype} elements of shape {shape}{line}"
+        ))
+    }
+}

@@ -113,10 +113,12 @@ pub enum Routine {
     Variable(u32),
     /// Its operand, with no derivative.
     StopGradient,
-    /// The square root of a sum of squares. Its derivative at zero is zero, as that of `abs`.
+    /// The square root of a sum of squares over the last axes, divided by a constant under the root. Its derivative
+    /// is right even where the squares overflow or vanish. At zero it is zero, as that of `abs`.
     Magnitude,
-    /// A carry in the iteration that its operand counts, whose stack would be too large. It must not be needed.
-    Unstacked,
+    /// A carry in the iteration that its operand counts, whose stack of this many rows would be too large. It must not
+    /// be needed.
+    Unstacked(u32),
     /// The lower Cholesky factor.
     Cholesky,
     /// The solution of a system, from the matrix's lower triangle.
@@ -127,6 +129,8 @@ pub enum Routine {
     Solve,
     /// The determinant.
     Determinant,
+    /// The derivative of the determinant by each element.
+    Cofactors,
 }
 
 /// A line of the user's code.
@@ -233,7 +237,7 @@ pub struct Graph {
     pub sources: Vec<Source>,
     /// Named results, in order.
     pub outputs: Vec<(String, NodeId)>,
-    /// The distinct lines of the user's code.
+    /// The lines of the user's code.
     pub locations: Arc<Vec<Location>>,
     /// The line that first made each node; may be shorter than `nodes`.
     pub origins: Vec<LocationId>,

@@ -35,7 +35,13 @@ pub(crate) fn compute<'a>(
 ) -> Result<Tensor> {
     let row = |index: Scalar, array: &Tensor| clamp(index.get().unwrap_or_default(), array.shape()[0]);
     let gather = |pieces: &mut dyn Iterator<Item = &[u8]>| {
-        Tensor::from_bytes(dtype, shape, pieces.collect::<Vec<_>>().concat())
+        Tensor::written(dtype, shape, |bytes| {
+            pieces.fold(0, |start, piece| {
+                bytes[start..][..piece.len()].copy_from_slice(piece);
+                start + piece.len()
+            });
+            Ok(())
+        })
     };
     let piece = |tensor: &'a Tensor, index: usize, pieces: usize| {
         let width = tensor.bytes().len() / pieces;
@@ -61,7 +67,8 @@ pub(crate) fn compute<'a>(
             host.apply(*overload, &elements[..host.facts(*overload).arity])
         }),
         Operation::View(x, view) => {
-            gather(&mut positions(view, shape).map(|at| piece(value(*x), at, value(*x).size())))
+            let (bytes, width) = (value(*x).bytes(), dtype.bytes() as usize);
+            gather(&mut positions(view, shape).map(|at| &bytes[at * width..][..width]))
         }
         Operation::Pack(elements) => gather(&mut elements.iter().map(|element| piece(value(*element), 0, 1))),
         Operation::Concatenate(parts, axis) => {
@@ -78,12 +85,12 @@ pub(crate) fn compute<'a>(
             )
         }
         Operation::Put { array, index, row: new } => {
-            let (array, target) = (value(*array), row(value(*index).element(0), value(*array)));
-            gather(
-                &mut (0..shape[0]).map(|at| {
-                    if at == target { piece(value(*new), 0, 1) } else { piece(array, at, shape[0]) }
-                }),
-            )
+            let (array, new) = (value(*array), value(*new).bytes());
+            Tensor::written(dtype, shape, |bytes| {
+                bytes.copy_from_slice(array.bytes());
+                bytes[row(value(*index).element(0), array) * new.len()..][..new.len()].copy_from_slice(new);
+                Ok(())
+            })
         }
         Operation::Reduce { with, operand, .. } => {
             let operand = value(*operand);

@@ -9,6 +9,8 @@ mod explain;
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 pub(crate) use compute::{clamp, compute, product_terms};
 pub use explain::Explanation;
 
@@ -40,6 +42,8 @@ struct Interpreter<'a> {
     regions: Vec<Vec<NodeId>>,
     /// Each node's latest value; a loop or a cond has one for each result.
     values: Vec<Vec<Value>>,
+    /// The last node that needs each value of the step itself, if one does. It is freed then.
+    last_users: Vec<Option<NodeId>>,
     /// The origins of NaNs and infinities so far, if they are wanted.
     explanations: Option<Vec<Explanation>>,
 }
@@ -60,6 +64,22 @@ impl Graph {
     }
 }
 
+fn last_users(graph: &Graph) -> Vec<Option<NodeId>> {
+    let mut users = vec![None; graph.nodes.len()];
+    for (id, node) in (0..).map(NodeId).zip(&graph.nodes) {
+        node.operation.for_each_operand(|operand| users[operand.0 as usize] = Some(id));
+    }
+    // What a loop or a cond reads may be needed long after the place of the node that reads it.
+    for node in graph.nodes.iter().filter(|node| node.region != RegionId(0)) {
+        node.operation.for_each_operand(|operand| users[operand.0 as usize] = None);
+    }
+    graph
+        .roots()
+        .chain(graph.sources.iter().map(|source| source.node))
+        .for_each(|kept| users[kept.0 as usize] = None);
+    users
+}
+
 impl<'a> Interpreter<'a> {
     fn run(
         graph: &'a Graph,
@@ -67,18 +87,26 @@ impl<'a> Interpreter<'a> {
         explanations: Option<Vec<Explanation>>,
     ) -> Result<Self> {
         let (regions, values) = (vec![Vec::new(); graph.regions.len()], vec![Vec::new(); graph.nodes.len()]);
-        let mut interpreter = Interpreter { graph, host: graph.host()?, regions, values, explanations };
+        let mut interpreter = Interpreter {
+            graph,
+            host: graph.host()?,
+            regions,
+            values,
+            last_users: last_users(graph),
+            explanations,
+        };
         for (id, node) in (0..).map(NodeId).zip(&graph.nodes) {
             interpreter.regions[node.region.0 as usize].push(id);
         }
         // An input and a state may share a name: the first value of that name goes to the first of them.
-        let mut unused: Vec<&(&str, Tensor)> = given.iter().collect();
+        let mut unused = FxHashMap::<&str, Vec<&Tensor>>::default();
+        given.iter().rev().for_each(|(name, tensor)| unused.entry(name).or_default().push(tensor));
         let (inputs, others): (Vec<_>, Vec<_>) =
             graph.sources.iter().partition(|source| source.role == SourceRole::Input);
         for source in inputs.into_iter().chain(others) {
             let (name, dtype, shape) = (&source.name, graph[source.node].dtype, graph.shape(source.node));
-            let tensor = match (unused.iter().position(|(other, _)| other == name), &source.role) {
-                (Some(position), _) => unused.remove(position).1.clone(),
+            let tensor = match (unused.get_mut(&name[..]).and_then(Vec::pop), &source.role) {
+                (Some(tensor), _) => tensor.clone(),
                 (None, SourceRole::Input) => return Err(Error::Name(format!("input `{name}` has no value"))),
                 (None, SourceRole::Param(bytes) | SourceRole::State(bytes, _)) => {
                     Tensor::from_bytes(dtype, shape, bytes.clone())?
@@ -93,7 +121,7 @@ impl<'a> Interpreter<'a> {
             }
             interpreter.record(source.node, tensor)?;
         }
-        if let Some((name, _)) = unused.first() {
+        if let Some((name, _)) = given.iter().find(|(name, _)| !unused[name].is_empty()) {
             return Err(Error::Name(format!(
                 "there is no input, parameter or state `{name}` left to take a value"
             )));
@@ -139,6 +167,11 @@ impl<'a> Interpreter<'a> {
                             &self.value(x).tensor
                         })?;
                     self.record(id, tensor)?;
+                    operation.for_each_operand(|x| {
+                        if self.last_users[x.0 as usize] == Some(id) {
+                            self.values[x.0 as usize].clear();
+                        }
+                    });
                     continue;
                 }
             };

@@ -106,7 +106,7 @@ impl<'a> Lowering<'a> {
             }
             let held = self.held(first);
             let array = match &held {
-                Held::Memory(array) if array.is_row_major() && self.is_vacated(array.buffer) => array.clone(),
+                Held::Memory(array) if array.is_row_major() && self.vacate(array) => array.clone(),
                 _ => self.result_memory(id, position, graph[first].dtype, graph.shape(first)),
             };
             self.withhold(&array);

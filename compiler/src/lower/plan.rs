@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::builder::is_sparse;
 use crate::graph::{Graph, NodeId, Operation, RegionId, ShapeId};
 
 /// Arrays of up to this many elements are worked on as scalars.
@@ -192,6 +193,9 @@ impl Planner<'_> {
                     matches!(graph[*operand].operation, Operation::Apply(..) | Operation::View(..));
                 match sole.filter(|_| is_formula && !repeats) {
                     Some((_, seat)) => self.seat(id, seat, false),
+                    // A row that waited would keep its array from being updated in place.
+                    None if self.plan[*operand].heir.is_some()
+                        && is_sparse(graph.size(id), graph.size(*operand)) => {}
                     None => self.entry(id).time = just_in_time,
                 }
             }

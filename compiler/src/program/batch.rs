@@ -8,8 +8,8 @@ use roneo_runner::{Executable, PortId, Role};
 use rustc_hash::FxHashMap;
 
 use super::Program;
+use super::columns::{Slots, check_columns, check_rows, copy};
 use super::compile::{assemble, target};
-use super::series::{Slots, check_columns, check_rows, copy};
 use crate::{Error, Result, lower};
 
 /// Fewer instance-steps than this do not repay compiling a kernel for lanes.

@@ -97,7 +97,8 @@ impl Program {
             )));
         }
         let graph = if options.math == Math::Fast { Arc::new(graph.with_fast_math()?) } else { graph };
-        Program::build(graph, archive, options.math, options.structure.clone(), Passing::Frame)
+        Program::build(graph.clone(), archive, options.math, options.structure.clone(), Passing::Frame)
+            .map_err(|error| graph.blame_largest_array(error))
     }
 
     fn build(

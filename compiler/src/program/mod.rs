@@ -1,6 +1,7 @@
 //! A compiled program, and the ways to run it.
 
 mod batch;
+mod columns;
 mod compile;
 mod deploy;
 mod instance;

@@ -10,7 +10,7 @@ use roneo_stencil_db::Search;
 use roneo_types::Element;
 
 use super::Program;
-use super::series::check_columns;
+use super::columns::check_columns;
 use crate::{Error, Result};
 
 /// Where a [`Remote`] instance runs. `"qemu"`, `"serial:DEVICE"` and `"serial:DEVICE@BAUD"` parse as one.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use roneo_runner::{Image, Port, Role};
 
-use super::series::check_count;
+use super::columns::check_count;
 use super::{Batch, Instance, Program};
-use crate::tensor::ShapeText;
+use crate::tensor::{ShapeText, zeroed};
 use crate::{DType, Error, Result, Tensor};
 
 /// A program's outputs: a slice of them in order, which [`Outputs::named`] also searches.
@@ -36,13 +36,8 @@ impl Outputs {
         fill: impl FnOnce(&mut [&mut [u8]]) -> Result<()>,
     ) -> Result<Outputs> {
         let ports = image.ports_of(Role::Output);
-        let mut columns: Vec<Arc<[u8]>> = Vec::with_capacity(ports.len());
-        for port in ports {
-            let bytes = port.bytes().saturating_mul(rows.unwrap_or(1));
-            // An `Arc` cannot be refused gently, so a vector asks first.
-            Vec::<u8>::new().try_reserve_exact(bytes).map_err(|_| roneo_runner::Error::OutOfMemory(bytes))?;
-            columns.push(std::iter::repeat_n(0, bytes).collect());
-        }
+        let column = |port: &Port| zeroed(port.bytes().saturating_mul(rows.unwrap_or(1)));
+        let mut columns: Vec<Arc<[u8]>> = ports.iter().map(column).collect::<Result<_>>()?;
         fill(&mut columns.iter_mut().map(Arc::make_mut).collect::<Vec<_>>())?;
         let tensor = |(port, bytes): (&Port, _)| Tensor::from_bytes(port.dtype, &shape(port, rows), bytes);
         Ok(Outputs {

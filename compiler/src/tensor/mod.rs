@@ -52,12 +52,29 @@ impl Tensor {
         shape: &[usize],
         mut element: impl FnMut(usize) -> Result<Scalar>,
     ) -> Result<Tensor> {
-        let size: usize = shape.iter().product();
-        let mut bytes = Vec::with_capacity(size * dtype.bytes() as usize);
-        for position in 0..size {
-            bytes.extend_from_slice(element(position)?.bytes());
-        }
+        Tensor::written(dtype, shape, |bytes| {
+            for (position, place) in bytes.chunks_exact_mut(dtype.bytes() as usize).enumerate() {
+                place.copy_from_slice(element(position)?.bytes());
+            }
+            Ok(())
+        })
+    }
+
+    /// The array that `write` makes of zeros.
+    pub(crate) fn written(
+        dtype: DType,
+        shape: &[usize],
+        write: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<Tensor> {
+        let mut bytes = zeroed(shape.iter().product::<usize>() * dtype.bytes() as usize)?;
+        write(Arc::make_mut(&mut bytes))?;
         Tensor::from_bytes(dtype, shape, bytes)
+    }
+
+    /// The element that all are, bit for bit, if there are any.
+    pub(crate) fn uniform(&self) -> Option<Scalar> {
+        let later = self.bytes.get(self.dtype.bytes() as usize..)?;
+        self.bytes.starts_with(later).then(|| self.element(0))
     }
 
     /// The same elements in another shape.
@@ -105,6 +122,15 @@ impl Tensor {
     pub fn to_vec<T: Element>(&self) -> Option<Vec<T>> {
         (self.dtype == T::DTYPE).then(|| self.elements().map(|element| element.get()).collect())?
     }
+}
+
+/// So many zeros, or an error if there is no memory for them.
+pub(crate) fn zeroed(bytes: usize) -> Result<Arc<[u8]>> {
+    // An `Arc` cannot be refused gently, so a vector asks first.
+    let mut trial = Vec::<u8>::new();
+    trial.try_reserve_exact(bytes).map_err(|_| roneo_runner::Error::OutOfMemory(bytes))?;
+    drop(std::hint::black_box(trial));
+    Ok(std::iter::repeat_n(0, bytes).collect())
 }
 
 impl From<Scalar> for Tensor {

@@ -5,30 +5,32 @@
 
 mod arrays;
 mod control;
+mod create;
 mod elementwise;
 mod indices;
 mod numerics;
 mod operand;
 mod quaternion;
+mod var;
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
+use std::panic;
 use std::sync::Arc;
-use std::{fmt, panic};
 
-use roneo_types::{Element, Literal};
+use roneo_types::Element;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use control::Values;
 pub use indices::{Indices, IntoAxes, IntoIndex};
 pub use operand::{Inexact, Integer, Number, Operand, Real, Typed};
 pub use quaternion::Quaternion;
+pub use var::{Untyped, Var};
 
 use crate::builder::{Arg, Builder, Sources};
 pub use crate::builder::{Index, Norm, Overlap, Reduction, Triangle};
 use crate::graph::{Graph, Location, LocationId, NodeId};
-use crate::tensor::ShapeText;
-use crate::{Error, Host, Result, Tensor};
+use crate::{Error, Host, Result};
 
 /// Runs `program` once, and gives the graph of what it computes.
 ///
@@ -75,45 +77,6 @@ struct Recorder {
     lines: FxHashMap<usize, LocationId>,
 }
 
-/// A traced scalar or array with elements of type `T`.
-pub struct Var<'t, T> {
-    untyped: Untyped<'t>,
-    element: PhantomData<T>,
-}
-
-/// A [`Var`] of any type.
-#[derive(Clone, Copy)]
-pub struct Untyped<'t> {
-    trace: &'t Trace,
-    node: NodeId,
-}
-
-impl<T> Clone for Var<'_, T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Var<'_, T> {}
-
-impl<'t, T> From<Var<'t, T>> for Untyped<'t> {
-    fn from(var: Var<'t, T>) -> Untyped<'t> {
-        var.untyped
-    }
-}
-
-impl Untyped<'_> {
-    /// The node, for use in `trace`.
-    #[inline]
-    fn node_in(self, trace: &Trace) -> Result<NodeId> {
-        if std::ptr::eq(self.trace, trace) {
-            Ok(self.node)
-        } else {
-            Err(Error::Misuse("a value of another trace was used".into()))
-        }
-    }
-}
-
 impl Trace {
     /// Does something to the builder on behalf of the caller's line, unless there has been a mistake.
     #[track_caller]
@@ -127,7 +90,7 @@ impl Trace {
                 let Recorder { builder, lines } = &mut *recorder;
                 let line = *lines
                     .entry(std::ptr::from_ref(caller).addr())
-                    .or_insert_with(|| builder.location_id(location()));
+                    .or_insert_with(|| builder.add_location(location()));
                 builder.set_location(line);
                 action(builder)
             }
@@ -216,78 +179,6 @@ impl Trace {
         result
     }
 
-    /// A number, a Rust array or slice of numbers, or a [`Tensor`], as a value.
-    #[track_caller]
-    pub fn constant<'t, T: Element>(&'t self, value: impl Typed<'t, T>) -> Var<'t, T> {
-        self.operand(value)
-    }
-
-    #[track_caller]
-    #[inline]
-    fn operand<'t, T: Element>(&'t self, value: impl Operand<'t, T>) -> Var<'t, T> {
-        self.build(|builder| value.to_node(self, builder))
-    }
-
-    /// An array of zeros.
-    #[track_caller]
-    pub fn zeros<T: Element>(&self, shape: &[usize]) -> Var<'_, T> {
-        self.build(|builder| builder.zeros(shape, T::DTYPE))
-    }
-
-    /// An array of ones.
-    #[track_caller]
-    pub fn ones<T: Element>(&self, shape: &[usize]) -> Var<'_, T> {
-        self.build(|builder| builder.filled(shape, true, T::DTYPE))
-    }
-
-    /// The identity matrix.
-    #[track_caller]
-    pub fn eye<T: Element>(&self, side: usize) -> Var<'_, T> {
-        self.build(|builder| builder.eye(side, side, 0, T::DTYPE))
-    }
-
-    /// `0, 1, ..., length - 1`.
-    #[track_caller]
-    pub fn arange<T: Number>(&self, length: usize) -> Var<'_, T> {
-        self.build(|builder| {
-            builder.arange(Literal::Int(0), Literal::Int(length as i128), Literal::Int(1), Some(T::DTYPE))
-        })
-    }
-
-    /// `count` evenly spaced values from `start` to `stop`.
-    #[track_caller]
-    pub fn linspace<T: Inexact>(&self, start: f64, stop: f64, count: usize) -> Var<'_, T> {
-        self.build(|builder| builder.linspace(start.into(), stop.into(), count, true, Some(T::DTYPE)))
-    }
-
-    /// The array whose rows, or elements, are these values.
-    #[track_caller]
-    pub fn array<'t, T: Element>(&'t self, rows: impl IntoIterator<Item = Var<'t, T>>) -> Var<'t, T> {
-        self.stack(rows, 0)
-    }
-
-    /// Joins values of one shape along a new axis.
-    #[track_caller]
-    pub fn stack<'t, T: Element>(
-        &'t self,
-        parts: impl IntoIterator<Item = Var<'t, T>>,
-        axis: isize,
-    ) -> Var<'t, T> {
-        let parts: Vec<_> = parts.into_iter().collect();
-        self.build(|builder| builder.stack(&self.args(&parts)?, axis))
-    }
-
-    /// Joins arrays along an axis that they have.
-    #[track_caller]
-    pub fn concatenate<'t, T: Element>(
-        &'t self,
-        parts: impl IntoIterator<Item = Var<'t, T>>,
-        axis: isize,
-    ) -> Var<'t, T> {
-        let parts: Vec<_> = parts.into_iter().collect();
-        self.build(|builder| builder.concatenate(&self.nodes(&parts)?, axis))
-    }
-
     /// Any op of the catalogue by name, on values of any types, which are promoted. Its result must be a `T`.
     #[track_caller]
     pub fn call<'t, T: Element>(&'t self, op: &str, operands: impl Values<'t>) -> Var<'t, T> {
@@ -302,90 +193,5 @@ impl Trace {
 
     fn args<'t>(&self, values: &impl Values<'t>) -> Result<Vec<Arg>> {
         Ok(self.nodes(values)?.into_iter().map(Arg::Node).collect())
-    }
-}
-
-impl<'t, T: Element> Var<'t, T> {
-    /// The trace that the value belongs to.
-    pub fn tracer(self) -> &'t Trace {
-        self.untyped.trace
-    }
-
-    /// The value's node, for [`Trace::build`].
-    pub fn node(self) -> NodeId {
-        self.untyped.node
-    }
-
-    /// The length of each axis; none for a scalar, or after a mistake.
-    #[track_caller]
-    pub fn shape(self) -> Vec<usize> {
-        self.tracer().attempt(|builder| Ok(builder.shape(self.node()).to_vec())).unwrap_or_default()
-    }
-
-    /// How many elements there are.
-    #[track_caller]
-    pub fn size(self) -> usize {
-        self.shape().iter().product()
-    }
-
-    /// The numbers, if they depend on no input, parameter or state.
-    #[track_caller]
-    pub fn value(self) -> Option<Tensor> {
-        self.tracer().attempt(|builder| builder.evaluate(self.node()))?
-    }
-
-    /// Gives a state its value for the next step. All states change together, after the step.
-    #[track_caller]
-    pub fn set_next(self, value: impl Operand<'t, T>) {
-        let value = self.tracer().operand(value);
-        self.tracer().attempt(|builder| builder.set_next(self.node(), value.node()));
-    }
-
-    #[track_caller]
-    #[inline]
-    fn map<U: Element>(self, make: impl FnOnce(&mut Builder, NodeId) -> Result<NodeId>) -> Var<'t, U> {
-        self.tracer().build(|builder| make(builder, self.node()))
-    }
-
-    #[track_caller]
-    #[inline]
-    fn zip<U: Element>(
-        self,
-        other: impl Operand<'t, T>,
-        make: impl FnOnce(&mut Builder, NodeId, NodeId) -> Result<NodeId>,
-    ) -> Var<'t, U> {
-        self.map(|builder, x| {
-            let other = other.to_node(self.tracer(), builder)?;
-            make(builder, x, other)
-        })
-    }
-
-    #[track_caller]
-    fn zip2<U: Element>(
-        self,
-        second: impl Operand<'t, T>,
-        third: impl Operand<'t, T>,
-        make: impl FnOnce(&mut Builder, [NodeId; 3]) -> Result<NodeId>,
-    ) -> Var<'t, U> {
-        self.zip(second, |builder, x, second| {
-            let third = third.to_node(self.tracer(), builder)?;
-            make(builder, [x, second, third])
-        })
-    }
-}
-
-/// A constant prints as NumPy prints it; any other value as its type and shape.
-impl<T: Element> fmt::Display for Var<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.value() {
-            Some(value) => value.fmt(f),
-            None => fmt::Debug::fmt(self, f),
-        }
-    }
-}
-
-impl<T: Element> fmt::Debug for Var<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Var({}, shape={})", T::DTYPE, ShapeText(&self.shape()))
     }
 }

@@ -2,7 +2,7 @@
 
 use roneo::builder::{Arg, Index, Sources, Step};
 use roneo::graph::NodeId;
-use roneo::{Builder, DType, Literal, Result, Tensor};
+use roneo::{Builder, DType, Result, Tensor};
 
 use crate::harness::{apply, assert_close, finish, run, with_inputs};
 
@@ -94,14 +94,14 @@ fn a_state_from_a_bare_number_takes_the_type_that_is_stored() {
 fn carries_and_arrays_from_bare_numbers_take_the_type_that_is_stored() {
     let x: [Tensor; 1] = [0.5f64.into()];
     let (mut b, inputs) = with_inputs(&x);
-    let zeros = b.bare_array(&[Literal::Int(0)], &[3]).unwrap();
+    let zeros = b.bare_array(&[0i64; 3].into()).unwrap();
     let results = b.iterate(3, false, &[0.1.into(), 0.into(), zeros.into()], |b, i, carries| {
         let gain = b.param("declared once", 2.0)?;
         let (sum, count) = (b.eval(carries[0] + inputs[0] * gain)?, b.eval(carries[1] + 1)?);
         Ok(Step::carrying([sum, count, b.set(carries[2], &[Index::At(i.into())], sum)?]))
     });
     let mut outputs = results.unwrap().carries;
-    let tenths = b.bare_array(&[Literal::Float(0.1), Literal::Float(0.2)], &[2]).unwrap();
+    let tenths = b.bare_array(&[0.1, 0.2].into()).unwrap();
     let changed = b.set(tenths, &[Index::At(0.into())], 0.3).unwrap();
     outputs.extend([
         tenths,

@@ -4,6 +4,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use roneo::builder::{Arg, Reduction, call};
 use roneo::graph::NodeId;
+use roneo::trace::Norm;
 use roneo::{Builder, Complex64, DType, Tensor};
 
 use crate::harness::{Function, apply, assert_close, finish, graph_of, reals, run, with_inputs, work};
@@ -269,6 +270,66 @@ fn kinks_flat_ops_and_large_values_have_their_documented_slopes() {
 }
 
 #[test]
+fn a_norm_has_its_slope_at_any_scale() {
+    let graph = roneo::trace(|t| {
+        let x = t.input_array::<f32>("x", &[2]);
+        t.output("reverse", x.norm().grad(x));
+        t.output("forward", t.array([[1.0f32, 0.0], [0.0, 1.0]].map(|unit| x.norm().jvp(x, unit))));
+        t.output("unrolled", x.norm().ravel().jacobian(x));
+        t.output("deviation", t.concatenate([x, -x], 0).std().grad(x) * 2f64.sqrt());
+        t.output("cubes", x.norm_over(Norm::Order(3.0), 0).grad(x).sqrt() * (91f64.cbrt() / 5.0));
+        t.output("projection", t.constant([0.6f32, 0.8]).vector_projection(x));
+    });
+    let graph = graph.unwrap();
+    for power in [-149, -80, -41, 0, 39, 80, 120] {
+        let x = [3.0, 4.0].map(|part: f64| (part * 2f64.powi(power)) as f32);
+        let mut found = run(&graph, &[x.into()]);
+        // The unit of a norm of another order is a factor of its result, and subnormal at the smallest scale.
+        found.drain(4..4 + usize::from(power == -149));
+        found.iter().for_each(|found| assert_close(found, &[0.6, 0.8], 1e-6));
+    }
+    assert_close(&apply([3e300, 4e300], |_, x| x.norm().grad(x)), &[0.6, 0.8], 1e-15);
+    assert_close(&apply([3e-300, 4e-300], |_, x| x.norm().grad(x)), &[0.6, 0.8], 1e-15);
+    assert_close(&apply([0.0; 2], |_, x| x.norm_over(Norm::Order(3.0), 0).grad(x)), &[0.0; 2], 0.0);
+    check(&[0.3, -0.8, 1.1, 0.5], |t, x| {
+        let z = t.call::<Complex64>("complex", (x, x.flip(0).sin())).reshape(&[2, 2]);
+        z.norm_over(Norm::Euclidean, 0) * z.std() + x.norm_over(Norm::Order(-1.5), 0)
+    });
+}
+
+#[test]
+fn a_singular_determinant_has_derivatives() {
+    let check = |shape: &[usize], element: &dyn Fn(usize, usize) -> usize| {
+        let elements = (0..shape.iter().product()).map(|at| (element(at, at % shape[1]).pow(2) as f64).sin());
+        let a = Tensor::new(&elements.collect::<Vec<_>>(), shape).unwrap();
+        let (mut b, inputs) = with_inputs(std::slice::from_ref(&a));
+        let determinant = b.det(inputs[0]).unwrap();
+        check_derivatives(&mut b, &[(inputs[0], a)], determinant);
+    };
+    for shape in [&[4, 4][..], &[5, 5], &[2, 3, 3]] {
+        // A column of zeros, two of them, and two equal columns.
+        check(shape, &|at, column| if column == 1 { 0 } else { at + 1 });
+        check(shape, &|at, column| if column < 2 { 0 } else { at + 1 });
+        check(shape, &|at, column| if column == 2 { at } else { at + 1 });
+    }
+}
+
+#[test]
+fn derivatives_pass_through_small_parts_of_a_large_array() {
+    check(&[0.3, -0.8, 1.1], |t, x| {
+        let mut grid = (t.linspace::<f64>(0.0, 1.0, 1200) * x.at(0)).reshape(&[3, 400]);
+        for i in 1..4 {
+            grid = grid.set((.., i), (grid.at((.., i - 1)) * x).sin());
+            let line = grid.ravel();
+            grid = line
+                .add_at(7 * i..7 * i + 7, line.at(i..i + 7) * line.at(i) * line.at(0..8).sum())
+                .reshape(&[3, 400]);
+        }
+        grid.square().mean()
+    });
+}
+
+#[test]
 fn any_value_can_be_differentiated_by() {
     let by_negation: Function = |_, x| (-(-x) * 3.0).grad(-x);
     assert_close(&apply(2.0, by_negation), &[-3.0], 0.0);
@@ -305,7 +366,7 @@ fn a_reverse_pass_keeps_only_what_it_needs() {
         let x = t.input_array::<f32>("x", &[100_000]);
         t.output("y", t.repeat(100_000, x, |_, v| v.sin()).sum().grad(x));
     });
-    assert!(too_large.unwrap_err().to_string().contains("bytes that a derivative keeps"));
+    assert!(too_large.unwrap_err().to_string().contains("keeps a carry of shape (100000,) from each"));
 }
 
 #[test]

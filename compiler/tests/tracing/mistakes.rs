@@ -73,8 +73,8 @@ fn limits_are_refused_at_once() {
     }
     assert_refused("limit of 32 nested", |t, x| _ = nest(t, x, limits::NESTING + 1));
     assert_refused("limit of 32 axes", |t, _| _ = t.zeros::<f32>(&[1; limits::RANK + 1]));
-    assert_refused("bytes in one array", |_, x| _ = x.tile(&[usize::MAX, usize::MAX]));
-    assert_refused("bytes in one array", |t, _| _ = t.eye::<f32>(1 << 40));
+    assert_refused("limit of 536870911 float32 elements", |_, x| _ = x.tile(&[usize::MAX, usize::MAX]));
+    assert_refused("shape (1099511627776, 1099511627776) exceeds", |t, _| _ = t.eye::<f32>(1 << 40));
     assert_refused("values", |t, _| _ = t.zeros::<u8>(&[limits::NODES + 1]).elements());
     assert_refused("iterations", |t, x| _ = t.repeat(usize::MAX, x, |_, v| v));
 }

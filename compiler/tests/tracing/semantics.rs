@@ -1,7 +1,7 @@
 //! The documented results, both computed at run time and folded.
 
 use roneo::builder::{Arg, Reduction};
-use roneo::{Builder, Literal, Tensor};
+use roneo::{Builder, Tensor};
 
 use crate::harness::{Function, apply, assert_close, finish, reals, run, with_inputs};
 
@@ -115,7 +115,7 @@ fn rewrites_are_exact() {
 #[test]
 fn a_million_tenths_sum_accurately() {
     let mut builder = Builder::new().unwrap();
-    let tenths = builder.bare_array(&[Literal::Float(0.1)], &[1_000_000]).unwrap();
+    let tenths = builder.bare_array(&vec![0.1; 1_000_000].into()).unwrap();
     let sum = builder.reduce(Reduction::Sum, tenths, None, false).unwrap();
     assert_close(&run(&finish(&mut builder, &[sum]), &[])[0], &[100_000.0], 1e-5);
 }
