@@ -28,7 +28,7 @@ pub fn try_primitive(cpu: &mut Cpu, primitive: Primitive, stencil: StencilId, re
         Store(kind) => (None, [class(kind), None], any_base.without(machine.constants), Some(kind)),
         Broadcast(kind) => (float, [None, None], any_base, Some(element(kind))),
         Splat(kind) => (float, [class(element(kind)), None], no_base, None),
-        Shuffle(_) => (float, [float, float], no_base, None),
+        Shuffle(_) | Permute => (float, [float, float], no_base, None),
         Immediate => (int, [None, None], no_base, None),
         Address => (int, [None, None], any_base, None),
         AddBase => (None, [int, None], any_base, None),
@@ -36,7 +36,8 @@ pub fn try_primitive(cpu: &mut Cpu, primitive: Primitive, stencil: StencilId, re
         SubtractWords | MultiplyWords | ClampIndex => (None, [int, int], no_base, None),
     };
     let tied = (result.is_none() && !matches!(primitive, Store(_) | SkipUnless)).then_some(0);
-    let fields = Fields { result, inputs: [a, b, None], tied, bases, reach };
+    let fields =
+        Fields { result, inputs: [a, b, float.filter(|_| primitive == Permute)], tied, bases, reach };
     // Words take few paths, but each has several outcomes.
     let assignments =
         fields.assignments(cpu.archive).repeat(if tied.is_some() || primitive == SkipUnless { 4 } else { 1 });
@@ -100,6 +101,19 @@ fn trial(machine: &Machine, primitive: Primitive, operands: &Operands, rng: &mut
             let picked = pairs.skip(usize::from(shuffle == Shuffle::Odd(size))).step_by(2);
             let result = picked.flat_map(|(a, b)| [a, b].concat()).collect();
             gives(&[Value::Data(kind, first), Value::Data(kind, second)], Value::Data(kind, result))
+        }
+        Primitive::Permute => {
+            let kind = whole_float(machine);
+            let sources = [any(kind), any(kind)];
+            let both = sources.concat();
+            let picks: Vec<usize> = (0..kind.lanes).map(|_| rng.random_range(0..both.len() / 4)).collect();
+            let numbers = picks.iter().flat_map(|pick| (*pick as u32).to_le_bytes()).collect();
+            let result = picks.iter().flat_map(|pick| &both[4 * pick..][..4]).copied().collect();
+            let [first, second] = sources.map(|bytes| Value::Data(kind, bytes));
+            gives(
+                &[first, second, Value::Data(Kind { dtype: DType::U32, ..kind }, numbers)],
+                Value::Data(kind, result),
+            )
         }
         Primitive::Immediate => gives(&[], word(number)),
         Primitive::Append => gives(&[word(a)], word((a << 8).wrapping_add(number))),

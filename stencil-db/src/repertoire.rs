@@ -78,6 +78,8 @@ pub enum Primitive {
     Splat(Kind),
     /// Rearranges vectors `a` and `b`. Blocks are 4 bytes or more, up to half a vector.
     Shuffle(Shuffle),
+    /// Each 4-byte lane is the lane of `a`, then `b`, that the same lane of input 2 numbers. Few targets have it.
+    Permute,
     /// The word `number`. It reaches at least 255.
     Immediate,
     /// Tied: `a * 256 + number`, for `number` up to 255.

@@ -104,7 +104,7 @@ pub struct Routine {
     pub returns: String,
     /// Each parameter's declaration.
     pub parameters: Vec<String>,
-    /// Its one statement.
+    /// Its statements.
     pub body: String,
 }
 

@@ -48,6 +48,8 @@ pub struct Target {
     pub flags: Vec<String>,
     /// More flags, for stencils only.
     pub stencil_flags: Vec<String>,
+    /// More flags, for either compiler, for musl and the routines on scalars.
+    pub scalar_routine_flags: Vec<String>,
     /// How GCC builds the target, if it can.
     pub gcc: Gcc,
     /// Which build of the device runner goes into the archive.
@@ -196,6 +198,9 @@ pub struct Idioms {
     pub advance: Option<String>,
     /// Takes `%[n]` from `%[r]`.
     pub retreat: Option<String>,
+    /// Sets each 4-byte lane of `%[r]` to the lane of `%[a]`, then `%[b]`, that the same lane of `%[c]` numbers.
+    /// Only a CPU that does this quickly has it.
+    pub permute: Option<String>,
 }
 
 impl Target {

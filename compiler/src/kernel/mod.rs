@@ -79,6 +79,8 @@ pub enum Instruction {
     Splat(Value),
     /// Rearranges two vectors. A scalar float serves as a vector with only lane 0 defined.
     Shuffle(Shuffle, [Value; 2]),
+    /// Picks each 4-byte lane from two vectors, end to end, by the number in the same lane of a third.
+    Permute([Value; 3]),
     /// The bits of a float register as another kind: lane 0 of a vector, say, or a mask as integers.
     Reinterpret(Value),
     /// Writes a value.

@@ -76,6 +76,7 @@ impl Instruction {
         match self {
             Apply(overload, [a, b, c]) => Apply(overload, [map(a), map(b), map(c)]),
             Shuffle(shuffle, [a, b]) => Shuffle(shuffle, [map(a), map(b)]),
+            Permute([a, b, c]) => Permute([map(a), map(b), map(c)]),
             Splat(a) => Splat(map(a)),
             Reinterpret(a) => Reinterpret(map(a)),
             Store(place, a) => Store(place, map(a)),
@@ -141,7 +142,9 @@ impl Kernel {
         let (mut work, mut repeats, mut outer) = (0_u64, 1_u64, Vec::new());
         for instruction in &self.instructions {
             match *instruction {
-                Instruction::Apply(..) | Instruction::Shuffle(..) => work = work.saturating_add(repeats),
+                Instruction::Apply(..) | Instruction::Shuffle(..) | Instruction::Permute(_) => {
+                    work = work.saturating_add(repeats)
+                }
                 Instruction::Loop(count) => {
                     outer.push(repeats);
                     repeats = repeats.saturating_mul(count.into());
@@ -172,8 +175,8 @@ impl Kernel {
     pub fn for_each_operand(&self, instruction: Instruction, mut visit: impl FnMut(Value)) {
         use Instruction::*;
         let (values, count) = match instruction {
-            Apply(_, [a, b, c]) if b == a => ([a, c, c], 1 + usize::from(c != a)),
-            Apply(_, [a, b, c]) => ([a, b, c], 2 + usize::from(c != a && c != b)),
+            Apply(_, [a, b, c]) | Permute([a, b, c]) if b == a => ([a, c, c], 1 + usize::from(c != a)),
+            Apply(_, [a, b, c]) | Permute([a, b, c]) => ([a, b, c], 2 + usize::from(c != a && c != b)),
             Shuffle(_, [a, b]) => ([a, b, b], 1 + usize::from(b != a)),
             Splat(a) | Reinterpret(a) | Store(_, a) | Clamp(a, _) | Carry(a) | Next(_, a) | If(a) => {
                 ([a; 3], 1)

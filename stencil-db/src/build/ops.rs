@@ -13,7 +13,7 @@ use super::intern;
 use super::primitives::{lane_bytes, reach};
 use super::sample::{Reject, Sampler};
 use super::toolchain::owned;
-use crate::{Class, Error, Kind, Machine};
+use crate::{Class, Error, Kind, Machine, Reg};
 
 const INPUTS: [&str; 3] = ["a", "b", "c"];
 
@@ -22,7 +22,7 @@ const INPUTS: [&str; 3] = ["a", "b", "c"];
 pub(super) struct BuiltOp {
     /// For each of [`functions`], in order.
     pub functions: Vec<Built>,
-    pub routines: Option<Object>,
+    pub routines: Vec<Object>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -124,11 +124,33 @@ impl Typed<'_> {
         let (returns, body) = if machine.class(self.output) == Class::Memory {
             parameters.insert(0, format!("{held} *restrict r"));
             ("void".to_owned(), format!("*r = {value}"))
+        } else if self.output.lanes > 1 && machine.preserved.and(machine.float).size() > 0 {
+            let body = keeping_preserved(sampler, &INPUTS[..self.inputs.len()], &held, &value);
+            (held, body)
         } else {
             (held, format!("return {value}"))
         };
         Routine { name: self.name().to_owned(), returns, parameters, body }
     }
+}
+
+/// Statements that return a vector and leave the preserved float registers whole, which no convention asks for.
+/// Each holds a value from before the inputs are read until after the result is known.
+fn keeping_preserved(sampler: &Sampler, inputs: &[&str], c_type: &str, value: &str) -> String {
+    let (machine, class) = (&sampler.file.machine, &sampler.target.registers.float_constraint);
+    let kept = || machine.preserved.and(machine.float).iter();
+    let declare =
+        |reg: Reg| format!("register vf32 k{} __asm__(\"{}\"); ", reg.0, sampler.register_name(reg, "vf32"));
+    let list = |mode: &str| {
+        kept().map(|reg| format!("\"{mode}{class}\"(k{})", reg.0)).collect::<Vec<_>>().join(", ")
+    };
+    let inputs: String = inputs.iter().map(|name| format!(", \"+{class}\"({name})")).collect();
+    format!(
+        "{}__asm__ volatile(\"\" : {}{inputs}); {c_type} r = {value}; __asm__ volatile(\"\" : \"+{class}\"(r) : {}); return r",
+        kept().map(declare).collect::<String>(),
+        list("="),
+        list("")
+    )
 }
 
 /// A form that may turn out to exist.
@@ -211,12 +233,15 @@ pub(super) fn build(deriver: &Deriver, catalogue: &Catalogue, op: OpId) -> Resul
             _ => {}
         }
     }
-    let called: Vec<&Typed> =
-        functions.iter().zip(&built).filter(|(_, b)| matches!(b, Built::Call(_))).map(|(f, _)| f).collect();
-    let routines = (!called.is_empty()).then(|| compile_routines(sampler, catalogue, what, &called));
-    Ok(BuiltOp { functions: built, routines: routines.transpose().map_err(name_types)? })
+    let called = functions.iter().zip(&built).filter(|(_, b)| matches!(b, Built::Call(_))).map(|(f, _)| f);
+    let (on_scalars, on_vectors): (Vec<&Typed>, Vec<&Typed>) = called.partition(|f| f.output.lanes == 1);
+    let units = [on_scalars, on_vectors].into_iter().filter(|unit| !unit.is_empty());
+    let routines: Result<_, _> =
+        units.map(|unit| compile_routines(sampler, catalogue, what, &unit)).collect();
+    Ok(BuiltOp { functions: built, routines: routines.map_err(name_types)? })
 }
 
+/// The functions are all on scalars, or all on vectors.
 fn compile_routines(
     sampler: &Sampler,
     catalogue: &Catalogue,
@@ -225,8 +250,11 @@ fn compile_routines(
 ) -> Result<Object, Error> {
     let definitions = catalogue.c_source(functions.iter().map(|typed| typed.function))?;
     let routines: Vec<Routine> = functions.iter().map(|typed| typed.routine(sampler)).collect();
-    let flags =
+    let mut flags =
         [sampler.compiler.toolchain.flags(), owned(&["-ffunction-sections", "-fdata-sections"])].concat();
+    if functions[0].output.lanes == 1 {
+        flags.extend_from_slice(&sampler.target.scalar_routine_flags);
+    }
     sampler.compiler.compile_text(what, sampler.cpu.routines(&definitions, &routines), &flags)
 }
 

@@ -35,8 +35,9 @@ fn each<T: Sync, R: Send>(
     items.par_iter().with_max_len(1).map(work).collect::<Vec<_>>().into_iter().collect()
 }
 
-fn compile_musl(sources: &Sources, compiler: &Compiler) -> Result<Vec<Object>, Error> {
-    let flags = [compiler.toolchain.flags(), owned(roneo_musl::FLAGS)].concat();
+fn compile_musl(sources: &Sources, target: &Target, compiler: &Compiler) -> Result<Vec<Object>, Error> {
+    let flags =
+        [compiler.toolchain.flags(), owned(roneo_musl::FLAGS), target.scalar_routine_flags.clone()].concat();
     each(&sources.musl.units, |unit| {
         compiler.compile(&format!("musl-vendor/{unit}"), &sources.musl.files, unit, &flags)
     })
@@ -88,7 +89,7 @@ pub(super) fn pack(
         },
         || {
             (
-                compile_musl(sources, compiler).inspect(|_| step("musl")),
+                compile_musl(sources, target, compiler).inspect(|_| step("musl")),
                 compile_runner(sources, target, compiler).inspect(|_| step("runner")),
             )
         },
@@ -96,7 +97,7 @@ pub(super) fn pack(
     let (primitives, musl, runner) = (primitives?, musl?, runner?);
     let built = each(&catalogue.ops().collect::<Vec<_>>(), build_op)?;
 
-    let objects: Vec<&Object> = built.iter().filter_map(|op| op.routines.as_ref()).chain(&musl).collect();
+    let objects: Vec<&Object> = built.iter().flat_map(|op| &op.routines).chain(&musl).collect();
     // Without --unique, sections of one name would merge, and an image would take them all or none.
     let merged = compiler.link("the routines", &objects, &[], &["-r", "--unique"])?;
     let mut frames = BTreeMap::new();

@@ -155,6 +155,10 @@ fn vector_moves(target: &Target, machine: &Machine) -> Vec<(Primitive, String, S
         }
     }
 
+    if target.idioms.permute.is_some() {
+        let body = format!("PERMUTE(\"{}\")", target.registers.float_constraint);
+        all.push((Primitive::Permute, "permute".to_owned(), spec(Some(floats), &[floats; 3], body)));
+    }
     let lanes = machine.vector_bytes / 4;
     for block in (2..machine.vector_bytes.ilog2()).map(|power| 1u8 << power) {
         for (shuffle, name, odd) in [(Shuffle::Even(block), "even", 0), (Shuffle::Odd(block), "odd", 1)] {

@@ -154,6 +154,20 @@ impl<'a> Sampler<'a> {
         )
     }
 
+    /// The name that a register has while it holds this type.
+    pub fn register_name(&self, reg: Reg, c_type: &str) -> String {
+        let (registers, number) = (&self.target.registers, self.file.number(reg));
+        let special = match c_type {
+            _ if self.file.class(reg) == Class::Int => None,
+            "f32" => {
+                renamed(&registers.half_prefix, 2 * number).or(renamed(&registers.single_prefix, number))
+            }
+            vector if vector.starts_with('v') => renamed(&registers.vector_prefix, number),
+            _ => None,
+        };
+        special.unwrap_or_else(|| self.file.name(reg).to_owned())
+    }
+
     fn sample_variables<'s>(
         &'s self,
         operands: &[Operand<'s>],
@@ -161,24 +175,10 @@ impl<'a> Sampler<'a> {
         names: &'s mut Vec<(String, String)>,
     ) -> Vec<Variable<'s>> {
         let registers = &self.target.registers;
-        let renamed = |prefix: &str, number: u8| (!prefix.is_empty()).then(|| format!("{prefix}{number}"));
-        let mut all = Vec::new();
-        for operand in operands {
-            let number = self.file.number(operand.reg);
-            let special = match operand.c_type {
-                _ if self.file.class(operand.reg) == Class::Int => None,
-                "f32" => {
-                    renamed(&registers.half_prefix, 2 * number).or(renamed(&registers.single_prefix, number))
-                }
-                vector if vector.starts_with('v') => renamed(&registers.vector_prefix, number),
-                _ => None,
-            };
-            all.push(*operand);
-            names.push((
-                operand.name.to_owned(),
-                special.unwrap_or_else(|| self.file.name(operand.reg).to_owned()),
-            ));
-        }
+        let mut all = operands.to_vec();
+        names.extend(
+            operands.iter().map(|own| (own.name.to_owned(), self.register_name(own.reg, own.c_type))),
+        );
         for reg in (0..self.file.registers.len() as u8).map(Reg).filter(|_| guarded) {
             let is_float = self.file.class(reg) == Class::Float;
             let mut users = operands.iter().filter(|operand| operand.reg == reg).peekable();
@@ -358,6 +358,10 @@ impl<'a> Sampler<'a> {
     }
 }
 
+fn renamed(prefix: &str, number: u8) -> Option<String> {
+    (!prefix.is_empty()).then(|| format!("{prefix}{number}"))
+}
+
 pub(super) fn describe(target: &Target) -> Cpu {
     let idioms = &target.idioms;
     let all = [
@@ -371,6 +375,7 @@ pub(super) fn describe(target: &Target) -> Cpu {
         ("address", idioms.address.as_ref()),
         ("advance", idioms.advance.as_ref()),
         ("retreat", idioms.retreat.as_ref()),
+        ("permute", idioms.permute.as_ref()),
     ];
     Cpu {
         file: target.files[0].path.clone(),

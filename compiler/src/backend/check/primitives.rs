@@ -52,6 +52,11 @@ impl Checker<'_> {
                 self.register_holds(a, first, 0)?;
                 self.register_holds(b, second, 0)?;
             }
+            (Primitive::Permute, Some(Instruction::Permute(wanted))) => {
+                for (reg, value) in operands.inputs.into_iter().zip(wanted) {
+                    self.register_holds(reg, value, 0)?;
+                }
+            }
             (Primitive::Immediate, Some(Instruction::Constant(id))) => {
                 let (bytes, number) = (self.kernel.scalars[id as usize].bytes(), u128::from(operands.number));
                 let is_equal =
@@ -128,6 +133,9 @@ impl Checker<'_> {
                 float(result) && of(roneo_stencil_db::Kind::scalar(kind.dtype), a) && a != result
             }
             Primitive::Shuffle(_) => float(result) && float(a) && float(b) && a != result && b != result,
+            Primitive::Permute => {
+                float(result) && operands.inputs.iter().all(|&reg| float(reg) && reg != result)
+            }
             Primitive::Immediate => int(result),
             Primitive::Address => int(result) && is_base && base != result,
             Primitive::Append | Primitive::Advance | Primitive::Retreat => tied,

@@ -107,6 +107,7 @@ impl<'a> Planner<'_, 'a> {
             Instruction::Shuffle(shuffle, operands) => {
                 self.plain(value, Primitive::Shuffle(shuffle), &operands)?
             }
+            Instruction::Permute(operands) => self.plain(value, Primitive::Permute, &operands)?,
             Instruction::Store(place, stored) => {
                 let stored = self.operand(stored)?;
                 let Access { base, offset } = self.access(value, place);
