@@ -24,25 +24,20 @@ pub struct Runner {
 
 impl Runner {
     pub fn run(&self) -> Result<Outcome> {
-        let files = match &self.target {
-            Some(target) => {
-                let path = self.write("roneo-runner", Archive::find(target)?.runner().bytes)?;
-                #[cfg(unix)]
-                fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
-                vec![path]
+        let archive = self.target.as_deref().map(Archive::find).transpose()?;
+        fs::create_dir_all(&self.out).with_context(|| format!("cannot make {}", self.out.display()))?;
+        let mut files = Vec::new();
+        if let Some(archive) = archive {
+            let path = self.out.join("roneo-runner");
+            archive.runner().save(&path)?;
+            files.push(path.display().to_string());
+        } else {
+            for (name, text) in device::FILES.iter().filter(|(name, _)| name.starts_with("roneo_device.")) {
+                let path = self.out.join(name);
+                fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
+                files.push(path.display().to_string());
             }
-            None => (device::FILES.iter().filter(|(name, _)| name.starts_with("roneo_device.")))
-                .map(|(name, text)| self.write(name, text.as_bytes()))
-                .collect::<Result<_>>()?,
-        };
-        let files: Vec<_> = files.iter().map(|path| path.to_string_lossy()).collect();
+        }
         Ok(Outcome::new(format!("wrote {}", files.join(", ")), json!({ "files": files })))
-    }
-
-    fn write(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
-        let path = self.out.join(name);
-        let written = fs::create_dir_all(&self.out).and_then(|()| fs::write(&path, bytes));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(path)
     }
 }

@@ -16,7 +16,7 @@ pub use source::Source;
 pub const VERSION: &str = "1.2.5";
 
 /// The pinned hash of each file, and how the files are joined into units.
-pub const PINS: &str = include_str!("../sources.txt");
+const PINS: &str = include_str!("../sources.txt");
 
 /// The licence notices that must travel with anything compiled from the library.
 pub const NOTICE: &str = include_str!("../NOTICE");
@@ -81,6 +81,11 @@ fn pins() -> impl Iterator<Item = Pin> {
             private_names: words.collect(),
         })
     })
+}
+
+/// The pinned SHA-256 of each of musl's files.
+pub fn hashes() -> BTreeMap<&'static str, &'static str> {
+    pins().map(|pin| (pin.file, pin.sha256)).collect()
 }
 
 impl Pin {

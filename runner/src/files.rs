@@ -10,20 +10,25 @@ pub(crate) fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error
     move |source| Error::File { action, path: path.to_owned(), source }
 }
 
-/// Writes a file so that a reader finds either the old one or the whole new one.
+/// Writes a file so that a reader finds either the old one or the whole new one, even if this process is killed.
+///
+/// `finish` sees the new file just before it takes the old one's place: to flush it, or to set its permissions.
+pub fn replace_file(path: &Path, bytes: &[u8], finish: fn(&File) -> io::Result<()>) -> io::Result<()> {
+    // A link stays a link, and a pipe or device stays what it is.
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    if path.exists() && !path.is_file() {
+        return fs::write(path, bytes);
+    }
+    // Made with `create_new` for the usual permissions; a temporary file's are for its owner alone.
+    let directory = path.parent().unwrap_or(&path);
+    let mut file = tempfile::Builder::new().make_in(directory, |name| File::create_new(name))?;
+    file.as_file_mut().write_all(bytes)?;
+    finish(file.as_file())?;
+    file.persist(path).map(drop).map_err(|error| error.error)
+}
+
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    let write = || {
-        // A link stays a link, and a pipe or device stays what it is.
-        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        if path.exists() && !path.is_file() {
-            return fs::write(path, bytes);
-        }
-        let directory = path.parent().unwrap_or(&path);
-        let mut file = tempfile::Builder::new().make_in(directory, |name| File::create_new(name))?;
-        file.write_all(bytes)?;
-        file.persist(path).map(drop).map_err(|error| error.error)
-    };
-    write().map_err(failed("write", path))
+    replace_file(path, bytes, File::sync_all).map_err(failed("write", path))
 }
 
 impl Image {

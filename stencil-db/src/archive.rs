@@ -52,6 +52,18 @@ pub struct Runner<'a> {
     pub emulator_package: &'a str,
 }
 
+impl Runner<'_> {
+    /// Writes it as an executable file. One that is running from `path` runs on.
+    pub fn save(&self, path: &Path) -> Result<(), Error> {
+        let finish = |file: &std::fs::File| {
+            #[cfg(unix)]
+            file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+            file.sync_all()
+        };
+        roneo_runner::replace_file(path, self.bytes, finish).doing("write", path)
+    }
+}
+
 impl Archive {
     /// The archive for a target's name, alias or `native`, found as [`Search`] describes.
     pub fn find(target: &str) -> Result<Arc<Archive>, Error> {

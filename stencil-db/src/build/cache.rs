@@ -1,7 +1,6 @@
 //! A content-addressed store, and files that appear whole or not at all.
 
 use std::fs::{self, File};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -38,19 +37,18 @@ pub(crate) fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), Error> {
 }
 
 fn replace(path: &Path, bytes: &[u8], flush: fn(&File) -> std::io::Result<()>) -> Result<(), Error> {
+    create_parent(path)?;
+    roneo_runner::replace_file(path, bytes, flush).doing("write", path)
+}
+
+fn create_parent(path: &Path) -> Result<(), Error> {
     let folder = path.parent().unwrap_or(Path::new("."));
-    fs::create_dir_all(folder).doing("create", folder)?;
-    // Made with `create_new` for the usual permissions; a temporary file's are for its owner alone.
-    let mut file =
-        tempfile::Builder::new().make_in(folder, |path| File::create_new(path)).doing("write", path)?;
-    file.as_file_mut().write_all(bytes).and_then(|()| flush(file.as_file())).doing("write", path)?;
-    file.persist(path).map(drop).map_err(|error| error.error).doing("write", path)
+    fs::create_dir_all(folder).doing("create", folder)
 }
 
 /// Waits until no other build holds the lock file at `path`. Dropping the result, or dying, releases it.
 pub(super) fn exclusive(path: &Path, on_wait: impl FnOnce()) -> Result<File, Error> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    fs::create_dir_all(folder).doing("create", folder)?;
+    create_parent(path)?;
     let file = File::create(path).doing("create", path)?;
     if file.try_lock().is_err() {
         on_wait();
@@ -125,8 +123,8 @@ impl Cache {
             fs::create_dir_all(&work).and_then(|()| TempDir::new_in(&work)).doing("write to", &work)?;
         for (name, contents) in files {
             let path = folder.path().join(name.as_ref());
-            let parent = path.parent().unwrap_or(folder.path());
-            fs::create_dir_all(parent).and_then(|()| fs::write(&path, contents)).doing("write", &path)?;
+            create_parent(&path)?;
+            fs::write(&path, contents).doing("write", &path)?;
         }
         Ok(folder)
     }

@@ -1,5 +1,6 @@
 //! Lays archives out for distribution.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use roneo_targets::Pin;
@@ -26,53 +27,38 @@ impl Build {
         keeper.accompany(&archives, folder, &self.cache_folder()?)?;
 
         // The outer list covers targets that earlier runs wrote too.
-        let mut lines = Vec::new();
-        for entry in folder.read_dir().doing("read", folder)?.flatten() {
-            let sums = std::fs::read_to_string(entry.path().join(SUMS)).unwrap_or_default();
-            let target = entry.file_name().to_string_lossy().into_owned();
-            lines.extend(
-                sums.lines()
-                    .map(|line| (target.clone(), line.replacen("  ", &format!("  {target}/"), 1) + "\n")),
-            );
+        let entries = folder.read_dir().doing("read", folder)?.flatten();
+        let mut all = String::new();
+        for target in BTreeSet::from_iter(entries.map(|entry| entry.file_name())) {
+            let sums = std::fs::read_to_string(folder.join(&target).join(SUMS)).unwrap_or_default();
+            all += &sums.replace("  ", &format!("  {}/", target.display()));
         }
-        lines.sort_by(|a, b| a.0.cmp(&b.0));
-        write_atomically(
-            &folder.join(SUMS),
-            lines.into_iter().map(|(_, line)| line).collect::<String>().as_bytes(),
-        )?;
+        write_atomically(&folder.join(SUMS), all.as_bytes())?;
         Ok(report)
     }
 
     fn write_target(&self, archive: &Archive, folder: &Path) -> Result<(), Error> {
-        let musl: serde_json::Map<_, _> = roneo_musl::PINS
-            .lines()
-            .filter(|line| !line.starts_with('#'))
-            .filter_map(|line| line.split_once(' '))
-            .filter_map(|(hash, rest)| Some((rest.split_whitespace().next()?.to_owned(), hash.into())))
-            .collect();
         let provenance = json!({
             "version": 1,
             "roneo": env!("CARGO_PKG_VERSION"),
             "archive_sha256": hex::encode(archive.sha256()),
             "manifest": archive.manifest()?,
             "toolchain_wheels": (self.toolchain == ToolchainChoice::Pinned).then(|| Pin::builtin().wheels),
-            "musl_sources": musl,
+            "musl_sources": roneo_musl::hashes(),
         });
         let (name, notices, provenance) =
             (format!("{}.a", archive.machine().name), archive.notices(), format!("{provenance:#}\n"));
         let mut sums = String::new();
         for (name, bytes) in [
             (name.as_str(), archive.bytes()),
-            (RUNNER, archive.runner().bytes),
             ("NOTICES.txt", notices.as_bytes()),
             ("provenance.json", provenance.as_bytes()),
         ] {
             write_atomically(&folder.join(name), bytes)?;
             sums += &format!("{}  {name}\n", sha256(bytes));
         }
-        #[cfg(unix)]
-        std::fs::set_permissions(folder.join(RUNNER), std::os::unix::fs::PermissionsExt::from_mode(0o755))
-            .doing("write to", folder)?;
+        archive.runner().save(&folder.join(RUNNER))?;
+        sums += &format!("{}  {RUNNER}\n", sha256(archive.runner().bytes));
         write_atomically(&folder.join(SUMS), sums.as_bytes())
     }
 }
