@@ -30,6 +30,7 @@ enum Command {
     BuildStencils(command::BuildStencils),
     Verify(command::Verify),
     Doctor(command::Doctor),
+    Prune(command::Prune),
     Inspect(image::Inspect),
     Disassemble(image::Disassemble),
     Export(image::Export),
@@ -71,11 +72,12 @@ fn build_stencils(build: &command::BuildStencils, home: &Home) -> Result<Outcome
 }
 
 fn execute(arguments: &Arguments) -> Result<()> {
-    let home = || roneo_stencil_db::cache_directory().map(|folder| Home { lock: None, folder });
+    let home = &Home::default();
     let outcome = match &arguments.command {
-        Command::BuildStencils(build) => build_stencils(build, &home()?)?,
-        Command::Verify(verify) => verify.run(&home()?).map(|found| Outcome::new(&found, json!(found)))?,
-        Command::Doctor(doctor) => doctor.run(&home()?).map(|found| Outcome::new(&found, json!(found)))?,
+        Command::BuildStencils(build) => build_stencils(build, home)?,
+        Command::Verify(verify) => verify.run(home).map(|found| Outcome::new(&found, json!(found)))?,
+        Command::Doctor(doctor) => doctor.run(home).map(|found| Outcome::new(&found, json!(found)))?,
+        Command::Prune(prune) => prune.run(home).map(|gone| Outcome::new(&gone, json!(gone)))?,
         Command::Inspect(inspect) => inspect.run()?,
         Command::Disassemble(disassemble) => disassemble.run()?,
         Command::Export(export) => export.run()?,

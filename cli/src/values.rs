@@ -65,7 +65,10 @@ fn number(scalar: Scalar) -> String {
         Literal::Float(f64::INFINITY) => r#""Infinity""#.to_owned(),
         Literal::Float(f64::NEG_INFINITY) => r#""-Infinity""#.to_owned(),
         Literal::Float(float) => {
-            scalar.get::<f32>().map_or(format!("{float:?}"), |narrow| format!("{narrow:?}"))
+            // Readers take a number as a float64, from which a float32's fewest digits may round to its neighbour.
+            let survives = |text: &String| text.parse().is_ok_and(|wide: f64| wide as f32 == float as f32);
+            let narrow = scalar.get::<f32>().map(|narrow| format!("{narrow:?}"));
+            narrow.filter(survives).unwrap_or_else(|| format!("{float:?}"))
         }
         _ => scalar.to_string(),
     }

@@ -9,6 +9,8 @@ use roneo_targets::{Target, TargetError, Targets};
 use crate::error::IoContext;
 use crate::{Archive, Error, Lock};
 
+const STENCILS: &str = "RONEO_STENCILS";
+
 /// Which compiler builds an archive.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ToolchainChoice {
@@ -66,6 +68,11 @@ pub(crate) fn cached_archive(cache: &Path, sha256: &str) -> PathBuf {
     cache.join("archives").join(format!("{sha256}.a"))
 }
 
+/// Roneo's targets, and a catalogue's if there is one.
+pub(crate) fn all_targets(catalogue: Option<&Path>) -> Result<Targets, Error> {
+    Ok(catalogue.map_or_else(|| Ok(Targets::builtin()), Targets::with_directory)?)
+}
+
 /// The target that a name, an alias or `native` stands for.
 pub(crate) fn resolve(targets: &Targets, name: &str) -> Result<Target, Error> {
     if !name.eq_ignore_ascii_case("native") {
@@ -84,8 +91,9 @@ pub(crate) fn resolve(targets: &Targets, name: &str) -> Result<Target, Error> {
 /// 4. the user's cache;
 /// 5. with the `build` feature, a build.
 ///
-/// A directory holds `<target>.a`, itself or in `<target>/` or `stencils/`. The archive must match the lock that is compiled
-/// in or, in the first two, a `stencils.lock` in that directory. One that matches neither is an error.
+/// A directory holds `<target>.a`, itself or in `<target>/` or `stencils/`. The archive must match the lock that
+/// is compiled in or, in the first two, a `stencils.lock` in that directory. One that matches neither is an
+/// error.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Search {
     directory: Option<PathBuf>,
@@ -98,6 +106,15 @@ impl Search {
     /// The search that [`Archive::find`] makes.
     pub fn new() -> Search {
         Search::default()
+    }
+
+    #[cfg(feature = "build")]
+    pub(crate) fn of(
+        directory: Option<PathBuf>,
+        catalogue: Option<PathBuf>,
+        toolchain: ToolchainChoice,
+    ) -> Search {
+        Search { directory, shipped: None, catalogue, toolchain }
     }
 
     /// Looks in `directory` first.
@@ -128,24 +145,21 @@ impl Search {
         static FOUND: Mutex<BTreeMap<Key, Arc<Archive>>> = Mutex::new(BTreeMap::new());
         let found = || FOUND.lock().unwrap_or_else(PoisonError::into_inner);
 
-        let variable = path_from_environment("RONEO_STENCILS");
         if self.directory.is_some() || self.catalogue.is_some() {
-            return self.locate(&self.canonical_name(target)?, variable).map(Arc::new);
+            return self.locate(&self.canonical_name(target)?).map(Arc::new);
         }
-        let key = (self.clone(), variable.clone(), target.to_owned());
+        let key = (self.clone(), path_from_environment(STENCILS), target.to_owned());
         if let Some(archive) = found().get(&key) {
             return Ok(archive.clone());
         }
         let name = self.canonical_name(target)?;
-        let archive =
-            if name == target { Arc::new(self.locate(&name, variable)?) } else { self.find(&name)? };
+        let archive = if name == target { Arc::new(self.locate(&name)?) } else { self.find(&name)? };
         Ok(found().entry(key).or_insert(archive).clone())
     }
 
     /// The target's own name. One that no file here defines may still have an archive in a directory.
     fn canonical_name(&self, name: &str) -> Result<String, Error> {
-        let targets =
-            self.catalogue.as_deref().map_or_else(|| Ok(Targets::builtin()), Targets::with_directory)?;
+        let targets = all_targets(self.catalogue.as_deref())?;
         if targets.names().any(|known| known == name) {
             return Ok(name.to_owned());
         }
@@ -157,10 +171,20 @@ impl Search {
         }
     }
 
-    fn locate(&self, target: &str, variable: Option<PathBuf>) -> Result<Archive, Error> {
-        let is_stock = self.catalogue.is_none() && self.toolchain == ToolchainChoice::Pinned;
-        let pinned = Lock::builtin().sha256(target).ok().filter(|_| is_stock);
-        for directory in self.directory.iter().chain(variable.iter().filter(|_| is_stock)) {
+    /// Whether the archives wanted are those of the lock that is compiled in.
+    fn is_stock(&self) -> bool {
+        self.catalogue.is_none() && self.toolchain == ToolchainChoice::Pinned
+    }
+
+    fn pinned(&self, target: &str) -> Option<&'static str> {
+        Lock::builtin().sha256(target).ok().filter(|_| self.is_stock())
+    }
+
+    /// The archive, if one of the three directories holds it.
+    pub(crate) fn in_directories(&self, target: &str) -> Result<Option<Archive>, Error> {
+        let (pinned, variable) =
+            (self.pinned(target), path_from_environment(STENCILS).filter(|_| self.is_stock()));
+        for directory in self.directory.iter().chain(&variable) {
             directory.read_dir().doing("look for archives in", directory)?;
             if let Some(path) = archive_in(directory, target) {
                 let local = Lock::read(&directory.join(Lock::FILE_NAME))?;
@@ -168,17 +192,22 @@ impl Search {
                 if expected.is_empty() {
                     return Err(Error::NotPinned { target: target.to_owned() });
                 }
-                return Archive::open(&path, &expected);
+                return Archive::open(&path, &expected).map(Some);
             }
         }
-        if let Some(sha256) = pinned {
-            if let Some(path) = self.shipped.as_deref().and_then(|shipped| archive_in(shipped, target)) {
-                return Archive::open(&path, &[sha256]);
-            }
-            // A damaged copy in the cache is built again.
-            if let Ok(archive) = Archive::open(&cached_archive(&cache_directory()?, sha256), &[sha256]) {
-                return Ok(archive);
-            }
+        let shipped = self.shipped.as_deref().and_then(|shipped| archive_in(shipped, target));
+        shipped.zip(pinned).map(|(path, sha256)| Archive::open(&path, &[sha256])).transpose()
+    }
+
+    fn locate(&self, target: &str) -> Result<Archive, Error> {
+        if let Some(archive) = self.in_directories(target)? {
+            return Ok(archive);
+        }
+        // A damaged copy in the cache is built again.
+        if let Some(sha256) = self.pinned(target)
+            && let Ok(archive) = Archive::open(&cached_archive(&cache_directory()?, sha256), &[sha256])
+        {
+            return Ok(archive);
         }
         self.build(target)
     }

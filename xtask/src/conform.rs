@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
 use roneo_conformance::{Baseline, Errors, Report, SWEPT_OPS, reference_page};
 use roneo_stencil_db::command::{Home, Selection};
-use roneo_stencil_db::{Archive, Search, targets};
+use roneo_stencil_db::{Archive, targets};
 use roneo_templates::Catalogue;
 
 use crate::show;
@@ -33,14 +33,11 @@ pub struct Conform {
 
 impl Conform {
     fn archives(&self, home: &Home) -> Result<Vec<Arc<Archive>>> {
-        let Some(folder) = &self.selection.out else {
+        if self.selection.out.is_none() {
             let built = self.selection.build(home, "stencils").run()?.archives;
             return Ok(built.into_iter().map(|outcome| Arc::new(outcome.archive)).collect());
-        };
-        let mut search = Search::new().directory(folder).toolchain(self.selection.toolchain);
-        if let Some(catalogue) = &self.selection.catalogue {
-            search = search.catalogue(catalogue);
         }
+        let search = self.selection.search();
         let names = if self.selection.targets.is_empty() { &targets() } else { &self.selection.targets };
         Ok(names.iter().map(|name| search.find(name)).collect::<Result<_, _>>()?)
     }

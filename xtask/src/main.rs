@@ -22,6 +22,7 @@ enum Command {
     Inspect(command::Inspect),
     Diff(command::Diff),
     Doctor(command::Doctor),
+    Prune(command::Prune),
     Dist(command::Dist),
     NewTarget(command::NewTarget),
     NewOp(new_op::NewOp),
@@ -45,14 +46,17 @@ fn show(result: impl std::fmt::Display) -> io::Result<()> {
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
-    let home =
-        Home { lock: Some(root().join("stencil-db").join(Lock::FILE_NAME)), folder: root().join("target") };
+    let home = Home {
+        lock: Some(root().join("stencil-db").join(Lock::FILE_NAME)),
+        folder: Some(root().join("target")),
+    };
     match command {
         Command::BuildStencils(build) => show(build.run(&home)?)?,
         Command::Verify(verify) => show(verify.run(&home)?)?,
         Command::Inspect(inspect) => show(inspect.run()?)?,
         Command::Diff(diff) => show(diff.run()?)?,
         Command::Doctor(doctor) => show(doctor.run(&home)?)?,
+        Command::Prune(prune) => show(prune.run(&home)?)?,
         Command::Dist(dist) => show(dist.run(&home)?)?,
         Command::NewOp(new) => show(new.run()?)?,
         Command::Conform(conform) => conform.run(&home)?,

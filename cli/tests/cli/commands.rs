@@ -42,9 +42,13 @@ impl Folder {
         Folder(folder)
     }
 
+    /// It uses the folder's `cache`, if there is one.
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(RONEO);
-        command.args(arguments.split(' ')).current_dir(&self.0);
+        command.args(arguments.split(' ')).current_dir(&self.0).env_remove("RONEO_STENCILS");
+        if self.0.path().join("cache").exists() {
+            command.env("RONEO_CACHE", "cache");
+        }
         command
     }
 
@@ -94,7 +98,11 @@ fn run_gives_the_same_lines_here_under_qemu_and_behind_a_command() {
 fn run_keeps_every_bit_of_every_type() {
     let line = r#"{"f":[[2.2250738585072011e-308,-0.0],["NaN","-Infinity"]],"n":18446744073709551615,"z\"":[0.1,1e-45],"b":true}"#;
     let expected = line.replace("2.2250738585072011e-308", "2.225073858507201e-308") + "\n";
-    assert_eq!(Folder::new("native").run("run echo.img", line).unwrap(), expected);
+    let folder = Folder::new("native");
+    assert_eq!(folder.run("run echo.img", line).unwrap(), expected);
+    // This float32 is 7.038531e-26 for short, which rounds to the next one by way of a float64.
+    let awkward = expected.replace("0.1", &format!("{:?}", f64::from(f32::from_bits(0x15ae_43fd))));
+    assert_eq!(folder.run("run echo.img", &awkward).unwrap(), awkward);
 }
 
 #[test]
@@ -167,6 +175,42 @@ fn archives_are_built_and_verified_against_the_lock() {
     fs::write(folder.0.path().join("stencils/cortex-m3.a"), "damaged").unwrap();
     folder.refuses("verify --out stencils", "", "cortex-m3");
     assert!(folder.json("doctor")["findings"].to_string().contains("qemu-system-arm"));
+}
+
+#[test]
+fn verify_and_doctor_see_the_archives_that_programs_use_and_prune_keeps_them() {
+    let (folder, archive) = (Folder::new("native"), roneo_stencil_db::Archive::find("cortex-m3").unwrap());
+    let pinned = hex::encode(archive.sha256());
+    let put = |name: &str, bytes: &[u8]| {
+        let path = folder.0.path().join("cache").join(name);
+        fs::create_dir_all(path.parent().unwrap())
+            .and_then(|()| fs::write(&path, bytes))
+            .map(|()| path)
+            .unwrap()
+    };
+    let doctor_has_it = || {
+        let report = folder.run("doctor", "").unwrap();
+        !report.lines().find(|line| line.contains("not yet for")).unwrap().contains("cortex-m3")
+    };
+    put(&format!("archives/{pinned}.a"), b"damaged");
+    folder.refuses("verify", "", "is damaged");
+    assert!(!doctor_has_it());
+    put(&format!("archives/{pinned}.a"), archive.bytes());
+
+    let stale = [
+        format!("archives/{}.a", "e".repeat(64)),
+        format!("objects/12/{}", "e".repeat(62)),
+        "toolchains/ziglang-0.9.0-0123456789ab/unpacked/zig".to_owned(),
+    ];
+    let stale = stale.map(|name| put(&name, b"1234"));
+    let foreign =
+        ["archives/2020.a", "objects/12/mine", "toolchains/gcc-0123456789ab/cc"].map(|name| put(name, b""));
+    assert_eq!(folder.json("prune"), json!({ "files": 3, "bytes": 12 }));
+    assert!(!stale.iter().any(|path| path.exists()) && foreign.iter().all(|path| path.exists()));
+
+    assert_eq!(folder.json("verify"), json!({ "archives": { "cortex-m3": pinned } }));
+    folder.refuses("verify --all", "", "the cache has no aarch64.a");
+    assert!(doctor_has_it());
 }
 
 #[test]

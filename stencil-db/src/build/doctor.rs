@@ -13,8 +13,7 @@ use super::fetch::{Installation, find_python};
 use super::pinning::Keeper;
 use super::process::{find_program, run};
 use super::toolchain::{Hashes, Toolchain};
-use crate::search::cached_archive;
-use crate::{Archive, Error};
+use crate::Error;
 
 /// One thing that was looked for.
 #[derive(Clone, Debug, Serialize)]
@@ -82,12 +81,9 @@ impl Build {
         );
 
         let lock = Keeper::of(self)?.read()?;
-        let is_cached = |name: &&str| {
-            let open = |sha256| Archive::open(&cached_archive(&self.cache_folder()?, sha256), &[sha256]);
-            lock.sha256(name).and_then(open).is_ok()
-        };
-        let (cached, absent): (Vec<_>, Vec<_>) =
-            targets.iter().map(|target| target.name.as_str()).partition(is_cached);
+        let is_stored = |name: &&str| matches!(self.stored(name, &lock), Ok(Some(_)));
+        let (stored, absent): (Vec<_>, Vec<_>) =
+            targets.iter().map(|target| target.name.as_str()).partition(is_stored);
         let remedy = format!(
             "not yet for {}; each is built on first use, or by `build-stencils --all`",
             absent.join(", ")
@@ -95,7 +91,7 @@ impl Build {
         diagnosis.note(
             "archives",
             "to compile programs",
-            absent.is_empty().then(|| cached.join(", ")).ok_or(remedy),
+            absent.is_empty().then(|| stored.join(", ")).ok_or(remedy),
         );
 
         let mut emulators = BTreeMap::<_, Vec<&str>>::new();

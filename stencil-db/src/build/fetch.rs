@@ -24,9 +24,9 @@ const HEADERS: [&str; 3] = ["lib/include/std", "lib/include/__std", "lib/include
 
 /// The pinned toolchain's place in the user's cache.
 pub(super) struct Installation {
-    pin: Pin,
+    pub pin: Pin,
     pub wheel_sha256: String,
-    folder: PathBuf,
+    pub folder: PathBuf,
 }
 
 /// Each unpacked file's size and time, so that damage shows without hashing 150 MB at every build.
@@ -50,7 +50,8 @@ pub(super) fn hash_file(path: &Path) -> Result<String, Error> {
 }
 
 pub(super) fn find_python() -> Option<PathBuf> {
-    find_program(&["python3", "python"])
+    // On Windows, `python3` is most often a stub that only opens the Store.
+    find_program(if cfg!(windows) { &["py", "python"] } else { &["python3", "python"] })
 }
 
 impl Installation {

@@ -20,6 +20,7 @@ mod plan;
 mod primitives;
 mod process;
 mod progress;
+mod prune;
 mod registers;
 mod sample;
 mod sources;
@@ -40,6 +41,7 @@ use roneo_templates::Catalogue;
 pub(crate) use cache::write_atomically;
 pub use doctor::{Diagnosis, Finding};
 pub use error::BuildError;
+pub use prune::Pruned;
 pub use verify::Verified;
 
 use self::cache::{Cache, exclusive, sha256};
@@ -49,7 +51,7 @@ use self::pinning::Keeper;
 use self::progress::Progress;
 use self::sources::Sources;
 use self::toolchain::{Hashes, Toolchain};
-use crate::search::{cached_archive, resolve};
+use crate::search::{all_targets, cached_archive, resolve};
 use crate::{Archive, Error, ToolchainChoice, cache_directory};
 
 /// A thread that waits for a unit takes up another op or target meanwhile, on top of its stack.
@@ -184,7 +186,7 @@ impl Job {
 
 impl Build {
     pub(crate) fn all_targets(&self) -> Result<Targets, Error> {
-        Ok(self.catalogue.as_deref().map_or_else(|| Ok(Targets::builtin()), Targets::with_directory)?)
+        all_targets(self.catalogue.as_deref())
     }
 
     /// The targets asked for, sorted by name.

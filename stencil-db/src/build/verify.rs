@@ -1,14 +1,15 @@
-//! Checks archives in a folder against their lock, without building.
+//! Checks archives against their lock, without building.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
+use roneo_targets::Target;
 use serde::Serialize;
 
 use super::pinning::Keeper;
 use super::{Build, BuildError};
-use crate::search::archive_in;
-use crate::{Archive, Error};
+use crate::search::{archive_in, cached_archive};
+use crate::{Archive, Error, Lock, Search};
 
 /// The archives that matched the lock.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -24,26 +25,38 @@ impl fmt::Display for Verified {
 }
 
 impl Build {
-    /// Checks the archives in `out`. With no targets named it checks those that are there, or with `all` requires every one.
+    /// A target's archive in `out`. Without `out`, the one that programs would find if they could not build it.
+    pub(super) fn stored(&self, target: &str, lock: &Lock) -> Result<Option<Archive>, Error> {
+        let path = if let Some(out) = &self.out {
+            archive_in(out, target)
+        } else if let Some(archive) =
+            Search::of(None, self.catalogue.clone(), self.toolchain).in_directories(target)?
+        {
+            return Ok(Some(archive));
+        } else {
+            let cache = self.cache_folder()?;
+            lock.sha256(target).ok().map(|sha256| cached_archive(&cache, sha256)).filter(|path| path.exists())
+        };
+        path.map(|path| Archive::open(&path, &[lock.sha256(target)?])).transpose()
+    }
+
+    /// Checks the archives in `out`, or without it those that programs would find. With no targets named it
+    /// checks those that are there, or with `all` requires every one.
     pub fn verify(&self, all: bool) -> Result<Verified, Error> {
-        let (lock, folder) = (Keeper::of(self)?.read()?, self.out.clone().unwrap_or_default());
+        let (lock, is_required) = (Keeper::of(self)?.read()?, all || !self.targets.is_empty());
+        let place = self.out.as_ref().map_or("the cache".to_owned(), |out| out.display().to_string());
         let (mut verified, mut faults) = (Verified::default(), Vec::new());
-        for target in self.chosen(&self.all_targets()?)? {
-            let Some(path) = archive_in(&folder, &target.name) else {
-                let is_required = all || !self.targets.is_empty();
-                faults.extend(
-                    is_required
-                        .then(|| format!("{} has no {}.a; build it first", folder.display(), target.name)),
-                );
-                continue;
-            };
-            match lock.sha256(&target.name).and_then(|sha256| Archive::open(&path, &[sha256])) {
-                Ok(archive) => drop(verified.archives.insert(target.name, hex::encode(archive.sha256()))),
+        for Target { name, .. } in self.chosen(&self.all_targets()?)? {
+            match self.stored(&name, &lock) {
+                Ok(Some(archive)) => drop(verified.archives.insert(name, hex::encode(archive.sha256()))),
+                Ok(None) => {
+                    faults.extend(is_required.then(|| format!("{place} has no {name}.a; build it first")))
+                }
                 Err(error) => faults.push(error.to_string()),
             }
         }
         if faults.is_empty() && verified.archives.is_empty() {
-            faults.push(format!("{} has no archives; build them first", folder.display()));
+            faults.push(format!("{place} has no archives; build them first"));
         }
         if faults.is_empty() { Ok(verified) } else { Err(BuildError::Refused(faults.join("\n")).into()) }
     }

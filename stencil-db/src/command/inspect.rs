@@ -10,7 +10,7 @@ use super::listing::{self, LEGEND, names, shortest};
 use super::{Home, Selection};
 use crate::build::BuildError;
 use crate::index::{Routine, Stencil};
-use crate::{Archive, Error, Implementation, Search, StencilId};
+use crate::{Archive, Error, Implementation, StencilId};
 
 /// Lists a target's ops and stencils, or disassembles one with its holes (by default, the host's)
 #[derive(Args, Clone, Debug)]
@@ -25,17 +25,13 @@ pub struct Inspect {
 impl Inspect {
     /// The listing.
     pub fn run(&self) -> Result<String, Error> {
-        let Selection { targets, all, out, catalogue, toolchain } = &self.selection;
-        let search = out.iter().fold(Search::new().toolchain(*toolchain), Search::directory);
-        let search = catalogue.iter().fold(search, Search::catalogue);
-        let names = match (all, targets.is_empty()) {
-            (true, _) => {
-                let build = self.selection.build(&Home::default(), "");
-                build.chosen(&build.all_targets()?)?.into_iter().map(|target| target.name).collect()
-            }
+        let build = self.selection.build(&Home::default(), "");
+        let names = match (self.selection.all, build.targets.is_empty()) {
+            (true, _) => build.chosen(&build.all_targets()?)?.into_iter().map(|target| target.name).collect(),
             (false, true) => vec!["native".to_owned()],
-            (false, false) => targets.clone(),
+            (false, false) => build.targets,
         };
+        let search = self.selection.search();
         names.iter().map(|name| Ok(self.list(&*search.find(name)?)? + "\n")).collect()
     }
 

@@ -14,16 +14,17 @@ pub use diff::Diff;
 pub use inspect::Inspect;
 pub use new_target::NewTarget;
 
-use crate::build::{Build, Diagnosis, Report, Verified};
-use crate::{Error, ToolchainChoice};
+use crate::build::{Build, Diagnosis, Pruned, Report, Verified};
+use crate::{Error, Search, ToolchainChoice};
 
 /// What differs between the programs that offer these commands.
 #[derive(Clone, Debug, Default)]
 pub struct Home {
     /// The committed lock's file, in a checkout. Without it, the lock is the one compiled in.
     pub lock: Option<PathBuf>,
-    /// The folder that holds `stencils/` and `dist/` unless `--out` says otherwise.
-    pub folder: PathBuf,
+    /// The folder that holds `stencils/` and `dist/` unless `--out` says otherwise. Without it, archives stay in
+    /// the user's cache.
+    pub folder: Option<PathBuf>,
 }
 
 /// Which archives a command is about.
@@ -55,16 +56,20 @@ impl Selection {
         };
         Build {
             targets: self.targets.clone(),
-            out: Some(
-                self.out
-                    .clone()
-                    .unwrap_or_else(|| self.catalogue.as_ref().unwrap_or(&home.folder).join(name)),
-            ),
+            out: self
+                .out
+                .clone()
+                .or_else(|| Some(self.catalogue.as_ref().or(home.folder.as_ref())?.join(name))),
             lock: home.lock.clone(),
             catalogue: self.catalogue.clone(),
             toolchain: self.toolchain,
             ..Build::default()
         }
+    }
+
+    /// The search that finds the archives, and builds those that it does not find.
+    pub fn search(&self) -> Search {
+        Search::of(self.out.clone(), self.catalogue.clone(), self.toolchain)
     }
 }
 
@@ -128,7 +133,7 @@ impl BuildStencils {
     }
 }
 
-/// Checks built archives against the lock (by default, all that are in the folder)
+/// Checks built archives against the lock (by default, all that there are)
 #[derive(Args, Clone, Debug, Default)]
 pub struct Verify {
     /// The archives to check.
@@ -155,6 +160,17 @@ impl Doctor {
     /// Looks for the tools.
     pub fn run(&self, home: &Home) -> Result<Diagnosis, Error> {
         Build { catalogue: self.catalogue.clone(), lock: home.lock.clone(), ..Build::default() }.diagnose()
+    }
+}
+
+/// Frees the user's cache of all but this version's archives and toolchain
+#[derive(Args, Clone, Debug, Default)]
+pub struct Prune {}
+
+impl Prune {
+    /// Removes the files.
+    pub fn run(&self, home: &Home) -> Result<Pruned, Error> {
+        Build { lock: home.lock.clone(), ..Build::default() }.prune()
     }
 }
 

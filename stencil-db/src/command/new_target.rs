@@ -6,7 +6,8 @@ use clap::Args;
 use roneo_targets::{Target, Targets};
 
 use crate::Error;
-use crate::build::{Build, BuildError, write_atomically};
+use crate::build::{BuildError, write_atomically};
+use crate::search::{all_targets, resolve};
 
 /// Writes a commented target file that builds as it is
 #[derive(Args, Clone, Debug)]
@@ -25,7 +26,7 @@ fn file_text(parent: &Target) -> String {
     let list = |items: &[String]| toml::Value::from(items.to_vec()).to_string();
     format!(
         "version = 1\n\
-         # Every key that is left out comes from this target. docs/adding-a-target.md lists the keys.\n\
+         # Every key that is left out comes from this target. docs/formats.md lists the keys.\n\
          like = \"{like}\"\n\
          description = \"A variant of {like}\"\n\
          # Other names that users may give.\n\
@@ -59,14 +60,14 @@ impl NewTarget {
                 "`{name}` cannot name a target: use a small letter, then letters, digits, `-` and `_`"
             ));
         }
-        let targets = Build { catalogue: self.catalogue.clone(), ..Build::default() }.all_targets()?;
+        let targets = all_targets(self.catalogue.as_deref())?;
         let folder =
             self.catalogue.as_ref().map_or(builtin.to_owned(), |catalogue| catalogue.join("targets"));
         let path = folder.join(format!("{name}.toml"));
         if path.exists() || targets.get(name).is_ok() {
             return refuse(format!("there is a target `{name}` already; pick another name"));
         }
-        write_atomically(&path, file_text(&crate::search::resolve(&targets, &self.like)?).as_bytes())?;
+        write_atomically(&path, file_text(&resolve(&targets, &self.like)?).as_bytes())?;
         let catalogue =
             self.catalogue.as_ref().map(|folder| format!(" --catalogue {folder:?}")).unwrap_or_default();
         Ok(format!(
