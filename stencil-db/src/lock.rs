@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use hex::FromHex;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -62,10 +63,18 @@ impl Lock {
         if path.metadata().doing("read", path)?.len() > MAX_BYTES {
             return Err(malformed("it is larger than 4 MiB".to_owned()));
         }
-        let text = std::fs::read_to_string(path).doing("read", path)?;
-        let lock: Lock = toml::from_str(&text).map_err(|error| malformed(error.to_string()))?;
-        if lock.version != VERSION {
-            return Err(malformed(format!("its format is version {}, not {VERSION}", lock.version)));
+        let bytes = std::fs::read(path).doing("read", path)?;
+        let text = String::from_utf8(bytes).map_err(|_| malformed("it is not UTF-8".to_owned()))?;
+        // The version comes first, since another may have other keys.
+        let table: toml::Table = toml::from_str(&text).map_err(|error| malformed(error.to_string()))?;
+        if let Some(version) = table.get("version").filter(|version| **version != VERSION.into()) {
+            return Err(malformed(format!("its format is version {version}, not {VERSION}")));
+        }
+        let mut lock: Lock = toml::from_str(&text).map_err(|error| malformed(error.to_string()))?;
+        for (target, pinned) in &mut lock.archives {
+            let hash = <[u8; 32]>::from_hex(&pinned.sha256);
+            pinned.sha256 =
+                hex::encode(hash.map_err(|_| malformed(format!("the hash of {target} is no SHA-256")))?);
         }
         Ok(lock)
     }

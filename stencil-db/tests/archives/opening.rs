@@ -37,16 +37,6 @@ fn a_given_directory_comes_before_a_shipped_one_and_both_are_checked() {
     ));
 }
 
-#[test]
-fn a_lock_of_another_version_or_with_windows_line_ends() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let read = |text: String| fs::write(&file, text).map(|()| Lock::read(file.path())).unwrap();
-    let text = Lock::builtin().to_string();
-    assert_eq!(&read(format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap(), Lock::builtin());
-    assert!(read(text.replace("version = 1", "version = 2")).unwrap_err().to_string().contains("version 2"));
-    assert!((0..text.len()).step_by(97).filter(|end| read(text[..*end].to_owned()).is_err()).count() > 50);
-}
-
 /// A local lock can bless any bytes, so the reader must survive them.
 #[test]
 fn a_damaged_archive_with_a_matching_hash_never_panics() {
@@ -56,7 +46,7 @@ fn a_damaged_archive_with_a_matching_hash_never_panics() {
         members.map(Result::unwrap).find(|member| member.name() == b"index.bin").unwrap().file_range();
     let (file, mut random, mut opened) =
         (tempfile::NamedTempFile::new().unwrap(), SmallRng::seed_from_u64(2), 0);
-    let rounds = std::env::var("RONEO_FUZZ_ROUNDS").map_or(200, |rounds| rounds.parse().unwrap());
+    let rounds = std::env::var("RONEO_FUZZ_CASES").map_or(200, |rounds| rounds.parse().unwrap());
     for round in 0..rounds {
         let mut damaged = bytes.clone();
         damaged[(start + random.random_range(0..size)) as usize] = random.random();

@@ -121,7 +121,7 @@ fn a_damaged_op_file_never_panics() {
     let files: Vec<_> =
         (0..builtin.table().ops.len()).map(|op| builtin.file(roneo_types::OpId(op as u16))).collect();
     let (mut random, mut refused) = (SmallRng::seed_from_u64(3), 0);
-    let rounds = std::env::var("RONEO_FUZZ_ROUNDS").map_or(100, |rounds| rounds.parse().unwrap());
+    let rounds = std::env::var("RONEO_FUZZ_CASES").map_or(100, |rounds| rounds.parse().unwrap());
     for _ in 0..rounds {
         let [file, other] = [(); 2].map(|()| files[random.random_range(0..files.len())]);
         let mut lines: Vec<_> = file.text.lines().map(|line| line.as_bytes().to_vec()).collect();
