@@ -48,4 +48,4 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
-      - run: ci/conform-gcc.sh
+      - run: cargo xtask test gcc

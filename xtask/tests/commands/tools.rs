@@ -1,4 +1,4 @@
-//! new-target, inspect, diff, dist and doctor.
+//! new-target, inspect, diff, dist, doctor, and how `test` gets its tools.
 
 use std::fs;
 use std::process::Command;
@@ -79,4 +79,36 @@ fn doctor_says_how_to_get_what_is_missing() {
             "apt-get install gcc-arm-none-eabi",
         ],
     );
+}
+
+#[test]
+fn test_installs_missing_programs_by_itself_or_through_sudo_or_says_how() {
+    // Installing makes each program appear, as one that fails.
+    let install = r#"echo "$DEBIAN_FRONTEND $*" >> log
+        [ "$2" = install ] && while read -r program _; do /bin/ln -s /bin/false "bin/$program"; done < tools.txt; exit 0"#;
+    let for_root = format!("[ \"$ROOT\" ] || exit 100\n{install}");
+    for (apt_get, sudo, succeeds) in [
+        (install, "exit 1", true),
+        (&for_root, "[ $1 = -n ] && shift && ROOT=1 exec \"$@\"", true),
+        (&for_root, "exit 1", false),
+    ] {
+        let project = Project::new();
+        project.write("tools.txt", include_str!("../../tools.txt"));
+        let mut test = project.xtask("test");
+        for (name, script) in
+            [("apt-get", apt_get), ("sudo", sudo), ("env", "exec /usr/bin/env \"$@\""), ("make", "")]
+        {
+            project.with_script(&mut test, name, script);
+        }
+        let error = test.env("PATH", project.path("bin")).env("RONEO_CACHE", "empty").fails();
+        if succeeds {
+            let log = fs::read_to_string(project.path("log")).unwrap();
+            mentions(&log, &["noninteractive -qq update\nnoninteractive -qq install -y", " qemu-user"]);
+            assert!(!log.contains("make"), "{log}");
+            // What follows the programs, and is not on this path.
+            mentions(&error, &["the tests need Python"]);
+        } else {
+            mentions(&error, &["run `sudo apt-get install clang-19 "]);
+        }
+    }
 }
