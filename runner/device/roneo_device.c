@@ -511,6 +511,10 @@ void roneo_step(roneo_device *device) {
     const uint8_t *image = device->program.image;
     if (!image) return;
     RONEO_CALL((uintptr_t)image + AT_TEXT + word_at(image + AT_ENTRY), device->program.frame);
+#if defined __riscv_float_abi_double && __riscv_xlen == 32
+    /* An image that knows only single precision keeps just the lower halves of these. */
+    __asm__ volatile("" : : : "fs0", "fs1", "fs2", "fs3", "fs4", "fs5", "fs6", "fs7", "fs8", "fs9", "fs10", "fs11");
+#endif
     device->steps++;
 }
 

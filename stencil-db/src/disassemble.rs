@@ -41,7 +41,7 @@ fn decoder(platform: &Platform) -> (Option<Capstone>, usize) {
 /// Decodes `bytes`, which start at `offset` in their image. x86 is in Intel's syntax.
 ///
 /// Bytes that are no instruction come out as `.data` with their little-endian value. So does all code for
-/// LoongArch and for instruction sets that users add, which the decoder does not know.
+/// LoongArch and for instruction sets that users add, which the decoder does not know; its first line says so.
 pub fn disassemble<'a>(platform: &Platform, bytes: &'a [u8], offset: u32) -> Vec<Instruction<'a>> {
     let (decoder, shortest) = decoder(platform);
     let mut all = Vec::new();
@@ -61,6 +61,10 @@ pub fn disassemble<'a>(platform: &Platform, bytes: &'a [u8], offset: u32) -> Vec
         if !unknown.is_empty() {
             take(unknown.len(), format!(".data 0x{}", hex::encode(&unknown)), &mut done);
         }
+    }
+    if let (None, Some(first)) = (decoder, all.first_mut()) {
+        first.text +=
+            &format!("  ; Roneo cannot disassemble {}: run llvm-objdump -d on an export", platform.isa);
     }
     all
 }

@@ -1,5 +1,7 @@
 //! Lays out stitched code with the routines that it reaches, and patches every reference.
 
+use roneo_targets::PAGE;
+
 use crate::index::{Referent, Relocation, span};
 use crate::{Archive, Error};
 
@@ -75,10 +77,17 @@ pub(crate) fn link(
     let mut symbols = Vec::new();
     for id in reached(archive, &relocations) {
         let section = &index.sections[id];
-        let offset = align(&mut bytes, section.alignment);
+        let own = index.relocations[span(&section.relocations)].iter();
+        let is_reliable_at = |start: &u32| {
+            let encoding = |r: &Relocation| &index.encodings[usize::from(r.encoding)];
+            !own.clone().any(|r| encoding(r).is_unreliable_at(start.wrapping_add(r.offset)))
+        };
+        let first = align(&mut bytes, section.alignment);
+        let offset =
+            (first..first + PAGE).step_by(section.alignment as usize).find(is_reliable_at).unwrap_or(first);
+        bytes.resize(offset as usize, 0);
         let contents = &archive.code()[span(&section.bytes)];
         bytes.extend_from_slice(contents);
-        let own = index.relocations[span(&section.relocations)].iter();
         relocations.extend(own.map(|r| Relocation { offset: offset.wrapping_add(r.offset), ..*r }));
         alignment = alignment.max(section.alignment);
         starts[id] = offset;

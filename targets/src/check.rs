@@ -14,7 +14,6 @@ fn require(holds: bool, key: &str, rule: impl std::fmt::Display) -> Result<(), F
 pub(crate) fn check(target: &Target) -> Result<(), Fault> {
     let Target { registers, abi, idioms, .. } = target;
     for (key, text) in [
-        ("arch", &target.arch),
         ("triple", &target.triple),
         ("frame", &registers.frame),
         ("constants", &registers.constants),
@@ -34,6 +33,7 @@ pub(crate) fn check(target: &Target) -> Result<(), Fault> {
     }
     let can_start = target.port == Port::Linux || !target.emulator.is_empty();
     require(can_start, "emulator", "must name the command that runs a board's runner")?;
+    check_cpu(target)?;
     check_registers(registers)?;
 
     let floats = registers.float.concat();
@@ -64,6 +64,25 @@ pub(crate) fn check(target: &Target) -> Result<(), Fault> {
         let limits = target.reach_of(&[key]);
         let every_byte = limits.iter().all(|limit| limit % 2 == 1) && limits.last() >= Some(&255);
         require(every_byte, key, "must reach every number up to 255")?;
+    }
+    Ok(())
+}
+
+/// Loaders compare these names as text, so a misspelt one would make every device refuse the target's images.
+fn check_cpu(target: &Target) -> Result<(), Fault> {
+    let Target { arch, features, own_features, encodings: isa, .. } = target;
+    let archs = Vec::from_iter(isa.features.keys());
+    require(archs.contains(&arch), "arch", format_args!("must be one of {archs:?}"))?;
+    let known = [&isa.features[arch][..], own_features].concat();
+    for name in features {
+        let hint = suggestion(name, &known);
+        let rule =
+            format_args!("is no feature of {arch}{hint}; if it is meant, list it in `own_features` too");
+        require(known.contains(name), name, rule)?;
+    }
+    for name in features.iter().chain([arch]) {
+        let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        require(plain && !name.is_empty(), name, "must be letters, digits, `.`, `_` and `-`")?;
     }
     Ok(())
 }

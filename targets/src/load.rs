@@ -20,16 +20,19 @@ const NOT_INHERITED: [&str; 3] = ["description", "aliases", "native_rank"];
 /// A target or instruction-set file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SourceFile {
-    /// Its path within the repository or the user's catalogue.
+    /// Its path within the repository or the user's catalogue, which manifests and locks know it by.
+    pub name: String,
+    /// Where the user finds it, for messages.
     pub path: String,
     /// Its text, without a byte-order mark and with Unix line ends.
     pub text: String,
 }
 
 impl SourceFile {
-    fn new(path: String, text: &str) -> SourceFile {
+    fn new(name: String, text: &str) -> SourceFile {
         SourceFile {
-            path,
+            path: name.clone(),
+            name,
             text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"),
         }
     }
@@ -107,7 +110,10 @@ fn read_folder(
             return Err(failed(&path, std::io::Error::other("a target file is at most 1 MiB")));
         }
         let text = std::fs::read_to_string(&path).map_err(|error| failed(&path, error))?;
-        let file = SourceFile::new(format!("{folder}/{name}.toml"), &text);
+        let file = SourceFile {
+            path: path.display().to_string(),
+            ..SourceFile::new(format!("{folder}/{name}.toml"), &text)
+        };
         if !Targets::is_valid_name(&name) {
             return Err(file.error(1, "name the file with letters, digits, `-` and `_`".to_owned()));
         }
@@ -228,8 +234,6 @@ impl Targets {
             let hint = suggestion(&target.isa, self.isas.keys());
             blame("isa", format!("there is no file isa/{}.toml{hint}", target.isa))
         })?;
-        check(&target).map_err(|(key, message)| blame(&key, message))?;
-
         target.encodings = isa.parse::<Isa>()?;
         isa.check_version(target.encodings.version)?;
         if let Some((name, _)) =
@@ -239,6 +243,7 @@ impl Targets {
                 isa.error_at(name, format!("{name} needs fields of 1 to 32 bits that lie within 8 bytes"))
             );
         }
+        check(&target).map_err(|(key, message)| blame(&key, message))?;
         files.push(isa.clone());
         Ok(Target { name: name.to_owned(), files, ..target })
     }

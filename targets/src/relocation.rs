@@ -13,6 +13,8 @@ pub const PAGE: u32 = 4096;
 pub struct Isa {
     /// The version of the file format.
     pub version: u32,
+    /// For each architecture that uses the instruction set, the CPU features that loaders know.
+    pub features: BTreeMap<String, Vec<String>>,
     /// The ELF numbers of relocations that write an absolute address, by name.
     #[serde(default)]
     pub absolute: BTreeMap<String, u32>,
@@ -113,6 +115,12 @@ impl Encoding {
     /// What the image's address must be a multiple of for the patch to hold.
     pub fn load_alignment(&self) -> u32 {
         if matches!(self.value, Value::Page | Value::InPage) { PAGE } else { 1 }
+    }
+
+    /// Whether the instruction should be kept away from `place`. A Cortex-A53 may take the wrong page from an
+    /// `adrp` in the last two words of a page (erratum 843419), and other CPUs lose nothing by the same care.
+    pub fn is_unreliable_at(&self, place: u32) -> bool {
+        self.value == Value::Page && place % PAGE >= PAGE - 8
     }
 
     /// Makes the instruction at `place` in `image` refer to the offset `destination`.

@@ -19,7 +19,7 @@ pub struct Target {
     /// The file, those that it inherits from, and last its instruction set's.
     #[serde(skip)]
     pub files: Vec<SourceFile>,
-    /// The instruction set's relocations.
+    /// The instruction set's file.
     #[serde(skip)]
     pub encodings: Isa,
     /// The version of the file format.
@@ -38,6 +38,8 @@ pub struct Target {
     pub arch: String,
     /// The CPU features that loaders check for.
     pub features: Vec<String>,
+    /// Names that `features` may hold beside the instruction set's, for firmware that defines `RONEO_CPU`.
+    pub own_features: Vec<String>,
     /// Whether the code is Thumb.
     pub thumb: bool,
     /// Whether arithmetic can read an operand from memory.

@@ -59,9 +59,20 @@ fn tables_are_inherited_key_by_key_but_names_are_not() {
 }
 
 #[test]
+fn a_target_may_declare_features_of_its_own() {
+    let mine = load("version = 1\nlike = \"riscv64\"\nfeatures = [\"m\", \"zba\"]\nown_features = [\"zba\"]");
+    assert_eq!(mine.unwrap().features, ["m", "zba"]);
+}
+
+#[test]
 fn windows_line_ends_and_a_byte_order_mark_change_nothing() {
     let text = include_str!("../cpus/aarch64.toml").replace("\r\n", "\n");
-    assert_eq!(load(format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap(), load(text).unwrap());
+    let [saved, clean] = [format!("\u{feff}{}", text.replace('\n', "\r\n")), text].map(|text| {
+        let mut target = load(text).unwrap();
+        target.files[0].path.clear();
+        target
+    });
+    assert_eq!(saved, clean);
 }
 
 #[test]
@@ -71,6 +82,9 @@ fn a_mistake_gets_its_file_line_and_a_suggestion() {
         ("flgas = []", "did you mean `flags`"),
         ("isa = \"risc-v\"", "mine.toml:3: there is no file isa/risc-v.toml (did you mean `riscv`?)"),
         ("port = \"bord\"", "did you mean `board`"),
+        ("arch = \"riscv46\"", r#"mine.toml:3: `arch` must be one of ["riscv32", "riscv64"]"#),
+        ("\nfeatures = [\"m\", \"cc\"]", "mine.toml:4: `cc` is no feature of riscv64 (did you mean `c`?)"),
+        ("features = [\"z b\"]\nown_features = [\"z b\"]", "mine.toml:3: `z b` must be letters"),
         ("flags = 3", "mine.toml:3: invalid type"),
         ("[registers]\nword_bytes = 2", "mine.toml:4: `word_bytes` must be 4 or 8"),
         ("[registers]\n\npreserved = [\"x119\"]", "mine.toml:5: `x119` is not allocated (did you mean"),
@@ -81,7 +95,8 @@ fn a_mistake_gets_its_file_line_and_a_suggestion() {
         ("[idioms]\njump = \"ret\"", "mine.toml:4: `jump` must refer to `roneo_next`"),
     ] {
         let message = load(format!("version = 1\nlike = \"riscv64\"\n{rest}\n")).unwrap_err().to_string();
-        assert!(message.starts_with("targets/") && message.contains(expected), "{rest}: {message}");
+        let names_the_folder = std::path::Path::new(&message).starts_with(std::env::temp_dir());
+        assert!(names_the_folder && message.contains(expected), "{rest}: {message}");
     }
     for (text, expected) in [
         (
@@ -105,7 +120,8 @@ fn damaged_files_never_panic() {
     let files: Vec<_> = targets.files().filter(|file| file.path.contains("cpus")).collect();
     let mut random = SmallRng::seed_from_u64(1);
     let mut refused = 0;
-    for _ in 0..500 {
+    let cases = std::env::var("RONEO_FUZZ_CASES").map_or(500, |count| count.parse().unwrap());
+    for _ in 0..cases {
         let mut bytes = files[random.random_range(0..files.len())].text.clone().into_bytes();
         let at = random.random_range(0..bytes.len());
         match random.random_range(0..3) {
@@ -119,5 +135,5 @@ fn damaged_files_never_panic() {
         }
         refused += usize::from(load(bytes).is_err());
     }
-    assert!((100..500).contains(&refused), "{refused}");
+    assert!((cases / 5..cases).contains(&refused), "{refused}");
 }

@@ -1,15 +1,13 @@
 //! Exports linked by Clang and GCC, and run on each target.
 
 use std::fs;
-use std::path::Path;
-use std::process::{Command, Stdio};
 
 use rayon::prelude::*;
 use roneo::{Budget, Program};
-use roneo_runner::{device, export};
-use roneo_targets::{Port, Target, Targets};
+use roneo_runner::export;
 use serde_json::{Value, json};
 
+use crate::firmware::{Firmware, compilers, runnable_targets};
 use crate::{ANGLES, probe};
 
 /// What `painted.c` must write before its stack figure.
@@ -28,59 +26,17 @@ fn expected() -> Vec<u8> {
     bytes
 }
 
-/// Clang for every target, and GCC where the target's file names one.
-fn compilers(target: &Target) -> Vec<Command> {
-    let mut clang = Command::new("clang-19");
-    clang
-        .arg(format!("--target={}", target.triple))
-        .args(&target.flags)
-        .args(["-fuse-ld=lld-19", "-nostdlibinc"]);
-    let gcc = target.gcc().map(|gcc| {
-        let prefix = gcc.package.strip_prefix("gcc-").map_or(String::new(), |triple| format!("{triple}-"));
-        let mut command = Command::new(prefix + "gcc");
-        command.args(&gcc.flags);
-        command
-    });
-    [clang].into_iter().chain(gcc).collect()
-}
-
-fn link_and_run(target: &Target, mut compiler: Command, folder: &Path) -> Vec<u8> {
-    let angles = ANGLES.map(|angle| format!("{angle:e}")).join(",");
-    compiler.args(device::FLAGS).args(["-Wall", "-Wextra", "-nostdlib", "-static", "-o", "painted"]);
-    compiler.args([&format!("-DANGLES={angles}"), "painted.c", "probe.o", "twin.o"]);
-    if target.port == Port::Board {
-        compiler.args(["-DBOARD", "-T", "board.ld"]);
-    }
-    let built = compiler.current_dir(folder).output().unwrap_or_else(|error| panic!("{compiler:?}: {error}"));
-    let warnings = String::from_utf8_lossy(&built.stderr);
-    assert!(built.status.success() && warnings.is_empty(), "{compiler:?}\n{warnings}");
-
-    let mut emulator = Command::new("timeout");
-    let ran = emulator
-        .arg("60")
-        .args(&target.emulator)
-        .arg(folder.join("painted"))
-        .stdin(Stdio::null())
-        .output()
-        .unwrap();
-    assert!(ran.status.success(), "{compiler:?}\n{ran:?}");
-    ran.stdout
-}
-
 #[test]
 fn two_exports_link_without_warnings_give_the_hosts_bits_and_keep_to_their_stack() {
     let expected = expected();
-    let can_run = |target: &&Target| roneo_stencil_db::Archive::find(&target.name).unwrap().can_run();
-    Targets::builtin().all().unwrap().par_iter().filter(can_run).for_each(|target| {
-        let folder = tempfile::tempdir().unwrap();
-        for (name, text) in device::FILES.iter().chain(&[("painted.c", include_str!("painted.c"))]) {
-            fs::write(folder.path().join(name), text).unwrap();
-        }
-        let export = |gain, name| probe(gain).compile(&target.name).unwrap().export(&folder, name).unwrap();
+    runnable_targets().par_iter().for_each(|target| {
+        let firmware = Firmware::new(target, include_str!("painted.c"));
+        let export = |gain, name| probe(gain).compile(&target.name).unwrap().export(&firmware, name).unwrap();
         let (stated, name) = (export(2.0, "probe").stack_bytes, &target.name);
         export(-3.0, "twin");
-        for compiler in compilers(target) {
-            let report = link_and_run(target, compiler, folder.path());
+        let angles = format!("-DANGLES={}", ANGLES.map(|angle| format!("{angle:e}")).join(","));
+        for mut compiler in compilers(target) {
+            let report = firmware.run(compiler.args([&angles, "probe.o", "twin.o"]));
             let (outputs, used) = report.split_at(expected.len());
             assert_eq!(outputs, expected, "{name}");
             let used = u32::from_le_bytes(*used.first_chunk().unwrap());

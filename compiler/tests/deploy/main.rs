@@ -1,7 +1,10 @@
 //! Compiled programs as files, in other people's executables, and on devices.
 
+mod abi;
 mod exports;
+mod firmware;
 mod remote;
+mod watch;
 
 use roneo::builder::{Sources, call};
 use roneo::{Builder, DType, Graph};

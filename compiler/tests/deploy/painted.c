@@ -1,13 +1,8 @@
 /* A program with no C library around two exports. It steps `probe` on a painted stack for each of ANGLES, and
  * writes the outputs of each step, then the most stack that one used. */
+#include "firmware.h"
 #include "probe.h"
 #include "twin.h"
-
-#ifdef BOARD
-#include "semihosting.h"
-#else
-#include "linux_abi.h"
-#endif
 
 #if defined __x86_64__
 #define READ_STACK_POINTER "mov %%rsp, %0"
@@ -57,18 +52,5 @@ static void run(void) {
         put(slot++, &instance.out.total, sizeof instance.out.total);
     }
     put(slot, &most, sizeof most);
+    send(report, sizeof report);
 }
-
-#ifdef BOARD
-int board_main(void) {
-    run();
-    return (int)host_call3(HOST_WRITE, host_call3(HOST_OPEN, (uintptr_t)":tt", (void *)4, 3), report, sizeof report);
-}
-#else
-void linux_main(long *stack) {
-    (void)stack;
-    run();
-    SYSTEM(write, 1, report, sizeof report, 0);
-    SYSTEM(exit, 0, 0, 0, 0);
-}
-#endif

@@ -1,20 +1,39 @@
 //! The ELF object of an export. An image needs no patching, so the object has no relocations.
+//!
+//! Nor has it mapping symbols, on purpose. An image does not record where the tables among its code lie, and a
+//! linker that took one for instructions might rewrite it to work around an erratum.
+
+use std::borrow::Cow;
 
 use object::Endianness;
 use object::elf::{self, SHF_ALLOC, SHF_EXECINSTR, SHT_PROGBITS};
 use object::write::elf::{FileHeader, SectionHeader, Sym, Writer};
 
-use super::attributes::attributes;
-use super::initial;
 use super::names::Names;
+use super::{attributes, initial};
 use crate::{Error, Image};
 
-struct Section<'a> {
+/// Enough for linkers that read a note where it lies in the file.
+const FILE_ALIGN: usize = 8;
+
+pub(super) struct Section<'a> {
     name: String,
     kind: u32,
     flags: u32,
     align: u32,
-    bytes: &'a [u8],
+    bytes: Cow<'a, [u8]>,
+}
+
+impl<'a> Section<'a> {
+    pub fn new(
+        name: &str,
+        kind: u32,
+        flags: u32,
+        align: u32,
+        bytes: impl Into<Cow<'a, [u8]>>,
+    ) -> Section<'a> {
+        Section { name: name.to_owned(), kind, flags, align, bytes: bytes.into() }
+    }
 }
 
 /// A global symbol in the section of the same position.
@@ -27,23 +46,18 @@ struct Symbol {
 
 pub(super) fn object(image: &Image, names: &Names) -> Result<Vec<u8>, Error> {
     let (step, values) = (names.symbol("step"), names.symbol("initial"));
-    let plain = |name: String, flags, align, bytes| Section { name, kind: SHT_PROGBITS, flags, align, bytes };
-    let attributes = attributes(&image.platform)?;
     // Constants share the code's section, which keeps them at the distance that the code assumes.
     let mut sections = vec![
-        plain(format!(".text.{step}"), SHF_ALLOC | SHF_EXECINSTR, image.load_align, &image.text[..]),
-        plain(format!(".rodata.{values}"), SHF_ALLOC, 1, initial(image)),
+        Section::new(
+            &format!(".text.{step}"),
+            SHT_PROGBITS,
+            SHF_ALLOC | SHF_EXECINSTR,
+            image.load_align,
+            &image.text,
+        ),
+        Section::new(&format!(".rodata.{values}"), SHT_PROGBITS, SHF_ALLOC, 1, initial(image)),
     ];
-    if let Some(attributes) = &attributes {
-        sections.push(Section {
-            kind: attributes.kind,
-            ..plain(attributes.name.into(), 0, 1, &attributes.bytes)
-        });
-    }
-    // GNU ld warns when only some objects have this note.
-    if !attributes.as_ref().is_some_and(|attributes| attributes.is_bare) {
-        sections.push(plain(".note.GNU-stack".into(), 0, 1, &[]));
-    }
+    sections.extend(attributes::sections(image)?);
     let symbols = [
         Symbol {
             name: step,
@@ -67,7 +81,7 @@ fn write(image: &Image, sections: &[Section], symbols: &[Symbol]) -> object::wri
     for section in sections {
         let (name, index) =
             (writer.add_section_name(section.name.as_bytes()), writer.reserve_section_index());
-        placed.push((name, index, writer.reserve(section.bytes.len(), 1)));
+        placed.push((name, index, writer.reserve(section.bytes.len(), FILE_ALIGN)));
     }
     writer.reserve_null_symbol_index();
     let mut entries = Vec::new();
@@ -99,7 +113,10 @@ fn write(image: &Image, sections: &[Section], symbols: &[Symbol]) -> object::wri
         e_entry: 0,
         e_flags: platform.elf_flags,
     })?;
-    sections.iter().for_each(|section| writer.write(section.bytes));
+    for section in sections {
+        writer.write_align(FILE_ALIGN);
+        writer.write(&section.bytes);
+    }
     writer.write_null_symbol();
     entries.iter().for_each(|entry| writer.write_symbol(entry));
     writer.write_strtab();

@@ -68,7 +68,8 @@ mod linux {
             ("arm", b"vfp3" | b"v7" | b"thumb2") => 13,
             ("arm", b"vfp4") => 16,
             ("arm", b"idiv") => 18,
-            ("riscv32" | "riscv64", &[letter @ b'a'..=b'z']) => letter - b'a',
+            // Not riscv32: its images keep only half of each float register that Linux's ABI asks them to keep.
+            ("riscv64", &[letter @ b'a'..=b'z']) => letter - b'a',
             ("loongarch64", b"f" | b"d") => 3,
             _ => return false,
         };

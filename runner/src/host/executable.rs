@@ -1,4 +1,4 @@
-//! Maps code and calls it: the only `unsafe` in the loader.
+//! Maps code and calls it.
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use memmap2::{Mmap, MmapOptions};
 
 use super::memory::Aligned;
-use super::{Frame, cpu};
+use super::{Frame, caches, cpu};
 use crate::{Error, Image, PortId, Role};
 
 /// One archive serves every operating system, so x86-64 code is entered by the System V rules on Windows too.
@@ -38,7 +38,7 @@ impl Executable {
         let mut pages = MmapOptions::new().len(image.text.len()).populate().map_anon().map_err(Error::Map)?;
         pages.copy_from_slice(&image.text);
         let code = pages.make_exec().map_err(Error::Map)?;
-        synchronise_caches(&code);
+        caches::synchronise(&code);
         let address = code.as_ptr().wrapping_add(image.platform.thumb.into());
         // SAFETY: an image starts with a function of this type, and `mapped` keeps it there as long as `entry`.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(address) };
@@ -186,31 +186,5 @@ impl Borrow<'_> {
     fn port(&self) -> PortId {
         let (Borrow::Input(port, _) | Borrow::Output(port, _)) = self;
         *port
-    }
-}
-
-/// x86 keeps its instruction cache coherent by itself.
-#[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-fn synchronise_caches(_: &[u8]) {}
-
-/// Makes the instruction cache see `code`, through the platform's own routine.
-#[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
-fn synchronise_caches(code: &[u8]) {
-    unsafe extern "system" {
-        #[cfg(target_vendor = "apple")]
-        fn sys_icache_invalidate(start: *const u8, bytes: usize);
-        #[cfg(windows)]
-        fn FlushInstructionCache(process: isize, start: *const u8, bytes: usize) -> i32;
-        #[cfg(not(any(windows, target_vendor = "apple")))]
-        fn __clear_cache(start: *const u8, end: *const u8);
-    }
-    // SAFETY: the range is mapped and readable, and these routines change no memory.
-    unsafe {
-        #[cfg(target_vendor = "apple")]
-        sys_icache_invalidate(code.as_ptr(), code.len());
-        #[cfg(windows)]
-        FlushInstructionCache(-1, code.as_ptr(), code.len());
-        #[cfg(not(any(windows, target_vendor = "apple")))]
-        __clear_cache(code.as_ptr(), code.as_ptr_range().end);
     }
 }

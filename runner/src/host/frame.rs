@@ -143,6 +143,7 @@ impl Frame {
     /// Changes to other code between two steps. After an error the frame is as it was.
     ///
     /// State carries over by name, and so does each tuned parameter: one that differs from its old default.
+    /// One that equals it takes the new default, however it came by its value.
     /// A name in `reset` takes its new initial value; any other whose type or shape changed is an error.
     pub fn swap(&mut self, executable: &Executable, reset: &[&str]) -> Result<(), Error> {
         let pairs = swap::carried(self.image(), executable.image(), reset)?;

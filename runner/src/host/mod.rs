@@ -1,5 +1,7 @@
 //! Runs images in this process.
 
+#[allow(unsafe_code)]
+mod caches;
 mod cpu;
 #[allow(unsafe_code)]
 mod executable;

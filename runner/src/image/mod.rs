@@ -10,6 +10,9 @@ pub use port::{Port, PortId, Role};
 
 use crate::Error;
 
+/// A borrowed port is not bounded by the frame, but its size must still be one that can be allocated.
+const MAX_PORT_BYTES: u64 = if usize::BITS < 64 { i32::MAX as u64 } else { 1 << 40 };
+
 /// What all images made from one stencil archive have in common.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Platform {
@@ -202,9 +205,14 @@ impl Contents {
         require(self.frame_bytes as usize <= Image::MAX_BYTES, "the frame is larger than 2 GiB")?;
         require(self.file_bytes() <= Image::MAX_BYTES, "it is larger than 2 GiB")?;
         require(
-            self.initial_offset as usize + self.initial.len() <= self.frame_bytes as usize,
+            self.holds(self.initial_offset, self.initial.len()),
             "the initial values lie outside the frame",
         )
+    }
+
+    /// Whether a range lies inside the frame. No sum may wrap, since `usize` may be as narrow as an offset.
+    fn holds(&self, offset: u32, bytes: usize) -> bool {
+        self.frame_bytes.checked_sub(offset).is_some_and(|room| bytes <= room as usize)
     }
 
     fn check_ports(&self) -> Result<(), Error> {
@@ -213,9 +221,9 @@ impl Contents {
             let alignment = if port.borrowed { self.platform.word_bytes } else { port.alignment() };
             let fault = if port.role < role || (port.offset as usize) < end {
                 "is out of order or overlaps another"
-            } else if port.shape.len() > u8::MAX as usize || port.bytes() as u64 > 1 << 40 {
+            } else if port.shape.len() > u8::MAX as usize || port.bytes() as u64 > MAX_PORT_BYTES {
                 "is too large"
-            } else if port.offset as usize + self.footprint(port) > self.frame_bytes as usize {
+            } else if !self.holds(port.offset, self.footprint(port)) {
                 "lies outside the frame"
             } else if port.offset % alignment != 0 || alignment > self.frame_align {
                 "is misaligned"

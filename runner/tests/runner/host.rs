@@ -146,6 +146,18 @@ fn a_swap_carries_state_and_tuned_parameters_by_name() {
 }
 
 #[test]
+fn a_parameter_that_equals_its_default_follows_the_default() {
+    let mut frame = load(&FIRST).frame().unwrap();
+    frame.set_named(Param, "bias", &[10]).unwrap();
+    frame.set_named(Param, "gain", &[3]).unwrap();
+    frame.swap(&load(&SECOND), &[]).unwrap();
+    assert_eq!((get(&frame, Param, "bias"), get(&frame, Param, "gain")), (20, 3));
+    // The tuned gain has become the default, so the source decides again.
+    frame.swap(&load(&FIRST), &[]).unwrap();
+    assert_eq!(get(&frame, Param, "gain"), 2);
+}
+
+#[test]
 fn ten_thousand_swaps_lose_no_step_and_leak_nothing() {
     let images = [&*SECOND, &*FIRST];
     let mut frame = load(&FIRST).frame().unwrap();

@@ -128,7 +128,7 @@ impl Keeper {
         };
         amend(path, cache, |lock| {
             lock.archives.retain(|name, _| targets.names().any(|known| known == name));
-            lock.inputs.retain(|name, _| targets.files().any(|file| file.path == *name));
+            lock.inputs.retain(|name, _| targets.files().any(|file| file.name == *name));
             record(lock, archives.iter().copied())
         })
     }

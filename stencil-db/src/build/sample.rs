@@ -378,7 +378,7 @@ pub(super) fn describe(target: &Target) -> Cpu {
         ("permute", idioms.permute.as_ref()),
     ];
     Cpu {
-        file: target.files[0].path.clone(),
+        file: string_literal(&target.files[0].path).trim_matches('"').to_owned(),
         vector_bytes: target.registers.vector_bytes,
         prelude: target.prelude.clone(),
         attribute: target.abi.attribute.clone(),

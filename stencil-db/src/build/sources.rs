@@ -70,7 +70,7 @@ impl Sources {
 
     /// The hash of each input of one target.
     pub fn hashes_for(&self, target: &Target) -> BTreeMap<String, String> {
-        let own = target.files.iter().map(|file| (file.path.clone(), sha256(&file.text)));
+        let own = target.files.iter().map(|file| (file.name.clone(), sha256(&file.text)));
         self.hashes.clone().into_iter().chain(own).collect()
     }
 

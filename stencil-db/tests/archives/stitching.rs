@@ -127,3 +127,36 @@ fn a_routine_is_linked_once_and_only_if_called() {
     assert_eq!(thrice.bytes.len(), once.bytes.len() + 8);
     assert_eq!((&once.bytes[once.code_bytes as usize..], once.code_bytes % 8), (&[1, 2, 3][..], 0));
 }
+
+/// Erratum 843419 of the Cortex-A53, which linkers work around by default.
+#[test]
+fn no_adrp_lies_in_the_last_two_words_of_a_page() {
+    let archive = Archive::find("aarch64").unwrap();
+    let tan = archive.ops().overload(archive.ops().find("tan").unwrap(), &[F32], F32).unwrap();
+    let Some(Implementation::Call(call)) = archive.repertoire().implementation(tan, 1) else { panic!() };
+    let mut places = std::collections::BTreeSet::new();
+    for padding in 0..1024 {
+        let mut assembler = Assembler::new(&archive);
+        for _ in 0..padding {
+            assembler.emit(primitive(&archive, Primitive::Immediate), &Operands::default()).unwrap();
+        }
+        assembler.call(call).unwrap();
+        let linked = assembler.finish(&[]).unwrap();
+        for routine in linked.symbols.iter().filter(|symbol| symbol.is_code) {
+            let bytes = &linked.bytes[routine.offset as usize..][..routine.bytes as usize];
+            let code = disassemble(archive.platform(), bytes, routine.offset);
+            places.extend(
+                code.iter().filter(|each| each.text.starts_with("adrp")).map(|each| each.offset % 4096),
+            );
+        }
+    }
+    assert_eq!((places.len(), places.last()), (1022, Some(&0xff4)));
+}
+
+#[test]
+fn a_listing_says_so_where_there_is_no_disassembler() {
+    let archive = Archive::find("loongarch64").unwrap();
+    let listing = text(&archive, primitive(&archive, Primitive::Leave), &Operands::default());
+    assert_eq!(listing.matches("Roneo cannot disassemble loongarch64").count(), 1, "{listing}");
+    assert!(listing.ends_with(".data 0x4c000020"), "{listing}");
+}

@@ -59,7 +59,7 @@ fn a_target_whose_banks_or_idioms_are_wrong_is_refused() {
     ] {
         project.write("mine/targets/odd.toml", format!("version = 1\nlike = \"cortex-m3\"\n{keys}\n"));
         let error = project.warm("--target odd").fails();
-        mentions(&error, &["targets/odd.toml"]);
+        mentions(&error, &["mine/targets/odd.toml"]);
         mentions(&error, &parts);
     }
 }

@@ -1,0 +1,147 @@
+//! What the code assumes of each ABI, held against Clang, GCC, their linkers and readelf.
+
+use std::fs;
+use std::process::Command;
+
+use rayon::prelude::*;
+use roneo_stencil_db::Archive;
+use roneo_targets::{Port, Target, Targets};
+
+use crate::firmware::{Firmware, compilers, runnable_targets};
+use crate::watch::Registers;
+use crate::{ANGLES, probe};
+
+/// `caller.c` with all that it needs.
+fn caller(target: &Target) -> Firmware<'_> {
+    // A subnormal shows a CPU that flushes them.
+    let angles = [&ANGLES[..], &[3e-310]].concat();
+    let mut host = probe(0.7).compile("native").unwrap().instance().unwrap();
+    let tangents = angles.iter().map(|angle| {
+        host.set_input("angle", &[*angle]).unwrap();
+        host.step();
+        format!("{:e},", host.output::<f64>("tangent").unwrap()[0])
+    });
+    let tangents: String = tangents.collect();
+    let angles: String = angles.iter().map(|angle| format!("{angle:e},")).collect();
+    let (registers, main) = (Registers::of(target), include_str!("caller.c"));
+    let source =
+        format!("#define ANGLES {angles}\n#define TANGENTS {tangents}\n{}{main}", registers.definitions());
+
+    let (firmware, program) = (Firmware::new(target, &source), probe(0.7).compile(&target.name).unwrap());
+    program.export(&firmware, "probe").unwrap();
+    program.save(firmware.as_ref().join("probe.img")).unwrap();
+    fs::write(firmware.as_ref().join("steps.s"), registers.steps()).unwrap();
+    firmware
+}
+
+fn target(name: &str) -> Target {
+    Targets::builtin().get(name).unwrap()
+}
+
+#[track_caller]
+fn assert_keeps_the_rules(firmware: &Firmware, compiler: &mut Command) {
+    let report = firmware.run(compiler.args(["-fomit-frame-pointer", "-Wl,--fatal-warnings", "steps.s"]));
+    assert_eq!(String::from_utf8_lossy(&report), "done", "{compiler:?}");
+}
+
+#[test]
+fn a_step_keeps_registers_and_the_float_mode_aligns_the_stack_and_ignores_the_callers_mode() {
+    runnable_targets().par_iter().for_each(|target| {
+        let firmware = caller(target);
+        firmware.tool(Command::new("readelf").args(["--all", "probe.o"]));
+        for mut compiler in compilers(target) {
+            assert_keeps_the_rules(&firmware, compiler.arg("probe.o"));
+        }
+    });
+}
+
+#[test]
+fn an_arm_export_links_into_firmware_that_passes_floats_in_integer_registers() {
+    let target = target("cortex-m4f");
+    let firmware = caller(&target);
+    for mut compiler in compilers(&target) {
+        assert_keeps_the_rules(&firmware, compiler.args(["-mfloat-abi=softfp", "probe.o"]));
+    }
+}
+
+#[test]
+fn the_device_runner_keeps_the_doubles_of_a_riscv32_that_has_them() {
+    let mut target = target("riscv32");
+    target.registers.float_bytes = 8;
+    let flags = ["-march=rv32gc", "-mabi=ilp32d", "-DONLY_THE_RUNNER", "-Wl,--defsym=probe_step=roneo_step"];
+    assert_keeps_the_rules(&caller(&target), compilers(&target)[0].args(flags));
+}
+
+#[test]
+fn an_export_leaves_branch_protection_on() {
+    let source = "#include \"probe.h\"\nvoid _start(void) { static probe frame; probe_step(&frame); }";
+    for (name, flag, features) in [
+        ("x86_64", "-fcf-protection=full", "feature: IBT, SHSTK"),
+        ("i686", "-fcf-protection=full", "feature: IBT, SHSTK"),
+        ("aarch64", "-mbranch-protection=bti", "feature: BTI"),
+    ] {
+        let target = target(name);
+        let firmware = Firmware::new(&target, source);
+        probe(2.0).compile(name).unwrap().export(&firmware, "probe").unwrap();
+        for mut compiler in compilers(&target) {
+            firmware.tool(compiler.args([
+                flag,
+                "-ffreestanding",
+                "-nostdlib",
+                "-static",
+                "main.c",
+                "probe.o",
+            ]));
+            let notes = firmware.tool(Command::new("readelf").args(["--notes", "a.out"]));
+            assert!(notes.contains(features), "{compiler:?}\n{notes}");
+        }
+    }
+}
+
+/// No run shows these: a register that is borrowed and put back, or a red zone that no interrupt hits.
+#[test]
+fn no_routine_uses_a_red_zone_a_reserved_register_or_an_indirect_branch() {
+    Targets::builtin().all().unwrap().par_iter().for_each(|target| {
+        let (stack, forbidden): (_, &[&str]) = match target.isa.as_str() {
+            "x86_64" => (
+                "[rsp + ",
+                &["[rsp - ", "fs:", "gs:", "\tjmp\tr", "\tcall\tr", "\tjmp\tqword", "\tcall\tqword"],
+            ),
+            "x86" => (
+                "[esp + ",
+                &["[esp - ", "fs:", "gs:", "\tjmp\te", "\tcall\te", "\tjmp\tdword", "\tcall\tdword"],
+            ),
+            "aarch64" => ("[sp, #", &["\tx18", " x18", "[x18", "w18", "\tbr\t", "\tblr\t"]),
+            "riscv" => ("(sp)", &["gp", "tp"]),
+            "loongarch64" => ("$sp", &["$tp", "$r21"]),
+            _ => return,
+        };
+        let (archive, folder) = (Archive::find(&target.name).unwrap(), Firmware::new(target, ""));
+        folder.tool(Command::new("ar").arg("x").arg(archive.path()).arg("routines.o"));
+        let mut objdump = Command::new("llvm-objdump-19");
+        objdump.args(["--disassemble", "--no-show-raw-insn", "--x86-asm-syntax=intel", "routines.o"]);
+        let listing = folder.tool(&mut objdump);
+        let instructions = listing.lines().filter(|line| line.starts_with(' '));
+        let code = instructions.map(|line| line.split('<').next().unwrap());
+        let faults: Vec<&str> =
+            code.filter(|line| forbidden.iter().any(|word| line.contains(word))).collect();
+        assert!(listing.contains(stack) && faults.is_empty(), "{}: {faults:#?}", target.name);
+    });
+}
+
+#[test]
+fn the_linux_runner_steps_on_time_on_every_cpu() {
+    runnable_targets().par_iter().filter(|target| target.port == Port::Linux).for_each(|target| {
+        let folder = tempfile::tempdir().unwrap();
+        probe(2.0).compile(&target.name).unwrap().save(folder.path().join("probe.img")).unwrap();
+        Archive::find(&target.name).unwrap().runner().save(&folder.path().join("runner")).unwrap();
+        let mut emulator = Command::new("timeout");
+        emulator.arg("60").args(&target.emulator).current_dir(&folder);
+        let ran = emulator
+            .args("./runner --period-us 1000 --steps 5 --priority 0 probe.img".split(' '))
+            .output()
+            .unwrap();
+        let report = String::from_utf8_lossy(&ran.stderr);
+        assert!(ran.status.success() && report.contains(r#""steps":5,"#), "{}: {report}", target.name);
+    });
+}

@@ -1,0 +1,86 @@
+//! Small C programs that Clang and GCC build for a target, and that its emulator runs.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use roneo_runner::device;
+use roneo_stencil_db::Archive;
+use roneo_targets::{Port, Target, Targets};
+use tempfile::TempDir;
+
+pub fn runnable_targets() -> Vec<Target> {
+    let all = Targets::builtin().all().unwrap();
+    all.into_iter().filter(|target| Archive::find(&target.name).unwrap().can_run()).collect()
+}
+
+/// Clang for every target, and GCC where the target's file names one.
+pub fn compilers(target: &Target) -> Vec<Command> {
+    let mut clang = Command::new("clang-19");
+    clang
+        .arg(format!("--target={}", target.triple))
+        .args(&target.flags)
+        .args(["-fuse-ld=lld-19", "-nostdlibinc"]);
+    let gcc = target.gcc().map(|gcc| {
+        let prefix = gcc.package.strip_prefix("gcc-").map_or(String::new(), |triple| format!("{triple}-"));
+        let mut command = Command::new(prefix + "gcc");
+        command.args(&gcc.flags);
+        command
+    });
+    [clang].into_iter().chain(gcc).collect()
+}
+
+/// A folder with `main.c`, `firmware.h` and the device runner's sources.
+pub struct Firmware<'a> {
+    target: &'a Target,
+    folder: TempDir,
+}
+
+impl AsRef<Path> for Firmware<'_> {
+    fn as_ref(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
+impl<'a> Firmware<'a> {
+    pub fn new(target: &'a Target, main: &str) -> Firmware<'a> {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in
+            device::FILES.iter().chain(&[("firmware.h", include_str!("firmware.h")), ("main.c", main)])
+        {
+            fs::write(folder.path().join(name), text).unwrap();
+        }
+        Firmware { target, folder }
+    }
+
+    /// Runs a tool in the folder. It must succeed and warn of nothing.
+    pub fn tool(&self, command: &mut Command) -> String {
+        let output =
+            command.current_dir(self).output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let warnings = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success() && warnings.is_empty(), "{command:?}\n{warnings}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Builds the program `main`, runs it, and gives what it wrote.
+    pub fn run(&self, compiler: &mut Command) -> Vec<u8> {
+        compiler.args(device::FLAGS).args([
+            "-Wall",
+            "-Wextra",
+            "-nostdlib",
+            "-static",
+            "-o",
+            "main",
+            "main.c",
+        ]);
+        if self.target.port == Port::Board {
+            compiler.args(["-DBOARD", "-T", "board.ld"]);
+        }
+        self.tool(compiler);
+        let mut emulator = Command::new("timeout");
+        emulator.arg("60").args(&self.target.emulator).arg(self.as_ref().join("main"));
+        let ran = emulator.stdin(Stdio::null()).output().unwrap();
+        assert!(ran.status.success(), "{compiler:?}\n{ran:?}");
+        ran.stdout
+    }
+}
