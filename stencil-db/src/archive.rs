@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use object::read::archive::ArchiveFile;
 use roneo_runner::{Device, Platform, host_runs};
-use roneo_types::OpTable;
+use roneo_types::{OpTable, Overload};
 use sha2::{Digest, Sha256};
 
 use crate::error::IoContext;
 use crate::index::{Index, Register, VERSION};
-use crate::{Error, Machine, Manifest, Repertoire, RoutineId, Search, StencilId};
+use crate::methods::Methods;
+use crate::{Error, Machine, Manifest, Method, Primitive, Reach, Repertoire, RoutineId, Search, StencilId};
 
 /// The names of an archive's members.
 pub(crate) mod member {
@@ -32,6 +33,7 @@ pub struct Archive {
     pub(crate) index: Index,
     /// The index's registers, padded so that a lookup needs no bounds check.
     pub(crate) registers: [Register; 64],
+    methods: Methods,
     platform: Arc<Platform>,
     path: PathBuf,
     bytes: Vec<u8>,
@@ -114,6 +116,7 @@ impl Archive {
         };
         Ok(Archive {
             registers: std::array::from_fn(|reg| index.registers.get(reg).copied().unwrap_or_default()),
+            methods: Methods::of(&index),
             index,
             platform: Arc::new(platform),
             path: path.to_owned(),
@@ -133,6 +136,24 @@ impl Archive {
     /// The stencils, by what they do.
     pub fn repertoire(&self) -> &Repertoire {
         &self.index.repertoire
+    }
+
+    /// The ways to compute an overload: on scalars, then on each width of vector that has code.
+    #[inline]
+    pub fn methods(&self, overload: Overload) -> &[Method] {
+        self.methods.of_overload(overload)
+    }
+
+    /// How to compute an overload on this many lanes.
+    #[inline]
+    pub fn method(&self, overload: Overload, lanes: u8) -> Option<&Method> {
+        self.methods(overload).iter().find(|method| method.lanes == lanes)
+    }
+
+    /// What a stencil does, if it is a primitive, and the numbers that it takes.
+    #[inline]
+    pub fn primitive_of(&self, stencil: StencilId) -> Option<(Primitive, Reach)> {
+        self.methods.primitive_of(stencil)
     }
 
     /// The ops.

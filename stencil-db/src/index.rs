@@ -106,11 +106,13 @@ pub(crate) struct Run {
 impl Run {
     pub const BYTES: usize = 4;
 
+    #[inline]
     pub fn from_bytes([word, to, from, bits]: [u8; Run::BYTES]) -> Run {
         Run { word, to, from, bits }
     }
 
     /// What to XOR into the run's word.
+    #[inline]
     pub fn apply(self, operands: u64) -> u64 {
         (operands >> (self.from & 63) & !(!0 << (self.bits & 63))) << (self.to & 63)
     }

@@ -17,6 +17,7 @@ mod link;
 mod lock;
 mod machine;
 mod manifest;
+mod methods;
 mod repertoire;
 mod search;
 
@@ -29,6 +30,7 @@ pub use link::{Linked, Symbol};
 pub use lock::{Lock, Pinned};
 pub use machine::{Class, Kind, Machine, Reg, RegSet};
 pub use manifest::Manifest;
+pub use methods::Method;
 pub use repertoire::{
     Call, Form, Implementation, Operands, Primitive, Reach, Repertoire, RoutineId, Shuffle, StencilId,
 };

@@ -43,11 +43,13 @@ impl RegSet {
     }
 
     /// The first register.
+    #[inline]
     pub fn first(self) -> Option<Reg> {
         (self.0 != 0).then(|| Reg(self.0.trailing_zeros() as u8))
     }
 
     /// Each register in turn.
+    #[inline]
     pub fn iter(mut self) -> impl Iterator<Item = Reg> {
         std::iter::from_fn(move || self.first().inspect(|_| self.0 &= self.0 - 1))
     }
@@ -110,17 +112,20 @@ pub struct Machine {
 
 impl Machine {
     /// Where a value of this kind lives.
+    #[inline]
     pub fn class(&self, kind: Kind) -> Class {
         if kind.lanes > 1 { Class::Float } else { self.classes[kind.dtype as usize] }
     }
 
     /// The size of a value of this kind in memory.
+    #[inline]
     pub fn bytes(&self, kind: Kind) -> u32 {
         if kind.lanes > 1 { self.vector_bytes } else { kind.dtype.bytes() }
     }
 
     /// What one load or store of this kind moves. A value that fits no register goes a word at a time, or a part
     /// at a time if those are narrower: a load that spans two recent stores stalls.
+    #[inline]
     pub fn unit(&self, kind: Kind) -> Kind {
         match (self.class(kind), kind.dtype) {
             (Class::Memory, DType::C64) => Kind::scalar(DType::U32),
@@ -130,6 +135,7 @@ impl Machine {
     }
 
     /// The unsigned integer that is as wide as a pointer.
+    #[inline]
     pub fn word(&self) -> Kind {
         Kind::scalar(if self.word_bytes == 8 { DType::U64 } else { DType::U32 })
     }

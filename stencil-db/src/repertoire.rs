@@ -41,6 +41,7 @@ pub struct Reach {
 
 impl Reach {
     /// Whether the field holds `number`.
+    #[inline]
     pub fn holds(self, number: i64) -> bool {
         (0..=i64::from(self.max)).contains(&number) && number as u32 & self.step.wrapping_sub(1) == 0
     }

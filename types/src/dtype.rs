@@ -130,8 +130,15 @@ impl Scalar {
     }
 
     /// The value's little-endian bytes.
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.bytes[..self.dtype.bytes() as usize]
+    }
+
+    /// The value's bytes as one little-endian number.
+    #[inline]
+    pub const fn bits(&self) -> u128 {
+        u128::from_le_bytes(self.bytes)
     }
 
     /// The value, if it is a `T`.

@@ -4,7 +4,7 @@
 //! from ready than the CPU looks ahead. Sorting by time lets the following chains fill the gaps.
 
 use super::stencils::Stencils;
-use super::usage::Usage;
+use super::usage::{Role, Usage};
 use crate::kernel::{Instruction, Kernel, Value};
 
 /// Time counts instruction slots, of which a cycle has about this many.
@@ -13,7 +13,7 @@ const SLOTS_PER_CYCLE: u32 = 3;
 const LOOK_AHEAD: u32 = 96;
 
 /// A taller tree is a chain of its own, which would lose its place among others if it moved with its user.
-const TALLEST_FOLLOWER: u32 = 4;
+const TALLEST_FOLLOWER: u8 = 4;
 
 pub(super) struct Interleaver<'a> {
     kernel: &'a Kernel,
@@ -24,21 +24,33 @@ pub(super) struct Interleaver<'a> {
     timings: Vec<Timing>,
     /// For each buffer, the time of its latest store and of its latest access.
     buffers: Vec<(u32, u32)>,
+    /// For each buffer, the time of its next store while a run is walked backwards. An earlier run's is past.
+    next_stores: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Timing {
     time: u32,
     ready: u32,
-    /// The time of its first user in the run, or zero.
+    /// The time of its first user in the run.
     needed: u32,
-    /// The height of the tree of values that only it uses.
-    height: u32,
+    /// The height of the tree of values that only it uses, if it has one user itself.
+    height: u8,
+    /// Whether it moves with that user.
+    follows: bool,
 }
 
 impl<'a> Interleaver<'a> {
     pub fn new(kernel: &'a Kernel, usage: &'a Usage, stencils: &'a Stencils<'a>) -> Self {
-        Interleaver { kernel, usage, stencils, clock: 1, timings: Vec::new(), buffers: Vec::new() }
+        Interleaver {
+            kernel,
+            usage,
+            stencils,
+            clock: 1,
+            timings: Vec::new(),
+            buffers: Vec::new(),
+            next_stores: Vec::new(),
+        }
     }
 
     pub fn interleave(&mut self, run: &mut [Value]) {
@@ -48,89 +60,94 @@ impl<'a> Interleaver<'a> {
         }
         self.timings.resize(self.kernel.instructions.len(), Timing::default());
         self.buffers.resize(self.kernel.buffers.len(), (0, 0));
+        self.next_stores.resize(self.kernel.buffers.len(), 0);
         let start = self.clock;
-        if self.delay(run) {
+        if let Some(latest) = self.delay(run) {
             self.follow_users(run, start);
-            let mut timed: Vec<_> =
-                run.iter().map(|&value| (self.timings[value.index()].time, value)).collect();
-            timed.sort_by_key(|entry| entry.0);
-            run.iter_mut().zip(timed).for_each(|(slot, entry)| *slot = entry.1);
+            self.sort(run, start, latest);
         }
     }
 
-    /// Gives each instruction its time, and says whether any is late.
-    fn delay(&mut self, run: &[Value]) -> bool {
-        let (mut latest, mut clamp, mut any_late) = (0, 0, false);
+    /// The buffer that an instruction accesses, if the order of that buffer's accesses matters.
+    fn ordered_buffer(&self, access: Value) -> Option<usize> {
+        let buffer = self.kernel[access].place()?.buffer.index();
+        let traffic = &self.usage.buffers[buffer];
+        (traffic.is_stored && traffic.is_ordered).then_some(buffer)
+    }
+
+    /// Gives each instruction its time. If any is late, gives the latest.
+    fn delay(&mut self, run: &[Value]) -> Option<u32> {
+        let (mut last_ready, mut clamp, mut latest, mut clock) = (0, 0, 0, self.clock);
         for &value in run {
-            let instruction = self.kernel[value];
-            let (mut time, mut start, mut height) = (self.clock, self.clock, 1);
-            self.kernel.for_each_operand(instruction, |operand| {
-                let (is_private, operand) =
-                    (self.usage.users[operand.index()] == 1, self.timings[operand.index()]);
-                height = height.max((operand.height + 1) * u32::from(is_private));
-                (time, start) = (time.max(operand.time), start.max(operand.ready));
-            });
+            let node = &self.usage[value];
+            let (mut time, mut start, mut height) = (clock, clock, 0);
+            for operand in node.reads() {
+                let operand = &self.timings[operand.index()];
+                (time, start, height) =
+                    (time.max(operand.time), start.max(operand.ready), height.max(operand.height));
+            }
             time = time.max(start.saturating_sub(LOOK_AHEAD));
             let mut cycles = 1;
-            match instruction {
-                Instruction::Apply(overload, _) => cycles = u32::from(self.stencils.ops[overload.op].latency),
-                Instruction::Load(place) | Instruction::Broadcast(place) => {
-                    let (stored, accessed) = &mut self.buffers[place.buffer.0 as usize];
-                    time = time.max(*stored);
-                    *accessed = time.max(*accessed);
-                }
-                Instruction::Store(place, _) => {
-                    let buffer = &mut self.buffers[place.buffer.0 as usize];
-                    time = time.max(buffer.1);
-                    *buffer = (time, time);
-                }
+            if let Instruction::Apply(overload, _) = self.kernel[value] {
+                cycles = u32::from(self.stencils.ops[overload.op].latency);
+            } else if node.role == Role::Clamp {
                 // A pointer builds on those of earlier clamps.
-                Instruction::Clamp(..) => {
-                    time = time.max(clamp);
-                    clamp = time;
-                }
-                _ => {}
+                time = time.max(clamp);
+                clamp = time;
+            } else if let Some(buffer) = self.ordered_buffer(value) {
+                let (stored, accessed) = &mut self.buffers[buffer];
+                time = time.max(if node.role == Role::Store { *accessed } else { *stored });
+                *accessed = time.max(*accessed);
+                *stored = if node.role == Role::Store { time } else { *stored };
             }
             let ready = start.max(time).saturating_add(cycles * SLOTS_PER_CYCLE);
-            self.timings[value.index()] = Timing { time, ready, needed: 0, height };
-            any_late |= time > self.clock;
-            latest = latest.max(ready);
-            self.clock = self.clock.saturating_add(1);
+            let is_follower = node.role == Role::Compute && height < TALLEST_FOLLOWER && time == clock;
+            let height = if node.users == 1 { height.saturating_add(1) } else { 0 };
+            self.timings[value.index()] =
+                Timing { time, ready, needed: u32::MAX, height, follows: is_follower && height > 0 };
+            latest = if time > clock { latest.max(time) } else { latest };
+            last_ready = last_ready.max(ready);
+            clock = clock.saturating_add(1);
         }
-        self.clock = self.clock.max(latest);
-        any_late
+        self.clock = clock.max(last_ready);
+        (latest > 0).then_some(latest.max(clock))
     }
 
     /// Moves loads, and punctual values with one user, along with a user that is late.
     fn follow_users(&mut self, run: &[Value], start: u32) {
-        for place in run.iter().filter_map(|&value| self.kernel[value].place()) {
-            self.buffers[place.buffer.0 as usize].0 = self.clock;
-        }
-        for (turn, &value) in run.iter().enumerate().rev() {
-            let instruction = self.kernel[value];
-            let Timing { mut time, needed, height, .. } = self.timings[value.index()];
-            match instruction {
-                Instruction::Store(place, _) => self.buffers[place.buffer.0 as usize].0 = time,
-                Instruction::Load(place) | Instruction::Broadcast(place) => {
-                    time = time.max(needed.min(self.buffers[place.buffer.0 as usize].0));
+        for &value in run.iter().rev() {
+            let (node, Timing { mut time, needed, follows, .. }) =
+                (&self.usage[value], self.timings[value.index()]);
+            match node.role {
+                Role::Compute if follows && needed != u32::MAX => time = time.max(needed),
+                Role::Load if needed != u32::MAX => {
+                    let next_store = self.ordered_buffer(value).map(|buffer| self.next_stores[buffer]);
+                    time = time.max(needed.min(next_store.filter(|&next| next >= start).unwrap_or(u32::MAX)));
                 }
-                Instruction::Clamp(..) => {}
-                _ if self.usage.users[value.index()] == 1
-                    && height <= TALLEST_FOLLOWER
-                    && time == start.saturating_add(turn as u32) =>
-                {
-                    time = time.max(needed);
+                Role::Store => {
+                    self.ordered_buffer(value).into_iter().for_each(|buffer| self.next_stores[buffer] = time)
                 }
                 _ => {}
             }
             self.timings[value.index()].time = time;
-            self.kernel.for_each_operand(instruction, |operand| {
+            for operand in node.reads() {
                 let needed = &mut self.timings[operand.index()].needed;
-                *needed = if *needed == 0 { time } else { time.min(*needed) };
-            });
+                *needed = time.min(*needed);
+            }
         }
-        for place in run.iter().filter_map(|&value| self.kernel[value].place()) {
-            self.buffers[place.buffer.0 as usize] = (0, 0);
+    }
+
+    /// A counting sort by time. Where times are few and far between, neighbouring ones count as one.
+    fn sort(&self, run: &mut [Value], start: u32, latest: u32) {
+        let shift = ((latest - start) as usize / run.len()).next_power_of_two().ilog2();
+        let bucket = |value: Value| ((self.timings[value.index()].time - start) >> shift) as usize;
+        let mut ends = vec![0_u32; ((latest - start) >> shift) as usize + 1];
+        let timed: Vec<_> = run.iter().map(|&value| (bucket(value), value)).collect();
+        timed.iter().for_each(|&(bucket, _)| ends[bucket] += 1);
+        ends.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
+        for (bucket, value) in timed {
+            run[ends[bucket] as usize] = value;
+            ends[bucket] += 1;
         }
     }
 }

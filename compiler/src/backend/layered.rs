@@ -152,7 +152,7 @@ pub(super) fn layered(archive: &Archive, seed: u64) -> (Kernel, Vec<u8>) {
 
 /// The ports after one step of a kernel, compiled as it is written.
 pub(super) fn run(kernel: &Kernel, archive: &Archive, inputs: &[u8]) -> Result<Vec<u8>, Error> {
-    let code = generate(kernel, &Usage::of(kernel), archive, &Stencils::of(archive)?)?;
+    let code = generate(kernel, &Usage::of(kernel, archive.machine()), archive, &Stencils::of(archive)?)?;
     let mut frame = Executable::load(&Image::new(code.into_contents(archive))?)?.frame()?;
     frame.memory_mut()[..inputs.len()].copy_from_slice(inputs);
     frame.step();

@@ -47,7 +47,7 @@ impl Layout {
         for (id, buffer) in kernel.buffers.iter().enumerate() {
             match (&buffer.storage, &lifetimes.buffers[id]) {
                 (Storage::Fixed(offset), _) => layout.offsets[id] = *offset,
-                (Storage::Constant(bytes), _) if usage.loads[id] > 0 => {
+                (Storage::Constant(bytes), _) if usage.buffers[id].is_loaded => {
                     tables.push((buffer.bytes, id, bytes))
                 }
                 (_, Some(life)) => {
@@ -90,20 +90,22 @@ impl Layout {
         stencils: &Stencils,
         alignment: impl Fn(u32) -> u32,
     ) {
-        let mut known = FxHashMap::default();
+        let mut known =
+            FxHashMap::with_capacity_and_hasher(kernel.scalars.len().min(256), Default::default());
         for (position, instruction) in kernel.instructions.iter().enumerate() {
             let Instruction::Constant(id) = *instruction else { continue };
             let (scalar, kind) = (kernel.scalars[id as usize], kernel.kinds[position]);
-            if usage.users[position] == 0 || immediate(scalar, kind, stencils).is_some() {
+            if usage.nodes()[position].users == 0 || immediate(scalar, kind, stencils).is_some() {
                 continue;
             }
-            self.pooled[position] = *known.entry((scalar, kind)).or_insert_with(|| {
+            self.pooled[position] = *known.entry((scalar.bits(), kind)).or_insert_with(|| {
                 let size = stencils.machine.bytes(kind);
                 let start = self.align_constants(alignment(size));
                 if kind.lanes > 1 && scalar.get::<bool>() == Some(true) {
                     self.constants.resize((start + size) as usize, 0xff);
                 } else {
-                    self.constants.extend(scalar.bytes().iter().cycle().take(size as usize));
+                    (0..size / kind.dtype.bytes())
+                        .for_each(|_| self.constants.extend_from_slice(scalar.bytes()));
                 }
                 start
             });
@@ -122,8 +124,7 @@ pub(super) fn immediate(scalar: Scalar, kind: Kind, stencils: &Stencils) -> Opti
     if stencils.machine.class(kind) != Class::Int {
         return None;
     }
-    let bits = scalar.bytes().iter().rev().fold(0u64, |bits, &byte| bits << 8 | u64::from(byte));
-    u32::try_from(bits).ok().filter(|&number| stencils.immediate.reach.holds(number.into()))
+    u32::try_from(scalar.bits()).ok().filter(|&number| stencils.immediate.reach.holds(number.into()))
 }
 
 pub(super) fn within_limit(what: &'static str, bytes: u64) -> Result<u32, Error> {

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::usage::Usage;
+use super::usage::{Role, Usage};
 use crate::kernel::{Instruction, Kernel, Storage, Value};
 
 /// When a load reads its buffer.
@@ -17,7 +17,7 @@ pub(super) enum Fetch {
 }
 
 pub(super) struct Lifetimes {
-    /// Each value's last position of use in the schedule.
+    /// Each value's last position of use in the schedule. Only loads and loops ask, so without them it is empty.
     pub last_uses: Vec<u32>,
     /// For each value that is a scheduled load.
     pub fetches: Vec<Fetch>,
@@ -35,86 +35,111 @@ struct Span {
 
 impl Lifetimes {
     pub fn of(kernel: &Kernel, usage: &Usage, order: &[Value]) -> Lifetimes {
-        let last_uses = last_uses(kernel, order);
-        let mut fetches = vec![Fetch::Now; kernel.instructions.len()];
-        let mut buffers: Vec<Option<RangeInclusive<u32>>> = vec![None; kernel.buffers.len()];
-        let mut next_store = vec![u32::MAX; kernel.buffers.len()];
-        let mut run_end = u32::MAX;
-        for (position, &value) in order.iter().enumerate().rev() {
-            let (position, instruction) = (position as u32, kernel[value]);
-            let Some(place) = instruction.place() else {
-                if instruction.is_control() {
-                    run_end = position;
-                }
+        let mut lifetimes = Lifetimes {
+            last_uses: Vec::new(),
+            fetches: Vec::new(),
+            buffers: vec![None; kernel.buffers.len()],
+        };
+        let is_event = |&(_, value): &(u32, Value)| {
+            matches!(usage[value].role, Role::Load | Role::Store | Role::Control)
+        };
+        let events: Vec<(u32, Value)> = (0..).zip(order.iter().copied()).filter(is_event).collect();
+        let spans = spans(kernel, &events);
+        if !spans.is_empty() || events.iter().any(|event| usage[event.1].role == Role::Load) {
+            lifetimes.last_uses = last_uses(usage, order, &spans);
+            lifetimes.choose_fetches(kernel, usage, &events);
+        }
+        lifetimes.find_buffer_lives(kernel, &events, &spans);
+        lifetimes
+    }
+
+    fn choose_fetches(&mut self, kernel: &Kernel, usage: &Usage, events: &[(u32, Value)]) {
+        self.fetches = vec![Fetch::Now; kernel.instructions.len()];
+        let (mut next_store, mut run_end) = (vec![u32::MAX; kernel.buffers.len()], u32::MAX);
+        for &(position, value) in events.iter().rev() {
+            let Some(place) = kernel[value].place() else {
+                run_end = position;
                 continue;
             };
-            let (buffer, last_use) = (place.buffer.0 as usize, last_uses[value.index()]);
+            let (buffer, last_use) = (place.buffer.index(), self.last_uses[value.index()]);
             let is_borrowed = matches!(kernel.buffers[buffer].storage, Storage::Borrowed(_));
-            if matches!(instruction, Instruction::Store(..)) {
+            if usage[value].role == Role::Store {
                 next_store[buffer] = position;
             } else if last_use < next_store[buffer] && !is_borrowed && kernel.terms(place).is_empty() {
-                fetches[value.index()] = Fetch::OnDemand;
-            } else if last_use < next_store[buffer].min(run_end) && usage.users[value.index()] == 1 {
-                fetches[value.index()] = Fetch::AtUser;
+                self.fetches[value.index()] = Fetch::OnDemand;
+            } else if last_use < next_store[buffer].min(run_end) && usage[value].users == 1 {
+                self.fetches[value.index()] = Fetch::AtUser;
             }
         }
-        walk(kernel, order, |position, value, open| {
-            let Some(place) = kernel[value].place() else { return };
-            let buffer = place.buffer.0 as usize;
+    }
+
+    fn find_buffer_lives(&mut self, kernel: &Kernel, events: &[(u32, Value)], spans: &[Span]) {
+        let mut nest = Nest { open: Vec::new(), ahead: spans };
+        for &(position, value) in events {
+            let (open, Some(place)) = (nest.at(position), kernel[value].place()) else { continue };
             // Contents may pass between the iterations of every loop but those that the buffer is local to.
-            let outermost = match kernel.buffers[buffer].storage {
+            let outermost = match kernel.buffers[place.buffer.index()].storage {
                 Storage::Scratch => open.first(),
                 Storage::Local(head) => open.iter().find(|span| span.head > head),
-                _ => return,
+                _ => continue,
             };
-            let (mut start, mut end) = outermost.map_or((position, position), |span| (span.start, span.end));
-            if fetches[value.index()] != Fetch::Now {
-                end = end.max(last_uses[value.index()]);
+            let (start, mut end) = outermost.map_or((position, position), |span| (span.start, span.end));
+            if self.fetches.get(value.index()).is_some_and(|&fetch| fetch != Fetch::Now) {
+                end = end.max(self.last_uses[value.index()]);
             }
-            if let Some(known) = &buffers[buffer] {
-                (start, end) = (start.min(*known.start()), end.max(*known.end()));
-            }
-            buffers[buffer] = Some(start..=end);
-        });
-        Lifetimes { last_uses, fetches, buffers }
+            let life = &mut self.buffers[place.buffer.index()];
+            *life = Some(
+                life.as_ref().map_or(start..=end, |known| start.min(*known.start())..=end.max(*known.end())),
+            );
+        }
     }
 }
 
 /// Each value's last position of use. A use in a loop lasts to the loop's end, unless the value is the loop's own.
-fn last_uses(kernel: &Kernel, order: &[Value]) -> Vec<u32> {
-    let mut last_uses = vec![0; kernel.instructions.len()];
-    walk(kernel, order, |position, value, open| {
-        kernel.for_each_operand(kernel[value], |operand| {
+fn last_uses(usage: &Usage, order: &[Value], spans: &[Span]) -> Vec<u32> {
+    let (mut last_uses, mut nest) = (vec![0; usage.nodes().len()], Nest { open: Vec::new(), ahead: spans });
+    for (&value, position) in order.iter().zip(0..) {
+        let open = if spans.is_empty() { &[] } else { nest.at(position) };
+        for &operand in usage[value].reads() {
             let end = open.iter().find(|span| span.head > operand).map_or(position, |span| span.end);
             last_uses[operand.index()] = end.max(last_uses[operand.index()]);
-        });
-    });
+        }
+    }
     last_uses
 }
 
-/// Visits the schedule with the loops that are open at each position, outermost first.
-fn walk(kernel: &Kernel, order: &[Value], mut visit: impl FnMut(u32, Value, &[Span])) {
+/// The loops, in order of their starts.
+fn spans(kernel: &Kernel, events: &[(u32, Value)]) -> Vec<Span> {
     let (mut spans, mut unfinished) = (Vec::new(), Vec::new());
-    for (position, &value) in order.iter().enumerate() {
+    for &(position, value) in events {
         match kernel[value] {
             Instruction::Loop(_) => {
                 unfinished.push(spans.len());
-                spans.push(Span { head: value, start: position as u32, end: u32::MAX });
+                spans.push(Span { head: value, start: position, end: u32::MAX });
             }
             Instruction::EndLoop(_) => {
-                unfinished.pop().into_iter().for_each(|i| spans[i].end = position as u32)
+                unfinished.pop().into_iter().for_each(|open| spans[open].end = position)
             }
             _ => {}
         }
     }
-    let (mut spans, mut open) = (spans.into_iter(), Vec::new());
-    for (position, &value) in order.iter().enumerate() {
-        if matches!(kernel[value], Instruction::Loop(_)) {
-            open.extend(spans.next());
+    spans
+}
+
+/// Follows the schedule into and out of its loops.
+struct Nest<'a> {
+    open: Vec<Span>,
+    ahead: &'a [Span],
+}
+
+impl Nest<'_> {
+    /// The loops that are open at a position, outermost first. It must be asked at the start of each.
+    #[inline]
+    fn at(&mut self, position: u32) -> &[Span] {
+        while self.open.pop_if(|span| span.end < position).is_some() {}
+        if self.ahead.first().is_some_and(|span| span.start == position) {
+            self.open.extend(self.ahead.split_off_first());
         }
-        visit(position as u32, value, &open);
-        if matches!(kernel[value], Instruction::EndLoop(_)) {
-            open.pop();
-        }
+        &self.open
     }
 }

@@ -72,8 +72,8 @@ const ROLLING_DEPTH: usize = 2;
 /// Compiles a kernel for the archive's target. The checker sees every result.
 pub fn compile(kernel: &Kernel, archive: &Archive) -> Result<Code, Error> {
     let (stencils, machine) = (Stencils::of(archive)?, archive.machine());
-    let rewritten = |kernel: Kernel| (Usage::of(&kernel), Cow::Owned(kernel));
-    let (mut usage, mut kernel) = (Usage::of(kernel), Cow::Borrowed(kernel));
+    let rewritten = |kernel: Kernel| (Usage::of(&kernel, machine), Cow::Owned(kernel));
+    let (mut usage, mut kernel) = (Usage::of(kernel, machine), Cow::Borrowed(kernel));
     if let Some(packed) = pack::pack(&kernel, &usage, &stencils) {
         check::check_packing(&kernel, &packed, archive)?;
         (usage, kernel) = rewritten(packed.kernel);

@@ -2,57 +2,56 @@
 //!
 //! The user's order usually has good locality, so it is kept, with three changes: a load waits for its first
 //! use, a value with one user waits for it unless that keeps more values alive, and an output is stored as soon
-//! as it is known. Accesses to one buffer never pass its stores.
+//! as it is known. Other accesses to one buffer never pass its stores.
 
 use super::interleave::Interleaver;
 use super::stencils::Stencils;
-use super::usage::Usage;
+use super::usage::{Role, Usage};
 use crate::kernel::{Instruction, Kernel, Value};
 
 const NONE: u32 = u32::MAX;
 
 /// The live instructions, less the ambient ones, in the order in which they will run.
 pub(super) fn schedule(kernel: &Kernel, usage: &Usage, stencils: &Stencils) -> Vec<Value> {
-    let count = kernel.instructions.len();
+    let count = kernel.instructions.len() as u32;
     let mut scheduler = Scheduler {
         kernel,
         usage,
-        order: Vec::with_capacity(count),
-        waiting: vec![Waiting::default(); count],
-        prompt_store: vec![NONE; count],
+        order: Vec::with_capacity(count as usize),
+        states: vec![State { height: 0, held: 0, prompt_store: NONE }; count as usize],
         stack: Vec::new(),
         last_load: vec![NONE; kernel.buffers.len()],
         loads: Vec::new(),
     };
     let mut interleaver = Interleaver::new(kernel, usage, stencils);
     let mut start = 0;
-    for end in (0..=count).filter(|&end| end == count || kernel.instructions[end].is_control()) {
-        let scheduled = scheduler.order.len();
-        scheduler.run(start as u32..end as u32);
+    while start <= count {
+        let (scheduled, end) = (scheduler.order.len(), scheduler.find_prompt_stores(start));
+        scheduler.run(start..end);
         interleaver.interleave(&mut scheduler.order[scheduled..]);
         if end < count {
-            scheduler.order.push(Value(end as u32));
+            scheduler.order.push(Value(end));
         }
         start = end + 1;
     }
     scheduler.order
 }
 
-#[derive(Clone, Copy, Default)]
-struct Waiting {
-    /// The height of the tree of instructions that wait with this one; zero once it is scheduled.
+#[derive(Clone, Copy)]
+struct State {
+    /// The height of the tree of instructions that wait with this one; zero unless it waits.
     height: u32,
     /// The registers that the tree keeps alive.
     held: u32,
+    /// The store that directly follows it.
+    prompt_store: u32,
 }
 
 struct Scheduler<'a> {
     kernel: &'a Kernel,
     usage: &'a Usage,
     order: Vec<Value>,
-    waiting: Vec<Waiting>,
-    /// For each value, the store that directly follows it.
-    prompt_store: Vec<u32>,
+    states: Vec<State>,
     stack: Vec<Value>,
     /// Each buffer's loads since its last store, as a list through `loads`.
     last_load: Vec<u32>,
@@ -60,79 +59,95 @@ struct Scheduler<'a> {
 }
 
 impl Scheduler<'_> {
-    fn run(&mut self, run: std::ops::Range<u32>) {
+    /// Looks through the run that starts here, and gives its end.
+    fn find_prompt_stores(&mut self, start: u32) -> u32 {
         let (kernel, usage) = (self.kernel, self.usage);
-        for store in run.clone() {
-            let Instruction::Store(place, value) = kernel[Value(store)] else { continue };
-            let (buffer, value) = (place.buffer.0 as usize, kernel.underlying(value));
-            let is_only_access = usage.loads[buffer] == 0 && usage.stores[buffer] == 1;
-            if is_only_access
-                && kernel.terms(place).is_empty()
-                && run.contains(&value.0)
+        for (node, position) in usage.nodes()[start as usize..].iter().zip(start..) {
+            if node.role == Role::Control {
+                return position;
+            }
+            if node.role == Role::Store
+                && let Instruction::Store(place, _) = kernel[Value(position)]
+                && let value = node.reads()[0]
+                && !usage.buffers[place.buffer.index()].is_ordered
+                && value.0 >= start
                 && !usage.is_ambient(value)
             {
-                self.prompt_store[value.index()] = store;
+                self.states[value.index()].prompt_store = position;
             }
         }
-        for value in run.clone().map(Value) {
-            match kernel[value] {
-                Instruction::Store(place, stored) => self.store(value, place.buffer.0 as usize, stored),
-                _ if usage.users[value.index()] == 0 || usage.is_ambient(value) => {}
-                _ if self.prompt_store[value.index()] != NONE => self.emit(value),
-                Instruction::Load(place) | Instruction::Broadcast(place) => {
-                    self.waiting[value.index()].height = 1;
-                    let last = &mut self.last_load[place.buffer.0 as usize];
-                    self.loads.push((value, *last));
-                    *last = self.loads.len() as u32 - 1;
-                }
-                Instruction::Clamp(..) => self.emit(value),
-                _ => self.compute(value),
+        usage.nodes().len() as u32
+    }
+
+    fn run(&mut self, run: std::ops::Range<u32>) {
+        let nodes = &self.usage.nodes()[run.start as usize..run.end as usize];
+        let (scheduled, mut live) = (self.order.len(), 0);
+        for (node, value) in nodes.iter().zip(run.clone().map(Value)) {
+            match node.role {
+                Role::Idle | Role::Ambient | Role::Control => continue,
+                Role::Compute => self.compute(value),
+                Role::Store => self.store(value),
+                Role::Load if self.states[value.index()].prompt_store == NONE => self.load(value),
+                Role::Load | Role::Clamp => self.emit(value),
             }
+            live += 1;
         }
-        for value in run.map(Value) {
-            self.emit_if_waiting(value);
+        // What still waits has its user in a later block.
+        if self.order.len() - scheduled < live {
+            run.map(Value).for_each(|value| self.emit_if_waiting(value));
         }
     }
 
+    #[inline]
     fn compute(&mut self, value: Value) {
-        let mut tree = Waiting { height: 1, held: 0 };
-        self.kernel.for_each_operand(self.kernel[value], |operand| {
-            let waiting = self.waiting[operand.index()];
-            tree.height = tree.height.max(waiting.height + 1);
+        let (node, is_vector) = (&self.usage[value], self.kernel.kind(value).lanes > 1);
+        let (mut height, mut held) = (0, 0);
+        for &operand in node.reads() {
+            let (state, read) = (&self.states[operand.index()], &self.usage[operand]);
+            height = height.max(state.height);
             // A block of a matrix product shares each vector that it loads, so its users stay together.
-            let is_shared = self.kernel.kind(operand).lanes > 1
-                && self.usage.users[operand.index()] > 1
-                && self.kernel[operand].place().is_some();
-            tree.held += match (is_shared, waiting.height > 0) {
-                (true, _) => 2,
-                (false, true) => waiting.held,
-                (false, false) => u32::from(!self.usage.is_ambient(operand)),
+            held += if is_vector && read.users > 1 && self.kernel[operand].place().is_some() {
+                2
+            } else if state.height > 0 {
+                state.held
+            } else {
+                u32::from(read.role != Role::Ambient)
             };
-        });
-        if self.usage.users[value.index()] == 1 && tree.held <= 1 {
-            self.waiting[value.index()] = tree;
+        }
+        let state = &mut self.states[value.index()];
+        if node.users == 1 && held <= 1 && state.prompt_store == NONE {
+            (state.height, state.held) = (height + 1, held);
+        } else if height == 0 {
+            self.append(value);
         } else {
             self.emit(value);
         }
     }
 
-    fn store(&mut self, store: Value, buffer: usize, stored: Value) {
-        let stored = self.kernel.underlying(stored);
-        if self.prompt_store[stored.index()] == store.0 {
+    fn load(&mut self, load: Value) {
+        let Some(place) = self.kernel[load].place() else { return };
+        self.states[load.index()].height = 1;
+        let earlier = std::mem::replace(&mut self.last_load[place.buffer.index()], self.loads.len() as u32);
+        self.loads.push((load, earlier));
+    }
+
+    fn store(&mut self, store: Value) {
+        let (stored, place) = (self.usage[store].reads()[0], self.kernel[store].place());
+        let Some(place) = place.filter(|_| self.states[stored.index()].prompt_store != store.0) else {
             return;
-        }
+        };
         self.emit_if_waiting(stored);
-        let mut link = std::mem::replace(&mut self.last_load[buffer], NONE);
-        while link != NONE {
-            let (load, earlier) = self.loads[link as usize];
+        let mut link = std::mem::replace(&mut self.last_load[place.buffer.index()], NONE);
+        while let Some(&(load, earlier)) = self.loads.get(link as usize) {
             self.emit_if_waiting(load);
             link = earlier;
         }
         self.order.push(store);
     }
 
+    #[inline]
     fn emit_if_waiting(&mut self, value: Value) {
-        if self.waiting[value.index()].height > 0 {
+        if self.states[value.index()].height > 0 {
             self.emit(value);
         }
     }
@@ -141,23 +156,31 @@ impl Scheduler<'_> {
     fn emit(&mut self, mut value: Value) {
         loop {
             let mut tallest = (0, value);
-            self.kernel.for_each_operand(self.kernel[value], |operand| {
-                let height = self.waiting[operand.index()].height;
+            for &operand in self.usage[value].reads() {
+                let height = self.states[operand.index()].height;
                 if height > tallest.0 {
                     tallest = (height, operand);
                 }
-            });
-            if tallest.0 > 0 {
+            }
+            if tallest.0 > 1 {
                 self.stack.push(std::mem::replace(&mut value, tallest.1));
-                continue;
+            } else if tallest.0 == 1 {
+                self.append(tallest.1);
+            } else {
+                self.append(value);
+                let Some(user) = self.stack.pop() else { return };
+                value = user;
             }
-            self.waiting[value.index()].height = 0;
-            self.order.push(value);
-            if self.prompt_store[value.index()] != NONE {
-                self.order.push(Value(self.prompt_store[value.index()]));
-            }
-            let Some(user) = self.stack.pop() else { return };
-            value = user;
+        }
+    }
+
+    #[inline]
+    fn append(&mut self, value: Value) {
+        let state = &mut self.states[value.index()];
+        state.height = 0;
+        self.order.push(value);
+        if state.prompt_store != NONE {
+            self.order.push(Value(state.prompt_store));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! An archive's stencils, arranged for quick lookup.
 
-use roneo_stencil_db::{Archive, Implementation, Kind, Machine, Primitive, Reach, Repertoire, StencilId};
+use roneo_stencil_db::{Archive, Kind, Machine, Method, Primitive, Reach, Repertoire, StencilId};
 use roneo_types::{DType, OpTable, Overload};
 
 use super::{Error, MAX_FRAME_BYTES};
@@ -22,9 +22,11 @@ fn kind_index(kind: Kind) -> usize {
 pub(super) struct Stencils<'a> {
     pub machine: &'a Machine,
     pub ops: &'a OpTable,
-    repertoire: &'a Repertoire,
+    pub archive: &'a Archive,
     loads: [Option<Reaching>; KINDS],
     stores: [Option<Reaching>; KINDS],
+    broadcasts: [Option<Reaching>; KINDS],
+    permute: Option<Reaching>,
     pub move_int: StencilId,
     pub move_float: StencilId,
     pub immediate: Reaching,
@@ -40,11 +42,14 @@ impl<'a> Stencils<'a> {
     pub fn of(archive: &'a Archive) -> Result<Self, Error> {
         let (machine, repertoire) = (archive.machine(), archive.repertoire());
         let find = |primitive| find(machine, repertoire, primitive);
-        let (mut loads, mut stores) = ([None; KINDS], [None; KINDS]);
+        let (mut loads, mut stores, mut broadcasts, mut permute) =
+            ([None; KINDS], [None; KINDS], [None; KINDS], None);
         for &(primitive, id, reach) in repertoire.primitives() {
             match primitive {
                 Primitive::Load(kind) => loads[kind_index(kind)] = Some(Reaching { id, reach }),
                 Primitive::Store(kind) => stores[kind_index(kind)] = Some(Reaching { id, reach }),
+                Primitive::Broadcast(kind) => broadcasts[kind_index(kind)] = Some(Reaching { id, reach }),
+                Primitive::Permute => permute = Some(Reaching { id, reach }),
                 _ => {}
             }
         }
@@ -52,7 +57,9 @@ impl<'a> Stencils<'a> {
         Ok(Stencils {
             machine,
             ops: archive.ops(),
-            repertoire,
+            archive,
+            broadcasts,
+            permute,
             loads,
             stores,
             move_int,
@@ -67,8 +74,14 @@ impl<'a> Stencils<'a> {
         })
     }
 
+    #[inline]
     pub fn primitive(&self, primitive: Primitive) -> Result<Reaching, Error> {
-        find(self.machine, self.repertoire, primitive)
+        let known = match primitive {
+            Primitive::Broadcast(kind) => self.broadcasts[kind_index(kind)],
+            Primitive::Permute => self.permute,
+            _ => None,
+        };
+        known.map_or_else(|| find(self.machine, self.archive.repertoire(), primitive), Ok)
     }
 
     /// Whether one offset field spans any frame, so that no register is needed to reach far addresses.
@@ -76,9 +89,9 @@ impl<'a> Stencils<'a> {
         self.address.reach.max >= MAX_FRAME_BYTES - 1
     }
 
-    /// Whether an overload has code for vectors of this many lanes.
-    pub fn vectorises(&self, overload: Overload, lanes: u8) -> bool {
-        lanes > 1 && self.repertoire.implementation(overload, lanes).is_some()
+    /// Whether one stencil picks any lanes of two vectors.
+    pub fn permutes(&self) -> bool {
+        self.permute.is_some()
     }
 
     pub fn missing(&self, what: String) -> Error {
@@ -98,8 +111,8 @@ impl<'a> Stencils<'a> {
     }
 
     #[inline]
-    pub fn implementation(&self, overload: Overload, lanes: u8) -> Result<&'a Implementation, Error> {
-        self.repertoire.implementation(overload, lanes).ok_or_else(|| {
+    pub fn method(&self, overload: Overload, lanes: u8) -> Result<&'a Method, Error> {
+        self.archive.method(overload, lanes).ok_or_else(|| {
             let (name, inputs) = (&self.ops[overload.op].name, &self.ops.signature(overload).inputs);
             missing(self.machine, format!("{name} of {inputs:?} on {lanes} lanes"))
         })

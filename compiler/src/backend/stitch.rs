@@ -36,7 +36,7 @@ pub(super) fn stitch(
             Step::Call { source } => {
                 if let Instruction::Apply(overload, _) = kernel[source]
                     && let Implementation::Call(call) =
-                        stencils.implementation(overload, kernel.kind(source).lanes)?
+                        &stencils.method(overload, kernel.kind(source).lanes)?.implementation
                 {
                     assembler.call(call)?;
                 }

@@ -51,7 +51,7 @@ fn overload(archive: &Archive, name: &str, inputs: &[DType], output: DType) -> O
 
 /// The size of an op's shortest in-line form, or more than any if it is a call.
 fn size(archive: &Archive, overload: Overload, lanes: u8) -> Option<u32> {
-    match archive.repertoire().implementation(overload, lanes)? {
+    match &archive.method(overload, lanes)?.implementation {
         Implementation::Inline(forms) => forms.iter().map(|form| archive.stencil_bytes(form.stencil)).min(),
         Implementation::Call(_) => Some(u32::MAX),
     }

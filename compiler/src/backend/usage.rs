@@ -1,47 +1,188 @@
 //! Which values and buffers a kernel uses, and how often.
 
+use roneo_stencil_db::Machine;
+
 use crate::kernel::{Instruction, Kernel, Storage, Value};
 
+/// What the passes ask about each instruction, in a form that takes no case analysis.
+#[derive(Clone, Copy)]
+pub(super) struct Node {
+    /// The distinct values that it reads, under any reinterpretation, then the last `Clamp` of its place.
+    reads: [Value; 3],
+    count: u8,
+    pub role: Role,
+    /// The live instructions that read it. The count stops at its maximum.
+    pub users: u16,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// Nothing reads it, or it only reinterprets another value.
+    Idle,
+    /// It can be fetched at any time: a constant, or a fixed place that nothing writes.
+    Ambient,
+    /// An op, or a rearrangement of lanes.
+    Compute,
+    Load,
+    Store,
+    Clamp,
+    Control,
+}
+
+impl Node {
+    #[inline]
+    pub fn reads(&self) -> &[Value] {
+        &self.reads[..usize::from(self.count & 3)]
+    }
+
+    #[inline]
+    fn read(&mut self, value: Value) {
+        if !self.reads().contains(&value) {
+            self.reads[usize::from(self.count).min(2)] = value;
+            self.count += 1;
+        }
+    }
+}
+
+/// How a buffer is accessed.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Traffic {
+    /// Whether a live instruction reads it.
+    pub is_loaded: bool,
+    pub is_stored: bool,
+    /// Whether the order of its stores may matter: it is read, or they do not simply follow each other in memory.
+    pub is_ordered: bool,
+    written_to: i64,
+}
+
 pub(super) struct Usage {
-    /// For each value, the live instructions that read it.
-    pub users: Vec<u32>,
-    /// The values that can be fetched at any time: constants, and fixed places that nothing writes.
-    /// They are not scheduled.
-    pub ambient: Vec<bool>,
-    /// For each buffer, its live loads and its stores.
-    pub loads: Vec<u32>,
-    pub stores: Vec<u32>,
+    nodes: Vec<Node>,
+    pub buffers: Vec<Traffic>,
 }
 
 impl Usage {
-    pub fn of(kernel: &Kernel) -> Usage {
-        let (values, buffers) = (kernel.instructions.len(), kernel.buffers.len());
-        let (mut users, mut loads, mut stores) = (vec![0; values], vec![0; buffers], vec![0; buffers]);
-        for (position, &instruction) in kernel.instructions.iter().enumerate().rev() {
-            match instruction {
-                Instruction::Store(place, _) => stores[place.buffer.0 as usize] += 1,
-                _ if users[position] == 0 && !instruction.is_control() => continue,
-                Instruction::Load(place) | Instruction::Broadcast(place) => {
-                    loads[place.buffer.0 as usize] += 1
+    pub fn of(kernel: &Kernel, machine: &Machine) -> Usage {
+        let idle = Node { reads: [Value(0); 3], count: 0, role: Role::Idle, users: 0 };
+        let mut usage = Usage {
+            nodes: vec![idle; kernel.instructions.len()],
+            buffers: vec![Traffic::default(); kernel.buffers.len()],
+        };
+        let (mut accesses, mut reinterprets) = (Vec::new(), false);
+        for (position, instruction) in kernel.instructions.iter().enumerate().rev() {
+            let users = usage.nodes[position].users;
+            match *instruction {
+                Instruction::Apply(_, [a, b, c]) if users > 0 => {
+                    let (reads, count) = match (b != a, c != a && c != b) {
+                        (true, third) => ([a, b, c], 2 + u8::from(third)),
+                        (false, third) => ([a, c, c], 1 + u8::from(third)),
+                    };
+                    usage.record(position, Node { reads, count, role: Role::Compute, users });
                 }
-                _ => {}
+                Instruction::Constant(_) => usage.nodes[position].role = Role::Ambient,
+                _ => {
+                    accesses.extend(instruction.place().map(|_| Value(position as u32)));
+                    reinterprets |= matches!(instruction, Instruction::Reinterpret(_));
+                    usage.visit(kernel, position);
+                }
             }
-            kernel.for_each_operand(instruction, |operand| users[operand.index()] += 1);
         }
-        let ambient = kernel.instructions.iter().map(|&instruction| match instruction {
-            Instruction::Constant(_) => true,
-            Instruction::Load(place) | Instruction::Broadcast(place) => {
-                let buffer = place.buffer.0 as usize;
-                let is_placed =
-                    matches!(kernel.buffers[buffer].storage, Storage::Fixed(_) | Storage::Constant(_));
-                is_placed && stores[buffer] == 0 && kernel.terms(place).is_empty()
-            }
-            _ => false,
-        });
-        Usage { ambient: ambient.collect(), users, loads, stores }
+        if reinterprets {
+            usage.look_through_reinterpretations(kernel);
+        }
+        accesses.reverse();
+        usage.classify_accesses(kernel, &accesses, machine);
+        usage
     }
 
+    fn visit(&mut self, kernel: &Kernel, position: usize) {
+        let (instruction, mut node) = (kernel.instructions[position], self.nodes[position]);
+        node.role = match instruction {
+            Instruction::Store(..) => Role::Store,
+            _ if instruction.is_control() => Role::Control,
+            _ if node.users == 0 => return,
+            Instruction::Reinterpret(source) => return self.add_users(source, node.users),
+            Instruction::Load(_) | Instruction::Broadcast(_) => Role::Load,
+            Instruction::Clamp(..) => Role::Clamp,
+            _ => Role::Compute,
+        };
+        match instruction {
+            Instruction::Next(_, next) => node.read(next),
+            _ => instruction.operands().into_iter().for_each(|operand| node.read(operand)),
+        }
+        if let Some(place) = instruction.place() {
+            // Clamps keep their order, so it is enough to wait for the last.
+            let terms = kernel.terms(place).iter().map(|term| term.0);
+            let mut clamps = terms.filter(|&term| matches!(kernel[term], Instruction::Clamp(..)));
+            clamps.next_back().into_iter().for_each(|last| node.read(last));
+            clamps.for_each(|clamp| self.add_users(clamp, 1));
+        }
+        self.record(position, node);
+    }
+
+    #[inline]
+    fn record(&mut self, position: usize, node: Node) {
+        self.nodes[position] = node;
+        node.reads().iter().for_each(|&operand| self.add_users(operand, 1));
+    }
+
+    #[inline]
+    fn add_users(&mut self, value: Value, count: u16) {
+        let users = &mut self.nodes[value.index()].users;
+        *users = users.saturating_add(count);
+    }
+
+    fn look_through_reinterpretations(&mut self, kernel: &Kernel) {
+        for node in &mut self.nodes {
+            let named = *node;
+            if named.reads().iter().any(|&operand| matches!(kernel[operand], Instruction::Reinterpret(_))) {
+                node.count = 0;
+                named.reads().iter().for_each(|&operand| node.read(kernel.underlying(operand)));
+            }
+        }
+    }
+
+    fn classify_accesses(&mut self, kernel: &Kernel, accesses: &[Value], machine: &Machine) {
+        let places = || accesses.iter().filter_map(|&access| Some((access, kernel[access].place()?)));
+        for (access, place) in places() {
+            let (role, kind) = (self[access].role, kernel.kind(access));
+            let traffic = &mut self.buffers[place.buffer.index()];
+            traffic.is_loaded |= role == Role::Load;
+            traffic.is_ordered |= role != Role::Store;
+            if role == Role::Store {
+                traffic.is_stored = true;
+                traffic.is_ordered |=
+                    !kernel.terms(place).is_empty() || i64::from(place.offset) < traffic.written_to;
+                traffic.written_to = i64::from(place.offset) + i64::from(machine.bytes(kind));
+            }
+        }
+        for (access, place) in places() {
+            let buffer = place.buffer.index();
+            if self[access].role == Role::Load
+                && !self.buffers[buffer].is_stored
+                && matches!(kernel.buffers[buffer].storage, Storage::Fixed(_) | Storage::Constant(_))
+                && kernel.terms(place).is_empty()
+            {
+                self.nodes[access.index()].role = Role::Ambient;
+            }
+        }
+    }
+
+    /// Every instruction's node, in order.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    #[inline]
     pub fn is_ambient(&self, value: Value) -> bool {
-        self.ambient[value.index()]
+        self[value].role == Role::Ambient
+    }
+}
+
+impl std::ops::Index<Value> for Usage {
+    type Output = Node;
+
+    #[inline]
+    fn index(&self, value: Value) -> &Node {
+        &self.nodes[value.index()]
     }
 }

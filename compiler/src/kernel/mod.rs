@@ -29,7 +29,7 @@ pub struct StridesId(pub u32);
 pub type Strides = SmallVec<[(Value, i32); 3]>;
 
 /// An address in a buffer, aligned to the size of the element, or lane, that is accessed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
     /// The buffer. The checker proves that the access stays inside it.
     pub buffer: BufferId,

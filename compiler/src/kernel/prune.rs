@@ -68,12 +68,6 @@ impl Kernel {
             }
             self.for_each_operand(self[value], |operand| needed.push(operand));
         }
-        // The walk looked through these, which cost nothing.
-        for (position, instruction) in self.instructions.iter().enumerate() {
-            if let Instruction::Reinterpret(source) = instruction {
-                live[position] = live[source.index()];
-            }
-        }
         live
     }
 }

@@ -170,29 +170,14 @@ impl Kernel {
         value
     }
 
-    /// Visits the underlying values that an instruction reads, each once.
-    #[inline(always)]
+    /// Visits the values that an instruction reads, the clamped indices of its place included.
     pub fn for_each_operand(&self, instruction: Instruction, mut visit: impl FnMut(Value)) {
-        use Instruction::*;
-        let (values, count) = match instruction {
-            Apply(_, [a, b, c]) | Permute([a, b, c]) if b == a => ([a, c, c], 1 + usize::from(c != a)),
-            Apply(_, [a, b, c]) | Permute([a, b, c]) => ([a, b, c], 2 + usize::from(c != a && c != b)),
-            Shuffle(_, [a, b]) => ([a, b, b], 1 + usize::from(b != a)),
-            Splat(a) | Reinterpret(a) | Store(_, a) | Clamp(a, _) | Carry(a) | Next(_, a) | If(a) => {
-                ([a; 3], 1)
-            }
-            EndLoop(Some(a)) => ([a; 3], 1),
-            Constant(_) | Load(_) | Broadcast(_) | Loop(_) | EndLoop(None) | EndIf => ([Value(0); 3], 0),
-        };
-        for &value in &values[..count] {
-            visit(self.underlying(value));
+        match instruction {
+            Instruction::Next(_, next) => visit(next),
+            _ => instruction.operands().into_iter().for_each(&mut visit),
         }
-        if let Some(place) = instruction.place().filter(|place| place.strides.0 != 0) {
-            self.terms(place)
-                .iter()
-                .filter(|(term, _)| matches!(self[*term], Clamp(..)))
-                .for_each(|term| visit(term.0));
-        }
+        let terms = instruction.place().into_iter().flat_map(|place| self.terms(place)).map(|term| term.0);
+        terms.filter(|&term| matches!(self[term], Instruction::Clamp(..))).for_each(visit);
     }
 }
 

@@ -16,6 +16,9 @@ use crate::kernel::{BufferId, Value};
 /// How far a wish for a destination is traced from a value to those that take over its memory.
 const LONGEST_INHERITANCE: usize = 64;
 
+/// With so many constants among an array's elements, a loop writes them.
+pub(super) const FEWEST_CONSTANTS_FOR_LOOP: usize = 16;
+
 /// The form in which a node's value exists.
 #[derive(Clone, Debug)]
 pub(super) enum Held {
@@ -145,14 +148,13 @@ impl Lowering<'_> {
 
     /// Where many elements are constants, as in a Jacobian, a loop writes those.
     fn store_elements(&mut self, elements: &[Value], target: &Array) {
-        const FEWEST_FOR_LOOP: usize = 16;
         let known = |this: &Self, number: usize| this.out.code.known(elements[number]);
         let count = |wanted: &dyn Fn(Scalar) -> bool| {
             (0..elements.len()).filter(|&i| known(self, i).is_some_and(wanted)).count()
         };
         let zero = Scalar::zero(target.dtype);
         let (constants, zeros) = (count(&|_| true), count(&|scalar| scalar == zero));
-        let by_loop = constants >= FEWEST_FOR_LOOP.max(elements.len() / 4);
+        let by_loop = constants >= FEWEST_CONSTANTS_FOR_LOOP.max(elements.len() / 4);
         let mostly_zero = constants - zeros <= constants / 8;
         if by_loop && mostly_zero {
             let zero = self.out.code.constant(zero, 1);

@@ -24,6 +24,7 @@ mod plan;
 mod ports;
 mod reduce;
 mod relayout;
+mod scalars;
 
 pub use batch::{Batched, lower_batch};
 pub use emitter::Target;
@@ -61,5 +62,7 @@ pub struct Lowered {
 
 /// Lowers a finished graph.
 pub fn lower(graph: &Graph, target: Target, passing: Passing) -> Result<Lowered, Error> {
-    nodes::lower(graph, target, target.machine.vector_bytes, passing)
+    let mut lowered = nodes::lower(graph, target, target.machine.vector_bytes, passing)?;
+    ports::merge_small_ports(graph, &mut lowered);
+    Ok(lowered)
 }

@@ -13,9 +13,9 @@ use super::memory::{Claim, Held, Reserved, Tenancy};
 use super::pass::Term;
 use super::plan::{Plan, TINY, Time};
 use super::ports::{self, Layout, Passing};
-use super::{Error, Lowered, Target};
+use super::{Error, Lowered, Target, scalars};
 use crate::graph::{Graph, NodeId, Operation, RegionId, View};
-use crate::kernel::{BufferId, Instruction, Place, Storage, Value};
+use crate::kernel::{BufferId, Instruction, Place, Value};
 
 pub(super) struct Lowering<'a> {
     pub graph: &'a Graph,
@@ -43,83 +43,35 @@ pub(super) fn lower(
     passing: Passing,
 ) -> Result<Lowered, Error> {
     let layout = Layout::new(graph, target, vector_bytes, passing)?;
-    let plan;
-    let mut out = Emitter::new(target, &graph.ops, vector_bytes, graph.nodes.len() + layout.ports.len());
-    for port in &layout.ports {
-        let storage =
-            if port.borrowed { Storage::Borrowed(port.offset) } else { Storage::Fixed(port.offset) };
-        out.code.buffer(storage, port.bytes() as u32 + ports::padding(port, vector_bytes));
+    let buffers = layout.buffers(vector_bytes);
+    if !matches!(passing, Passing::Series(_))
+        && let Some(kernel) = scalars::lower(graph, &layout, &buffers)
+    {
+        return Ok(Lowered { kernel, layout });
     }
-    let mut is_scalar = !matches!(passing, Passing::Series(_));
-    for node in &graph.nodes {
-        match node.operation {
-            Operation::Source(_) | Operation::Scalar(_) | Operation::Apply(..) => {
-                is_scalar &= node.shape.0 == 0
-            }
-            Operation::Routine(..) => return Err(Error::Unfinished),
-            _ => is_scalar = false,
-        }
+    if graph.nodes.iter().any(|node| matches!(node.operation, Operation::Routine(..))) {
+        return Err(Error::Unfinished);
     }
-    if is_scalar {
-        lower_scalars(graph, &layout, &mut out);
-    } else {
-        plan = Plan::new(graph);
-        let mut lowering = Lowering {
-            graph,
-            plan: &plan,
-            out,
-            scalars: vec![Value(u32::MAX); graph.nodes.len()],
-            arrays: FxHashMap::default(),
-            tenancies: FxHashMap::default(),
-            wishes: FxHashMap::default(),
-            reserved: FxHashMap::default(),
-            counters: FxHashMap::default(),
-            region: RegionId(0),
-            now: 0,
-        };
-        let rows = if let Passing::Series(rows) = passing { rows } else { 1 };
-        let time = lowering.out.begin_countdown(rows, layout.nodes.len());
-        lowering.step(&layout, time.map(|time| time.counter));
-        lowering.out.end_countdown(time);
-        out = lowering.out;
-    }
-    Ok(Lowered { kernel: out.finish(layout.bytes)?, layout })
-}
-
-/// The quick way, for a graph with neither arrays nor regions: one instruction a node, and the stores.
-fn lower_scalars(graph: &Graph, layout: &Layout, out: &mut Emitter) {
-    let mut values = vec![Value(0); graph.nodes.len()];
-    let mut outputs = Vec::with_capacity(graph.outputs.len());
-    for (port, (node, described)) in layout.nodes.iter().zip(&layout.ports).enumerate() {
-        match described.role {
-            Role::Output => outputs.push((node.0, port as u32)),
-            // Until it is loaded, a source's value is its port.
-            _ => values[node.0 as usize] = Value(port as u32),
-        }
-    }
-    let states: Vec<_> =
-        ports::updates(graph).map(|(state, next)| (values[state.0 as usize].0, next)).collect();
-    outputs.sort_unstable();
-    let mut outputs = outputs.into_iter().peekable();
-    let place = |port: u32| Place::at(BufferId(port), 0);
-    for (id, node) in graph.nodes.iter().enumerate() {
-        out.code.origin = id as u32;
-        let kind = Kind::scalar(node.dtype);
-        values[id] = match node.operation {
-            Operation::Apply(overload, operands) => out
-                .code
-                .push(Instruction::Apply(overload, operands.map(|operand| values[operand.0 as usize])), kind),
-            Operation::Scalar(scalar) => out.code.constant(scalar, 1),
-            _ => out.code.load(place(values[id].0), kind),
-        };
-        while let Some((_, port)) = outputs.next_if(|output| output.0 as usize == id) {
-            out.code.store(place(port), values[id]);
-        }
-    }
-    for (port, next) in states {
-        out.code.origin = next.0;
-        out.code.store(place(port), values[next.0 as usize]);
-    }
+    let plan = Plan::new(graph);
+    let mut lowering = Lowering {
+        graph,
+        plan: &plan,
+        out: Emitter::new(target, &graph.ops, vector_bytes, graph.nodes.len() + layout.ports.len()),
+        scalars: vec![Value(u32::MAX); graph.nodes.len()],
+        arrays: FxHashMap::default(),
+        tenancies: FxHashMap::default(),
+        wishes: FxHashMap::default(),
+        reserved: FxHashMap::default(),
+        counters: FxHashMap::default(),
+        region: RegionId(0),
+        now: 0,
+    };
+    buffers.into_iter().for_each(|buffer| _ = lowering.out.code.buffer(buffer.storage, buffer.bytes));
+    let rows = if let Passing::Series(rows) = passing { rows } else { 1 };
+    let time = lowering.out.begin_countdown(rows, layout.nodes.len());
+    lowering.step(&layout, time.map(|time| time.counter));
+    lowering.out.end_countdown(time);
+    Ok(Lowered { kernel: lowering.out.finish(layout.bytes)?, layout })
 }
 
 impl Lowering<'_> {

@@ -5,10 +5,11 @@ use roneo_types::DType;
 
 use super::emitter::MAX_ARRAY_BYTES;
 use super::plan::TINY;
-use super::{Error, Target};
-use crate::graph::{Graph, NodeId, SourceRole};
+use super::{Error, Lowered, Target};
+use crate::graph::{Graph, NodeId, Operation, SourceRole};
+use crate::kernel::{Buffer, BufferId, Place, Storage};
 
-/// Each role's ports start at a multiple of this.
+/// Each role's ports start at a multiple of this, and of the size of a vector.
 const GROUP_ALIGNMENT: usize = 16;
 
 /// How a kernel gets its inputs and gives its outputs.
@@ -26,7 +27,7 @@ pub enum Passing {
 /// Where the inputs, outputs, parameters and state are.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
-    /// In order of role, then of declaration. Kernel buffer `i` is port `i`.
+    /// In order of role, then of declaration. Kernel buffer `i` starts with port `i`.
     pub ports: Vec<Port>,
     /// The node that reads each port, or that an output shows.
     pub nodes: Vec<NodeId>,
@@ -52,11 +53,49 @@ pub(super) fn updates(graph: &Graph) -> impl Iterator<Item = (NodeId, NodeId)> +
 }
 
 /// The bytes after a port that vectors may touch.
-pub(super) fn padding(port: &Port, vector_bytes: u32) -> u32 {
+fn padding(port: &Port, vector_bytes: u32) -> u32 {
     if port.borrowed || port.elements() <= TINY { 0 } else { vector_bytes }
 }
 
+/// Makes one buffer of each row of small ports that have one role, so that vectors and loops can go from port to port.
+pub(super) fn merge_small_ports(graph: &Graph, Lowered { kernel, layout }: &mut Lowered) {
+    // In one buffer, all of a delay line would have to be read before any of it is written.
+    let has_delays = updates(graph).any(|(_, next)| matches!(graph[next].operation, Operation::Source(_)));
+    let is_small =
+        |port: &Port| !port.borrowed && port.elements() <= TINY && !(has_delays && port.role == Role::State);
+    let (ports, mut first) = (&layout.ports[..layout.nodes.len()], 0);
+    let mut homes: Vec<Place> = Vec::with_capacity(ports.len());
+    for row in ports.chunk_by(|a, b| a.role == b.role && is_small(a) && is_small(b)) {
+        homes.extend(
+            row.iter().map(|port| Place::at(BufferId(first as u32), (port.offset - row[0].offset) as i32)),
+        );
+        if is_small(&row[0]) {
+            let end = layout.ports.get(first + row.len()).map_or(layout.bytes, |next| next.offset);
+            kernel.buffers[first].bytes = end - row[0].offset;
+        }
+        first += row.len();
+    }
+    if homes.iter().all(|home| home.offset == 0) {
+        return;
+    }
+    for instruction in kernel.instructions.iter_mut().filter(|instruction| instruction.place().is_some()) {
+        *instruction = instruction.map_place(|place| match homes.get(place.buffer.index()) {
+            Some(home) => Place { buffer: home.buffer, offset: home.offset + place.offset, ..place },
+            None => place,
+        });
+    }
+}
+
 impl Layout {
+    /// A buffer for each port.
+    pub(super) fn buffers(&self, vector_bytes: u32) -> Vec<Buffer> {
+        let buffer = |port: &Port| Buffer {
+            storage: if port.borrowed { Storage::Borrowed(port.offset) } else { Storage::Fixed(port.offset) },
+            bytes: port.bytes() as u32 + padding(port, vector_bytes),
+        };
+        self.ports.iter().map(buffer).collect()
+    }
+
     pub(super) fn new(
         graph: &Graph,
         target: Target,
@@ -77,7 +116,7 @@ impl Layout {
 
         let (mut layout, mut end) = (Layout::default(), 0_usize);
         for (role, members) in Role::ALL.into_iter().zip(members) {
-            end = end.next_multiple_of(GROUP_ALIGNMENT);
+            end = end.next_multiple_of(GROUP_ALIGNMENT.max(vector_bytes as usize));
             if role == Role::Param {
                 layout.initial_offset = end as u32;
             }

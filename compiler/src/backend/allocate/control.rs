@@ -33,7 +33,7 @@ impl<'a> Allocator<'a> {
         }
         plan.carried
             .iter()
-            .for_each(|carried| self.state_mut(carried.first.var).next_use = carried.first.next_use);
+            .for_each(|carried| _ = self.set_next_use(carried.first.var, carried.first.next_use));
         self.arrange(&placements, self.all_but_far())?;
 
         let will_spill = plan.has_call
@@ -146,7 +146,7 @@ impl<'a> Allocator<'a> {
         placements.extend(others.into_iter().map(|(reg, var)| (reg, var, var)));
 
         let uses = || plan.carried.iter().map(|carried| &carried.next).chain(&plan.invariants);
-        uses().for_each(|entry| self.state_mut(entry.var).next_use = entry.next_use);
+        uses().for_each(|entry| _ = self.set_next_use(entry.var, entry.next_use));
         self.arrange(&placements, RegSet::default())?;
         if let Some(window) = inherited {
             self.restore_window(window)?;

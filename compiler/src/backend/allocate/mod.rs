@@ -28,6 +28,7 @@ pub(super) fn allocate(plan: Plan, layout: Layout, stencils: &Stencils) -> Resul
         variables: &plan.variables,
         states,
         occupants: [Var::NONE; 64],
+        next_uses: [NEVER; 64],
         int,
         free: RegSet(int.0 | machine.float.0),
         pinned: RegSet::default(),
@@ -100,6 +101,8 @@ struct Allocator<'a> {
     calls: &'a [u32],
     states: Vec<State>,
     occupants: [Var; 64],
+    /// Their next uses, side by side for the search of the furthest.
+    next_uses: [u32; 64],
     /// The integer registers that variables may take.
     int: RegSet,
     free: RegSet,

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::Allocator;
 use crate::backend::Error;
-use crate::backend::plan::{Action, Home, Var};
+use crate::backend::plan::{Action, Home, NEVER, Var};
 use crate::backend::step::NO_SOURCE;
 use crate::kernel::Value;
 
@@ -28,7 +28,16 @@ impl Allocator<'_> {
     pub(super) fn bind(&mut self, var: Var, reg: Reg) {
         self.occupants[usize::from(reg.0)] = var;
         self.state_mut(var).reg = Some(reg);
+        self.next_uses[usize::from(reg.0 % 64)] = self.state(var).next_use;
         self.free = self.free.without(reg);
+    }
+
+    /// Gives the variable's register, if it has one.
+    #[inline(always)]
+    pub(super) fn set_next_use(&mut self, var: Var, next_use: u32) -> Option<Reg> {
+        let state = &mut self.states[var.index()];
+        state.next_use = next_use;
+        state.reg.inspect(|reg| self.next_uses[usize::from(reg.0 % 64)] = next_use)
     }
 
     #[inline]
@@ -46,14 +55,15 @@ impl Allocator<'_> {
 
     /// Whether a register should go on holding it. A loop's bottom keeps its invariants alive, but needs in
     /// registers only those that its top has there.
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_wanted(&self, var: Var) -> bool {
         let state = self.state(var);
-        self.is_alive(var) && (state.next_use != self.loop_end || state.anchored || !self.is_in_memory(var))
+        state.next_use != NEVER
+            && (state.next_use != self.loop_end || state.anchored || !self.is_in_memory(var))
     }
 
     /// Frees what a variable no longer needs.
-    #[inline]
+    #[inline(always)]
     pub(super) fn release(&mut self, var: Var) {
         if var.is_allocated() && !self.is_wanted(var) {
             self.unbind(var);
@@ -67,23 +77,29 @@ impl Allocator<'_> {
     #[inline]
     pub(super) fn victim(&self, class: Class) -> Option<(u32, Reg)> {
         let candidates = self.bank(class).except(self.pinned).except(self.free);
-        candidates.iter().map(|reg| (self.state(self.occupants[usize::from(reg.0)]).next_use, reg)).max()
+        let key = |reg: Reg| u64::from(self.next_uses[usize::from(reg.0 % 64)]) << 8 | u64::from(reg.0);
+        candidates.iter().map(key).max().map(|key| ((key >> 8) as u32, Reg(key as u8)))
     }
 
     /// A register to overwrite, pinned for the current task; one of `preferred` if any is free.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&mut self, class: Class, preferred: RegSet) -> Result<Reg, Error> {
         let free = self.bank(class).and(self.free).except(self.pinned);
         let idle = self.windows.iter().fold(free, |idle, window| idle.without(window.reg));
         let reg = match free.and(preferred).first().or(idle.first()).or(free.first()) {
             Some(reg) => reg,
-            None => {
-                let (_, reg) = self.victim(class).ok_or_else(|| self.too_few_registers())?;
-                self.evict(self.occupants[usize::from(reg.0)])?;
-                reg
-            }
+            None => self.vacate(class)?,
         };
         self.claim(reg);
+        Ok(reg)
+    }
+
+    #[inline(never)]
+    fn vacate(&mut self, class: Class) -> Result<Reg, Error> {
+        let (_, reg) = self.victim(class).ok_or_else(|| self.too_few_registers())?;
+        let var = self.occupants[usize::from(reg.0)];
+        self.save(var)?;
+        self.unbind(var);
         Ok(reg)
     }
 
@@ -101,14 +117,8 @@ impl Allocator<'_> {
         }
     }
 
-    pub(super) fn evict(&mut self, var: Var) -> Result<(), Error> {
-        self.save(var)?;
-        self.unbind(var);
-        Ok(())
-    }
-
     /// Where a new value would best go: where its loop or its call wants it, or out of a call's way.
-    #[inline]
+    #[inline(always)]
     pub(super) fn preference(&self, var: Var) -> RegSet {
         let variable = self.variable(var);
         if variable.feeds != Var::NONE
@@ -126,21 +136,16 @@ impl Allocator<'_> {
         }
     }
 
-    /// Pins the register of a variable that has one.
-    #[inline]
-    pub(super) fn pin(&mut self, var: Var) {
-        if let Some(reg) = self.state(var).reg {
-            self.pinned = self.pinned.with(reg);
-        }
+    /// The variable's register, pinned, after loading it if need be.
+    #[inline(always)]
+    pub(super) fn in_register(&mut self, var: Var) -> Result<Reg, Error> {
+        let Some(reg) = self.state(var).reg else { return self.bring_in(var) };
+        self.pinned = self.pinned.with(reg);
+        Ok(reg)
     }
 
-    /// The variable's register, pinned, after loading it if need be.
-    #[inline]
-    pub(super) fn in_register(&mut self, var: Var) -> Result<Reg, Error> {
-        if let Some(reg) = self.state(var).reg {
-            self.pinned = self.pinned.with(reg);
-            return Ok(reg);
-        }
+    #[inline(never)]
+    fn bring_in(&mut self, var: Var) -> Result<Reg, Error> {
         let reg = self.take(self.variable(var).class, RegSet::default())?;
         self.fetch(var, reg)?;
         self.bind(var, reg);

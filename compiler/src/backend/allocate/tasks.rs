@@ -1,6 +1,6 @@
 //! Registers for the tasks that compute, load and store.
 
-use roneo_stencil_db::{Call, Class, Form, Operands, Reg, RegSet, StencilId};
+use roneo_stencil_db::{Call, Class, Method, Operands, Reg, RegSet, StencilId};
 use smallvec::SmallVec;
 
 use super::Allocator;
@@ -10,16 +10,35 @@ use crate::backend::plan::{Access, Action, Task, Var};
 use crate::backend::step::{NO_SOURCE, Step};
 
 impl Allocator<'_> {
+    #[inline(always)]
     pub(super) fn task(&mut self, task: &Task) -> Result<(), Error> {
-        let [a, b, _] = task.inputs;
-        for (&input, &next_use) in task.inputs.iter().zip(&task.next_uses) {
-            self.state_mut(input).next_use = next_use;
-            self.pin(input);
+        let mut absent = 0;
+        for position in (0..3).filter(|&position| task.inputs[position] != Var::NONE) {
+            match self.set_next_use(task.inputs[position], task.next_uses[position]) {
+                Some(reg) => self.pinned = self.pinned.with(reg),
+                None => absent |= 1 << position,
+            }
         }
         let result = match task.action {
-            Action::Inline { forms, commutative, foldable, folded } => {
-                Some(self.inline(task, forms, commutative, foldable, folded)?)
+            Action::Inline { method, foldable, folded } => {
+                Some(self.inline(task, method, absent & foldable, folded)?)
             }
+            Action::Skip => return self.skip(task),
+            _ => self.other_task(task)?,
+        };
+        task.inputs.into_iter().for_each(|input| self.release(input));
+        if let Some(reg) = result {
+            self.bind(task.result, reg);
+        }
+        self.release(task.result);
+        Ok(())
+    }
+
+    /// Gives the result's register, if there is one.
+    #[inline(never)]
+    fn other_task(&mut self, task: &Task) -> Result<Option<Reg>, Error> {
+        let [a, b, _] = task.inputs;
+        Ok(match task.action {
             Action::Call(call) => self.call(task, call)?,
             Action::Load(stencil, offset) => {
                 let from = Access { base: a, offset };
@@ -64,15 +83,8 @@ impl Allocator<'_> {
                 self.steps.push(Step::StopIf { test, counter });
                 Some(counter)
             }
-            Action::Skip => return self.skip(task),
-            Action::Head(_) | Action::Repeat | Action::Join => None,
-        };
-        task.inputs.into_iter().for_each(|input| self.release(input));
-        if let Some(reg) = result {
-            self.bind(task.result, reg);
-        }
-        self.release(task.result);
-        Ok(())
+            Action::Inline { .. } | Action::Skip | Action::Head(_) | Action::Repeat | Action::Join => None,
+        })
     }
 
     /// A register of its own for a result.
@@ -82,7 +94,7 @@ impl Allocator<'_> {
     }
 
     /// Whether a result may overwrite the variable's register.
-    #[inline]
+    #[inline(always)]
     fn is_spent(&self, var: Var) -> bool {
         var.is_allocated() && !self.is_wanted(var)
     }
@@ -123,15 +135,15 @@ impl Allocator<'_> {
         Ok(result)
     }
 
-    /// The input that is better read from memory than loaded, with its address.
+    /// The input that is better read from memory than loaded, with its address. `candidates` has a bit for each
+    /// that could be.
     #[inline]
-    fn memory_operand(&self, inputs: [Var; 3], foldable: u8) -> Option<(usize, Access)> {
+    fn memory_operand(&self, inputs: [Var; 3], candidates: u8) -> Option<(usize, Access)> {
         let mut best: Option<(u32, usize, Access)> = None;
-        for (position, &var) in inputs.iter().enumerate() {
-            if foldable >> position & 1 == 0 || self.state(var).reg.is_some() || !is_unique(inputs, position)
-            {
-                continue;
-            }
+        for position in
+            (0..3).filter(|&position| candidates >> position & 1 != 0 && is_unique(inputs, position))
+        {
+            let var = inputs[position];
             let next_use = if self.is_wanted(var) { self.state(var).next_use } else { u32::MAX };
             if let Some(access) = self.address_of(var).filter(|_| best.is_none_or(|best| next_use >= best.0))
             {
@@ -141,18 +153,19 @@ impl Allocator<'_> {
         let (next_use, position, access) = best?;
         let class = self.variable(inputs[position]).class;
         let would_leave_first = || {
-            self.bank(class).and(self.free).size() <= 1
-                && self.victim(class).is_none_or(|victim| victim.0 <= next_use)
+            let free = self.bank(class).and(self.free);
+            free.iter().nth(1).is_none() && self.victim(class).is_none_or(|victim| victim.0 <= next_use)
         };
         (next_use == u32::MAX || would_leave_first()).then_some((position, access))
     }
 
+    /// `absent` has a bit for each input that is in no register.
+    #[inline(always)]
     fn inline(
         &mut self,
         task: &Task,
-        forms: &[Form],
-        commutative: bool,
-        foldable: u8,
+        method: &Method,
+        absent: u8,
         folded: Option<(u8, u32)>,
     ) -> Result<Reg, Error> {
         let mut inputs = task.inputs;
@@ -160,18 +173,19 @@ impl Allocator<'_> {
             Some((position, offset)) => {
                 Some((position.into(), Access { base: inputs[usize::from(position)], offset }))
             }
-            None if foldable != 0 => self.memory_operand(inputs, foldable),
+            None if absent != 0 => self.memory_operand(inputs, absent),
             None => None,
         };
-        let preferred = self.preference(task.result);
-        let swap = commutative
+        let (class, preferred) = (self.variable(task.result).class, self.preference(task.result));
+        let swap = method.commutative
             && match memory {
-                Some((position @ (0 | 1), _)) => {
-                    !forms.iter().any(|form| form.memory == Some(position as u8))
-                }
+                Some((position @ (0 | 1), _)) => [None, Some(1 - position), Some(2)]
+                    .into_iter()
+                    .all(|tied| method.form(Some(position), tied).is_none()),
                 _ => {
-                    let is_placed = self.state(inputs[1]).reg.is_some_and(|reg| preferred.has(reg));
-                    self.is_spent(inputs[1]) && (is_placed || !self.is_spent(inputs[0]))
+                    self.is_spent(inputs[1])
+                        && (!self.is_spent(inputs[0])
+                            || self.state(inputs[1]).reg.is_some_and(|reg| preferred.has(reg)))
                 }
             };
         if swap {
@@ -179,37 +193,36 @@ impl Allocator<'_> {
             memory =
                 memory.map(|(position, access)| (if position < 2 { 1 - position } else { position }, access));
         }
-        let in_memory = memory.map(|(position, _)| position as u8);
+        let in_memory = memory.map(|(position, _)| position);
 
         let mut operands = Operands::default();
-        for (position, &input) in inputs.iter().enumerate() {
-            if input != Var::NONE && (in_memory != Some(position as u8) || folded.is_some()) {
-                operands.inputs[position] = self.in_register(input)?;
+        for position in 0..3 {
+            if inputs[position] != Var::NONE && (in_memory != Some(position) || folded.is_some()) {
+                operands.inputs[position] = self.in_register(inputs[position])?;
             }
         }
         // Overwriting an input saves a register, unless the result would then have to move.
-        let better_free =
-            preferred.and(self.free).and(self.bank(self.variable(task.result).class)).size() > 0;
-        let can_tie = |tied: usize| {
-            self.is_spent(inputs[tied])
-                && is_unique(inputs, tied)
-                && (!better_free || preferred.has(operands.inputs[tied]))
+        let better_free = preferred.and(self.free).and(self.bank(class)) != RegSet::default();
+        let tie = |tied: usize| {
+            let form = method.form(in_memory, Some(tied))?;
+            let reg = operands.inputs[tied];
+            (self.is_spent(inputs[tied]) && is_unique(inputs, tied) && (!better_free || preferred.has(reg)))
+                .then_some((form, reg))
         };
-        let fitting = forms
-            .iter()
-            .filter(|form| form.memory == in_memory && form.tied.is_none_or(|t| can_tie(t.into())));
-        let Some(form) = fitting.max_by_key(|form| form.tied.is_some()) else {
-            return Err(self.stencils.missing(format!("a form of value {}", task.source.0)));
-        };
-        operands.result = match form.tied {
-            Some(tied) => operands.inputs[usize::from(tied)],
-            None => self.take(self.variable(task.result).class, preferred)?,
-        };
+        let (form, result) =
+            match (tie(0).or_else(|| tie(1)).or_else(|| tie(2)), method.form(in_memory, None)) {
+                (Some(tied), _) => tied,
+                (None, Some(form)) => (form, self.take(class, preferred)?),
+                (None, None) => {
+                    return Err(self.stencils.missing(format!("a form of value {}", task.source.0)));
+                }
+            };
+        operands.result = result;
         if let Some((_, access)) = memory {
             (operands.base, operands.number) = self.reach(access, form.reach)?;
         }
         self.run(form.stencil, operands, task.source);
-        Ok(operands.result)
+        Ok(result)
     }
 
     fn call(&mut self, task: &Task, call: &Call) -> Result<Option<Reg>, Error> {

@@ -2,17 +2,19 @@
 
 use roneo_stencil_db::{Kind, Operands, Reach, Reg};
 
-use super::state::{Linear, Origin, Symbol};
+use super::state::{Address, Linear, Origin, Symbol};
 use super::{Checker, Verdict, require};
 use crate::backend::Fault;
 use crate::kernel::{Instruction, Place, Storage, Value};
 
 impl Checker<'_> {
     /// The address of a memory operand.
-    #[inline]
-    pub(super) fn address(&mut self, operands: &Operands, reach: Reach) -> Verdict<Linear> {
+    #[inline(always)]
+    pub(super) fn address(&mut self, operands: &Operands, reach: Reach) -> Verdict<Address> {
         require(reach.holds(operands.number.into()), Fault::IllegalOperands)?;
-        Ok(self.state.linear(operands.base)?.plus(operands.number.into()))
+        let mut address = self.state.address(operands.base)?;
+        address.constant = address.constant.wrapping_add(operands.number.into());
+        Ok(address)
     }
 
     /// What one load or store of a symbol moves.
@@ -24,12 +26,12 @@ impl Checker<'_> {
     }
 
     /// Whether a symbol stands for the value, which may reinterpret it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn stands_for(&self, symbol: Symbol, value: Value) -> bool {
         symbol == Symbol::of(value) || symbol == Symbol::of(self.kernel.underlying(value))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn register_holds(&mut self, reg: Reg, value: Value, part: u8) -> Verdict {
         let fact = self.state.register(reg);
         require(
@@ -40,7 +42,7 @@ impl Checker<'_> {
 
     /// Proves that `bytes` at an address are those of a value, from `part` on.
     #[inline]
-    pub(super) fn memory_holds(&mut self, address: &Linear, value: Value, part: u8, bytes: u32) -> Verdict {
+    pub(super) fn memory_holds(&mut self, address: Address, value: Value, part: u8, bytes: u32) -> Verdict {
         let value = self.kernel.underlying(value);
         let (kind, wrong) = (self.kernel.kind(value), Fault::WrongAddress(value.0));
         require(u32::from(part) + bytes <= self.machine.bytes(kind), wrong)?;
@@ -51,7 +53,7 @@ impl Checker<'_> {
         match self.kernel[value] {
             Instruction::Load(place) => self.read(address, value, place, part, bytes),
             Instruction::Constant(id) => {
-                require(address.origin == Origin::Constants && address.terms.is_empty(), wrong)?;
+                require(address.is_fixed_in(Origin::Constants), wrong)?;
                 let pool =
                     usize::try_from(address.constant).ok().and_then(|at| self.allocation.constants.get(at..));
                 let found = pool.and_then(|pool| pool.get(..bytes as usize)).ok_or(wrong)?;
@@ -75,14 +77,14 @@ impl Checker<'_> {
     #[inline]
     pub(super) fn read(
         &mut self,
-        address: &Linear,
+        address: Address,
         load: Value,
         place: Place,
         part: u8,
         bytes: u32,
     ) -> Verdict {
         self.access(address, load, place, part, bytes)?;
-        let (id, expected) = (place.buffer.0 as usize, self.stores_before[load.index()]);
+        let (id, expected) = (place.buffer.0 as usize, self.turns[load.index()]);
         let buffer = &self.buffers[id];
         require(buffer.stored == expected, Fault::StaleLoad(load.0))?;
         if expected < buffer.stores && !self.run.contains(&load.0) {
@@ -96,7 +98,7 @@ impl Checker<'_> {
 
     /// Proves that an address is a place's, and that the place stays inside its buffer.
     #[inline]
-    fn access(&mut self, address: &Linear, value: Value, place: Place, part: u8, bytes: u32) -> Verdict {
+    fn access(&mut self, address: Address, value: Value, place: Place, part: u8, bytes: u32) -> Verdict {
         let id = place.buffer.0 as usize;
         let (buffer, start) = (&self.kernel.buffers[id], i64::from(self.allocation.offsets[id]));
         let (origin, start) = match buffer.storage {
@@ -105,18 +107,22 @@ impl Checker<'_> {
             _ => (Origin::Frame, start),
         };
         let offset = i64::from(place.offset) + i64::from(part);
-        let (mut expected, mut low, mut high) = (Linear::new(origin, start + offset), offset, offset);
-        for &(term, stride) in self.kernel.terms(place) {
+        let (terms, mut low, mut high) = (self.kernel.terms(place), offset, offset);
+        for &(term, stride) in terms {
             let (Instruction::Loop(count @ 1..) | Instruction::Clamp(_, count @ 1..)) = self.kernel[term]
             else {
                 return Err(Fault::OutOfBounds(value.0));
             };
             let extent = i64::from(count - 1) * i64::from(stride);
             (low, high) = (low.saturating_add(extent.min(0)), high.saturating_add(extent.max(0)));
-            expected = expected.plus_term(term, stride.into());
         }
         require(low >= 0 && high <= i64::from(buffer.bytes) - i64::from(bytes), Fault::OutOfBounds(value.0))?;
-        require(*address == expected, Fault::WrongAddress(value.0))?;
+        let has_terms =
+            self.state.terms(address).iter().copied().eq(terms.iter().map(|term| (term.0, term.1.into())));
+        require(
+            has_terms && (address.origin, address.constant) == (origin, start + offset),
+            Fault::WrongAddress(value.0),
+        )?;
         self.note_access(id);
         Ok(())
     }
@@ -124,7 +130,7 @@ impl Checker<'_> {
     pub(super) fn load(
         &mut self,
         kind: Kind,
-        address: &Linear,
+        address: Address,
         result: Reg,
         source: Value,
         part: u8,
@@ -139,10 +145,7 @@ impl Checker<'_> {
         } else {
             let is_address = |storage: &Storage| matches!(*storage, Storage::Borrowed(at) if i64::from(at) == address.constant);
             let is_borrowed = self.kernel.buffers.iter().any(|buffer| is_address(&buffer.storage));
-            require(
-                is_borrowed && address.origin == Origin::Frame && address.terms.is_empty(),
-                Fault::BadSlot,
-            )?;
+            require(is_borrowed && address.is_fixed_in(Origin::Frame), Fault::BadSlot)?;
             let linear = Linear::new(Origin::Borrowed(address.constant), 0);
             (self.state.intern(super::state::Word::Linear(linear)), 0)
         };
@@ -154,7 +157,7 @@ impl Checker<'_> {
     pub(super) fn store(
         &mut self,
         kind: Kind,
-        address: &Linear,
+        address: Address,
         input: Reg,
         source: Value,
         part: u8,
@@ -170,8 +173,7 @@ impl Checker<'_> {
         self.access(address, source, place, part, bytes)?;
 
         let id = place.buffer.0 as usize;
-        let is_next =
-            self.buffers[id].stored == self.stores_before[source.index()] && self.run.contains(&source.0);
+        let is_next = self.buffers[id].stored >= self.turns[source.index()] && self.run.contains(&source.0);
         let is_next_part = self.unfinished.take().unwrap_or((source, 0)) == (source, part);
         let is_writable = !matches!(self.kernel.buffers[id].storage, Storage::Constant(_));
         require(is_next && is_next_part && is_writable, Fault::StoreOrder(source.0))?;
@@ -179,6 +181,7 @@ impl Checker<'_> {
             self.unfinished = Some((source, part + bytes as u8));
         } else {
             self.buffers[id].stored += 1;
+            self.turns[source.index()] = u32::MAX;
         }
         Ok(())
     }

@@ -66,7 +66,7 @@ impl Checker<'_> {
 
     fn test_holds(&mut self, reg: Reg, test: Value) -> Verdict {
         require(
-            self.kernel.kind(test) == Kind::scalar(DType::Bool) && self.fits(reg, test),
+            self.kernel.kind(test) == Kind::scalar(DType::Bool) && self.fits(reg, Kind::scalar(DType::Bool)),
             Fault::WrongControl,
         )?;
         self.register_holds(reg, test, 0)
@@ -177,10 +177,7 @@ impl Checker<'_> {
         self.state.set(counter, Symbol::UNKNOWN, 0);
 
         for (load, buffer) in block.unchanged {
-            require(
-                self.buffers[buffer].stored == self.stores_before[load.index()],
-                Fault::StaleLoad(load.0),
-            )?;
+            require(self.buffers[buffer].stored == self.turns[load.index()], Fault::StaleLoad(load.0))?;
         }
         for (location, fact) in self.state.assumed.split_off(block.mark) {
             require(self.state.agree(self.state.facts[location], fact), Fault::LoopState)?;

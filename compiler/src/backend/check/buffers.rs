@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Checker, Verdict, require};
 use crate::backend::Fault;
-use crate::kernel::{Instruction, Storage};
+use crate::kernel::{Instruction, Place, Storage};
 
 /// A time at which a buffer holds data: a step, or all of a loop, by its position in [`Checker::spans`].
 #[derive(Clone, Copy)]
@@ -20,6 +20,22 @@ pub(super) struct Buffer {
     pub stored: u32,
     /// Its first and last access.
     life: Option<(Time, Time)>,
+    /// While the kernel's stores to it follow each other in memory with no load between: how many came before
+    /// the first of those, and where the last ends.
+    row: Option<(u32, i64)>,
+}
+
+impl Buffer {
+    /// Takes the kernel's next access, with its size if it is a store. Gives how many stores must precede it.
+    #[inline]
+    pub fn turn(&mut self, place: Place, stored_bytes: Option<u32>) -> u32 {
+        let (row, start, is_fixed) = (self.row.take(), i64::from(place.offset), place.strides.0 == 0);
+        let Some(bytes) = stored_bytes else { return self.stores };
+        let turn = row.filter(|&(_, end)| is_fixed && end <= start).map_or(self.stores, |(turn, _)| turn);
+        self.row = is_fixed.then_some((turn, start + i64::from(bytes)));
+        self.stores += 1;
+        turn
+    }
 }
 
 impl Checker<'_> {
@@ -52,7 +68,7 @@ impl Checker<'_> {
             match buffer.storage {
                 Storage::Constant(ref bytes) => {
                     let placed = allocation.constants.get(range.0 as usize..range.1 as usize).ok_or(bad)?;
-                    require(placed.iter().zip(bytes).all(|(placed, wanted)| placed == wanted), bad)?;
+                    require(placed.starts_with(&bytes[..bytes.len().min(placed.len())]), bad)?;
                 }
                 Storage::Fixed(offset) => {
                     require(start == u64::from(offset), bad)?;
@@ -98,7 +114,9 @@ impl Checker<'_> {
 
     fn first_unmade_store(&self, id: usize) -> u32 {
         let instructions = self.kernel.instructions.iter().zip(0..);
-        let mut stores = instructions.filter(|(instruction, _)| matches!(instruction, Instruction::Store(place, _) if place.buffer.0 as usize == id));
-        stores.nth(self.buffers[id].stored as usize).map_or(0, |(_, position)| position)
+        let mut stores = instructions.filter(|(instruction, _)| matches!(instruction, Instruction::Store(place, _) if place.buffer.index() == id));
+        stores
+            .find(|&(_, position)| self.turns[position as usize] != u32::MAX)
+            .map_or(0, |(_, position)| position)
     }
 }

@@ -6,7 +6,7 @@
 //!
 //! - each op is computed by one of its own stencils, from the values that the kernel names;
 //! - each load reads its own place, after exactly those stores to the buffer that precede it in the kernel;
-//! - each store is made once, in its own block and order, with its own value and place;
+//! - each store is made once, in its own block, with its own value and place, and passes none that it could overlap;
 //! - each access stays inside its buffer, and each buffer inside the frame, apart from all that live with it;
 //! - the branches are the kernel's, and each loop ends an iteration as the next one expects.
 //!
@@ -15,6 +15,7 @@
 mod accesses;
 mod blocks;
 mod buffers;
+mod memory;
 mod ops;
 mod packing;
 mod primitives;
@@ -25,7 +26,7 @@ mod tests;
 
 pub(super) use packing::check_packing;
 pub(super) use rolling::check_rolling;
-use roneo_stencil_db::{Archive, Machine, Primitive, Reach, StencilId};
+use roneo_stencil_db::{Archive, Machine};
 
 use super::step::{Allocation, Step};
 use super::{Error, Fault};
@@ -71,58 +72,45 @@ struct Checker<'a> {
     archive: &'a Archive,
     machine: &'a Machine,
     allocation: &'a Allocation,
-    /// Sorted by stencil.
-    primitives: Vec<(u32, Primitive, Reach)>,
     state: state::State,
     /// The kernel's instructions that the sequence has entered: from one control instruction to the next.
     run: std::ops::Range<u32>,
     blocks: Vec<blocks::Block>,
-    /// For each load and store, the stores to its buffer that precede it in the kernel.
-    stores_before: Vec<u32>,
+    /// For each load and store, how many stores to its buffer must precede it; for a store that is made, the maximum.
+    turns: Vec<u32>,
     buffers: Vec<buffers::Buffer>,
     /// The store that is being made a word at a time, and its next word.
     unfinished: Option<(Value, u8)>,
     /// The first and last step of each loop so far.
     spans: Vec<(u32, u32)>,
-    /// The overload that was computed last, which the next one often is.
-    recent: ops::Recent<'a>,
 }
 
 impl<'a> Checker<'a> {
     fn new(kernel: &'a Kernel, archive: &'a Archive, allocation: &'a Allocation) -> Self {
         let mut buffers = vec![buffers::Buffer::default(); kernel.buffers.len()];
-        let stores_before = kernel.instructions.iter().map(|&instruction| {
-            let Some(buffer) = instruction.place().and_then(|place| buffers.get_mut(place.buffer.0 as usize))
-            else {
-                return 0;
-            };
-            let before = buffer.stores;
-            buffer.stores += u32::from(matches!(instruction, Instruction::Store(..)));
-            before
+        let turns = kernel.instructions.iter().zip(&kernel.kinds).map(|(&instruction, &kind)| {
+            let Some(place) = instruction.place() else { return 0 };
+            let is_store = matches!(instruction, Instruction::Store(..));
+            let buffer = buffers.get_mut(place.buffer.index());
+            buffer.map_or(0, |buffer| buffer.turn(place, is_store.then(|| archive.machine().bytes(kind))))
         });
-        let stores_before = stores_before.collect();
-        let primitives = archive.repertoire().primitives().iter();
-        let mut primitives: Vec<_> =
-            primitives.map(|&(primitive, id, reach)| (id.0, primitive, reach)).collect();
-        primitives.sort_unstable_by_key(|entry| entry.0);
+        let turns = turns.collect();
         Checker {
             kernel,
             archive,
             machine: archive.machine(),
             allocation,
-            primitives,
             state: state::State::new(kernel, archive.machine(), allocation),
             run: run_from(kernel, 0),
             blocks: Vec::new(),
-            stores_before,
+            turns,
             buffers,
             unfinished: None,
             spans: Vec::new(),
-            recent: ops::Recent::default(),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn step(&mut self, step: &Step) -> Verdict {
         match *step {
             Step::Run { stencil, ref operands, source, part } => {
@@ -131,7 +119,8 @@ impl<'a> Checker<'a> {
                 {
                     return Ok(());
                 }
-                let (primitive, reach) = self.primitive(stencil).ok_or(Fault::WrongStencil(source.0))?;
+                let (primitive, reach) =
+                    self.archive.primitive_of(stencil).ok_or(Fault::WrongStencil(source.0))?;
                 self.run_primitive(primitive, reach, operands, source, part)
             }
             Step::Call { source } => self.call(source),
@@ -145,11 +134,6 @@ impl<'a> Checker<'a> {
 
     fn instruction(&self, value: Value) -> Option<&'a Instruction> {
         self.kernel.instructions.get(value.index())
-    }
-
-    fn primitive(&self, stencil: StencilId) -> Option<(Primitive, Reach)> {
-        let position = self.primitives.binary_search_by_key(&stencil.0, |entry| entry.0).ok()?;
-        Some((self.primitives[position].1, self.primitives[position].2))
     }
 
     fn finish(&self) -> Verdict {

@@ -1,75 +1,37 @@
 //! Ops, in line and by routine.
 
-use roneo_stencil_db::{Class, Implementation, Operands, Reg, StencilId};
-use roneo_types::{Law, Overload};
+use roneo_stencil_db::{Class, Implementation, Kind, Method, Operands, Reg, RegSet, StencilId};
+use roneo_types::Overload;
 
 use super::state::Symbol;
 use super::{Checker, Verdict, require};
 use crate::backend::Fault;
 use crate::kernel::{Instruction, Value};
 
-/// An overload on some number of lanes, as the archive describes it.
-#[derive(Clone, Copy)]
-struct Description<'a> {
-    key: (Overload, u8),
-    implementation: &'a Implementation,
-    inputs: &'a [roneo_types::DType],
-    output: roneo_types::DType,
-    commutative: bool,
-}
-
-/// A small cache of descriptions.
-#[derive(Default)]
-pub(super) struct Recent<'a>([Option<Description<'a>>; 32]);
-
 impl<'a> Checker<'a> {
-    /// Describes the op that computes `source`, after proving that its operands have its types.
-    #[inline]
-    fn describe(
-        &mut self,
-        source: Value,
-        overload: Overload,
-        inputs: [Value; 3],
-    ) -> Verdict<Description<'a>> {
-        let (kind, wrong) = (self.kernel.kind(source), Fault::WrongStencil(source.0));
-        let key = (overload, kind.lanes);
-        let entry = &mut self.recent.0[(usize::from(overload.op.0) * 3
-            + usize::from(overload.signature)
-            + usize::from(kind.lanes))
-            % 32];
-        let description = match *entry {
-            Some(description) if description.key == key => description,
-            _ => {
-                let (ops, repertoire) = (self.archive.ops(), self.archive.repertoire());
-                let implementation = repertoire.implementation(overload, kind.lanes).ok_or(wrong)?;
-                let (signature, commutative) =
-                    (ops.signature(overload), ops.laws(overload).any(|law| law == Law::Commutative));
-                *entry.insert(Description {
-                    key,
-                    implementation,
-                    inputs: &signature.inputs,
-                    output: signature.output,
-                    commutative,
-                })
-            }
+    /// The archive's method for the op that computes `source`, after proving that its operands have its types.
+    #[inline(always)]
+    fn method(&self, source: Value, overload: Overload, [a, b, c]: [Value; 3]) -> Verdict<&'a Method> {
+        let (Kind { dtype, lanes }, wrong) = (self.kernel.kind(source), Fault::WrongStencil(source.0));
+        let method = self.archive.method(overload, lanes).ok_or(wrong)?;
+        let is_typed = |position: usize, input: Value| {
+            position >= method.arity.into()
+                || self.kernel.kind(input) == Kind { dtype: method.inputs[position], lanes }
         };
-        let is_typed = description.inputs.iter().zip(inputs).all(|(&dtype, input)| {
-            let given = self.kernel.kind(input);
-            given.dtype == dtype && given.lanes == kind.lanes
-        });
-        require(is_typed && description.output == kind.dtype, wrong)?;
-        Ok(description)
+        require(method.output == dtype && is_typed(0, a) && is_typed(1, b) && is_typed(2, c), wrong)?;
+        Ok(method)
     }
 
-    /// Whether `reg` is one that a field of this value's class takes.
-    #[inline]
-    pub(super) fn fits(&self, reg: Reg, value: Value) -> bool {
-        let is_float = self.machine.class(self.kernel.kind(value)) == Class::Float;
-        reg.0 < 64 && if is_float { self.machine.float.has(reg) } else { self.machine.int.has(reg) }
+    /// Whether `reg` is one that a field of this kind takes.
+    #[inline(always)]
+    pub(super) fn fits(&self, reg: Reg, kind: Kind) -> bool {
+        let bank =
+            if self.machine.class(kind) == Class::Float { self.machine.float } else { self.machine.int };
+        reg.0 < 64 && bank.has(reg)
     }
 
     /// Replays a stencil if it is a form of the op, and says whether it is.
-    #[inline]
+    #[inline(always)]
     pub(super) fn inline(
         &mut self,
         source: Value,
@@ -78,27 +40,27 @@ impl<'a> Checker<'a> {
         stencil: StencilId,
         operands: &Operands,
     ) -> Verdict<bool> {
-        let description = self.describe(source, overload, inputs)?;
-        let Implementation::Inline(forms) = description.implementation else { return Ok(false) };
+        let method = self.method(source, overload, inputs)?;
+        let Implementation::Inline(forms) = &method.implementation else { return Ok(false) };
         let Some(form) = forms.iter().find(|form| form.stencil == stencil) else { return Ok(false) };
-        if description.commutative {
+        if method.commutative {
             let position = usize::from(form.memory == Some(0));
             let held = self.state.register(operands.inputs[position]).symbol;
             if !self.stands_for(held, inputs[position]) {
                 inputs.swap(0, 1);
             }
         }
-        let mut is_legal = self.fits(operands.result, source);
-        for (position, &input) in inputs[..description.inputs.len()].iter().enumerate() {
-            if form.memory == Some(position as u8) {
+        let mut is_legal = self.fits(operands.result, Kind { dtype: method.output, lanes: method.lanes });
+        for position in (0..3).filter(|&position| position < method.arity) {
+            let (input, reg) = (inputs[usize::from(position)], operands.inputs[usize::from(position)]);
+            let kind = Kind { dtype: method.inputs[usize::from(position)], lanes: method.lanes };
+            if form.memory == Some(position) {
                 let address = self.address(operands, form.reach)?;
-                self.memory_holds(&address, input, 0, self.machine.bytes(self.kernel.kind(input)))?;
+                self.memory_holds(address, input, 0, self.machine.bytes(kind))?;
                 is_legal &= operands.base != operands.result;
             } else {
-                let reg = operands.inputs[position];
                 self.register_holds(reg, input, 0)?;
-                is_legal &=
-                    self.fits(reg, input) && (reg == operands.result) == (form.tied == Some(position as u8));
+                is_legal &= self.fits(reg, kind) && (reg == operands.result) == (form.tied == Some(position));
             }
         }
         require(is_legal, Fault::IllegalOperands)?;
@@ -109,7 +71,7 @@ impl<'a> Checker<'a> {
     pub(super) fn call(&mut self, source: Value) -> Verdict {
         let wrong = Fault::WrongStencil(source.0);
         let Some(&Instruction::Apply(overload, inputs)) = self.instruction(source) else { return Err(wrong) };
-        let Implementation::Call(call) = self.describe(source, overload, inputs)?.implementation else {
+        let Implementation::Call(call) = &self.method(source, overload, inputs)?.implementation else {
             return Err(wrong);
         };
         let size_in_memory = |value| {
@@ -121,27 +83,22 @@ impl<'a> Checker<'a> {
         // The result's cells are lost first, so that an operand which overlaps them is refused.
         let mut result_slot = None;
         if let Some(bytes) = result_size {
-            let address = self.state.linear(call.result)?;
-            require(self.state.is_slot(&address), Fault::BadSlot)?;
+            let address = self.state.address(call.result)?;
+            require(self.state.is_slot(address), Fault::BadSlot)?;
             self.state.set_slot(address.constant, bytes, Symbol::UNKNOWN, 0)?;
             result_slot = Some((address.constant, bytes));
         }
         for ((&reg, input), size) in call.inputs.iter().zip(inputs).zip(sizes) {
             match size {
                 Some(bytes) => {
-                    let address = self.state.linear(reg)?;
-                    self.memory_holds(&address, input, 0, bytes)?;
+                    let address = self.state.address(reg)?;
+                    self.memory_holds(address, input, 0, bytes)?;
                 }
                 None => self.register_holds(reg, input, 0)?,
             }
         }
-        let lost = self
-            .machine
-            .int
-            .iter()
-            .chain(self.machine.float.iter())
-            .filter(|&reg| !self.machine.preserved.has(reg));
-        for reg in lost.chain(call.inputs.iter().copied()).chain([call.result]) {
+        let lost = RegSet(self.machine.int.0 | self.machine.float.0).except(self.machine.preserved);
+        for reg in lost.iter().chain(call.inputs.iter().copied()).chain([call.result]) {
             self.state.set(reg, Symbol::UNKNOWN, 0);
         }
         match result_slot {

@@ -24,11 +24,11 @@ impl Checker<'_> {
         match (primitive, instruction) {
             (Primitive::Load(kind), _) => {
                 let address = self.address(operands, reach)?;
-                return self.load(kind, &address, result, source, part);
+                return self.load(kind, address, result, source, part);
             }
             (Primitive::Store(kind), _) => {
                 let address = self.address(operands, reach)?;
-                return self.store(kind, &address, a, source, part);
+                return self.store(kind, address, a, source, part);
             }
             (Primitive::MoveInt | Primitive::MoveFloat, Some(Instruction::Reinterpret(_))) => {
                 self.register_holds(a, source, 0)?;
@@ -40,7 +40,7 @@ impl Checker<'_> {
             }
             (Primitive::Broadcast(kind), Some(Instruction::Broadcast(place))) if is_of(kind) => {
                 let address = self.address(operands, reach)?;
-                self.read(&address, source, place, 0, kind.dtype.bytes())?;
+                self.read(address, source, place, 0, kind.dtype.bytes())?;
             }
             (Primitive::Splat(kind), Some(Instruction::Splat(scalar))) if is_of(kind) => {
                 require(self.kernel.kind(scalar).dtype == kind.dtype, wrong)?;
@@ -89,7 +89,7 @@ impl Checker<'_> {
         Ok(match primitive {
             Primitive::Immediate => Some(zero.plus(number?)),
             Primitive::Append => zero.plus(number?).plus_multiple(&self.state.linear(a)?, 256),
-            Primitive::Address => Some(self.address(operands, reach)?),
+            Primitive::Address => Some(self.state.linear(operands.base)?.plus(number?)),
             Primitive::Advance => Some(self.state.linear(a)?.plus(number?)),
             Primitive::Retreat => Some(self.state.linear(a)?.plus(-number?)),
             Primitive::AddBase => self.state.linear(a)?.plus_multiple(&self.state.linear(operands.base)?, 1),

@@ -5,6 +5,7 @@
 
 use roneo_stencil_db::{Kind, Machine};
 
+use super::memory::{History, Time, keeps_buffers};
 use super::{Verdict, require};
 use crate::backend::roll::Rolled;
 use crate::backend::{Error, Fault};
@@ -20,13 +21,6 @@ enum Symbol {
     Constant(u32),
     /// What this load or broadcast gives at a time. The new loop's term is part of its offset.
     Read(Instruction, Time),
-}
-
-/// How many stores a buffer has had, and how many control instructions have passed.
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Time {
-    stores: u32,
-    run: u32,
 }
 
 pub(in crate::backend) fn check_rolling(
@@ -49,26 +43,15 @@ struct Unroller<'a> {
     symbols: Vec<Symbol>,
     /// The open new loop, and its iteration.
     iteration: Option<(Value, u32)>,
-    /// For each old load, when it reads.
-    times: Vec<Time>,
-    /// For each old buffer: all its stores, and those made so far.
-    stores: Vec<(u32, u32)>,
-    /// How many old control instructions have passed, and where the last stands in the rolled kernel.
-    run: (u32, Value),
+    history: History,
+    /// Where the run since the last of the original's control instructions starts in the rolled kernel.
+    run: Value,
     /// For each new buffer: the size of its cells, and what each was given in which run.
-    tables: Vec<(u32, Vec<(Symbol, Kind, u32)>)>,
+    tables: Vec<(u32, Vec<(Symbol, Kind, Value)>)>,
 }
 
 impl<'a> Unroller<'a> {
     fn new(old: &'a Kernel, rolled: &'a Rolled, machine: &'a Machine) -> Self {
-        let (mut stores, mut run) = (vec![(0, 0); old.buffers.len()], 0);
-        let times = old.instructions.iter().map(|&instruction| {
-            run += u32::from(instruction.is_control());
-            let Some(place) = instruction.place() else { return Time::default() };
-            let (stores, _) = &mut stores[place.buffer.index()];
-            *stores += u32::from(matches!(instruction, Instruction::Store(..)));
-            Time { stores: *stores, run }
-        });
         Unroller {
             old,
             new: &rolled.kernel,
@@ -78,9 +61,8 @@ impl<'a> Unroller<'a> {
             followed: 0,
             symbols: vec![Symbol::Unknown; rolled.kernel.instructions.len()],
             iteration: None,
-            times: times.collect(),
-            stores,
-            run: (0, Value(0)),
+            history: History::of(old),
+            run: Value(0),
             tables: vec![(0, Vec::new()); rolled.kernel.buffers.len().saturating_sub(old.buffers.len())],
         }
     }
@@ -95,16 +77,9 @@ impl<'a> Unroller<'a> {
             }
         }
         require(self.next_original().is_none(), Fault::WrongControl)?;
-        for (id, (old, new)) in self.old.buffers.iter().zip(&self.new.buffers).enumerate() {
-            let is_same = match (&old.storage, &new.storage) {
-                (&Storage::Local(old), Storage::Local(new)) => {
-                    self.symbols.get(new.index()) == Some(&Symbol::Value(old))
-                }
-                (old, new) => old == new,
-            };
-            require(is_same && old.bytes == new.bytes, Fault::BadBuffer(id as u32))?;
-        }
-        Ok(())
+        keeps_buffers(self.old, self.new, |new, old| {
+            self.symbols.get(new.index()) == Some(&Symbol::Value(old))
+        })
     }
 
     fn unroll(&mut self, count: u32) -> Verdict {
@@ -162,18 +137,17 @@ impl<'a> Unroller<'a> {
             Instruction::Constant(id) => Symbol::Constant(id),
             Instruction::Store(place, stored) if is_scratch(place) => {
                 require(self.new.kind(stored) == kind, wrong)?;
-                let contents = (self.symbols[stored.index()], kind, self.run.0);
+                let contents = (self.symbols[stored.index()], kind, self.run);
                 *self.cell(place, kind).ok_or(wrong)? = contents;
                 Symbol::Unknown
             }
             Instruction::Load(place) if is_scratch(place) => {
                 let (symbol, stored_as, run) = *self.cell(place, kind).ok_or(wrong)?;
-                require(stored_as == kind && run == self.run.0, wrong)?;
+                require(stored_as == kind && run == self.run, wrong)?;
                 symbol
             }
             Instruction::Load(place) | Instruction::Broadcast(place) => {
-                let stores = self.stores.get(place.buffer.index()).map_or(0, |stores| stores.1);
-                Symbol::Read(instruction, Time { stores, run: self.run.0 })
+                Symbol::Read(instruction, self.history.now(place.buffer))
             }
             _ => Symbol::Value(self.follow(instruction, kind).ok_or(wrong)?),
         };
@@ -198,17 +172,18 @@ impl<'a> Unroller<'a> {
     }
 
     /// A cell of a new scratch buffer. All its cells have one size, so no two overlap.
-    fn cell(&mut self, place: Place, kind: Kind) -> Option<&mut (Symbol, Kind, u32)> {
+    fn cell(&mut self, place: Place, kind: Kind) -> Option<&mut (Symbol, Kind, Value)> {
         let (buffer, bytes) = (&self.new.buffers[place.buffer.index()], self.machine.bytes(kind));
         let keeps_contents = match buffer.storage {
             Storage::Scratch => true,
-            Storage::Local(head) => head <= self.run.1 && self.new_loops.binary_search(&head).is_err(),
+            Storage::Local(head) => head < self.run && self.new_loops.binary_search(&head).is_err(),
             _ => false,
         };
         let is_plain = keeps_contents && self.other_terms(place).next().is_none();
         let (size, cells) = &mut self.tables[place.buffer.index() - self.old.buffers.len()];
         if cells.is_empty() {
-            (*size, *cells) = (bytes, vec![(Symbol::Unknown, kind, 0); (buffer.bytes / bytes) as usize]);
+            (*size, *cells) =
+                (bytes, vec![(Symbol::Unknown, kind, Value(0)); (buffer.bytes / bytes) as usize]);
         }
         let offset = u32::try_from(place.offset).ok().filter(|offset| offset % bytes == 0)?;
         cells.get_mut((offset / bytes) as usize).filter(|_| is_plain && *size == bytes)
@@ -237,8 +212,11 @@ impl<'a> Unroller<'a> {
             return None;
         }
         match wanted {
-            Instruction::Store(place, _) => self.stores[place.buffer.index()].1 += 1,
-            _ if wanted.is_control() => self.run = (self.run.0 + 1, self.at),
+            Instruction::Store(place, _) => self.history.make_store(original, place.buffer).then_some(())?,
+            _ if wanted.is_control() => {
+                self.history.pass_control();
+                self.run = Value(self.at.0 + 1);
+            }
             _ => {}
         }
         Some(original)
@@ -270,11 +248,9 @@ impl<'a> Unroller<'a> {
                         && self.other_terms(place).next().is_none()
                         && found.is_some_and(|found| found.starts_with(scalar.bytes()))
                 }
-                (Symbol::Read(read, time), None) => wanted.place().is_some_and(|place| {
-                    let never_changes =
-                        self.stores[place.buffer.index()].0 == 0 && self.old.terms(place).is_empty();
-                    self.is_same(read, wanted) && (never_changes || time == self.times[old.index()])
-                }),
+                (Symbol::Read(read, time), None) => {
+                    self.is_same(read, wanted) && self.history.reads_alike(self.old, old, time)
+                }
                 _ => false,
             }
     }

@@ -74,6 +74,21 @@ impl Linear {
     }
 }
 
+/// What a register's linear form comes to with an offset. Its terms stay with the register's symbol.
+#[derive(Clone, Copy)]
+pub(super) struct Address {
+    pub origin: Origin,
+    pub constant: i64,
+    /// The symbol, if it has terms.
+    varying: Option<Symbol>,
+}
+
+impl Address {
+    pub fn is_fixed_in(self, origin: Origin) -> bool {
+        self.origin == origin && self.varying.is_none()
+    }
+}
+
 /// A word that is no value of the kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Word {
@@ -134,17 +149,22 @@ impl State {
     }
 
     /// Reads a fact, noting it if the innermost loop inherits it.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, location: usize) -> Fact {
         let fact = self.facts[location];
         if fact.since < self.loop_start {
-            self.assumed.push((location, fact));
-            self.facts[location].since = self.loop_start;
+            self.assume(location);
         }
         fact
     }
 
-    #[inline]
+    #[inline(never)]
+    fn assume(&mut self, location: usize) {
+        self.assumed.push((location, self.facts[location]));
+        self.facts[location].since = self.loop_start;
+    }
+
+    #[inline(always)]
     pub fn write(&mut self, location: usize, symbol: Symbol, part: u8) {
         if self.open_ifs > 0 {
             self.overwritten.push((location, self.facts[location]));
@@ -152,12 +172,12 @@ impl State {
         self.facts[location] = Fact { symbol, part, since: self.now };
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn register(&mut self, reg: Reg) -> Fact {
         self.read(usize::from(reg.0) % REGISTERS)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, reg: Reg, symbol: Symbol, part: u8) {
         self.write(usize::from(reg.0) % REGISTERS, symbol, part);
     }
@@ -185,11 +205,24 @@ impl State {
     pub fn linear(&mut self, reg: Reg) -> Verdict<Linear> {
         let symbol = self.register(reg).symbol;
         match self.word(symbol) {
-            Some(Word::Linear(linear)) if linear.terms.is_empty() => {
-                Ok(Linear::new(linear.origin, linear.constant))
-            }
             Some(Word::Linear(linear)) => Ok(linear.clone()),
             _ => Err(Fault::NotAnAddress(reg)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn address(&mut self, reg: Reg) -> Verdict<Address> {
+        let symbol = self.register(reg).symbol;
+        let Some(Word::Linear(linear)) = self.word(symbol) else { return Err(Fault::NotAnAddress(reg)) };
+        let varying = (!linear.terms.is_empty()).then_some(symbol);
+        Ok(Address { origin: linear.origin, constant: linear.constant, varying })
+    }
+
+    #[inline]
+    pub fn terms(&self, address: Address) -> &[(Value, i64)] {
+        match address.varying.and_then(|symbol| self.word(symbol)) {
+            Some(Word::Linear(linear)) => &linear.terms,
+            _ => &[],
         }
     }
 
@@ -200,8 +233,8 @@ impl State {
 
     /// Whether an address is in or past the spill area.
     #[inline]
-    pub fn is_slot(&self, address: &Linear) -> bool {
-        address.origin == Origin::Frame && address.terms.is_empty() && address.constant >= self.slots.start
+    pub fn is_slot(&self, address: Address) -> bool {
+        address.is_fixed_in(Origin::Frame) && address.constant >= self.slots.start
     }
 
     /// The locations of the cells that hold `bytes` at an offset in the frame.
@@ -219,6 +252,13 @@ impl State {
     pub fn slot(&mut self, offset: i64, bytes: u32) -> Verdict<Fact> {
         let cells = self.cells(offset, bytes)?;
         let first = self.read(cells.start);
+        let is_part = |(fact, count): (&Fact, u8)| {
+            fact.symbol == first.symbol && fact.part == first.part.wrapping_add(count * CELL_BYTES as u8)
+        };
+        // Outside loops no read is noted, and one store has usually written every cell.
+        if self.loop_start == 0 && self.facts[cells.clone()].iter().zip(0..).all(is_part) {
+            return Ok(first);
+        }
         for (count, cell) in cells.enumerate().skip(1) {
             let expected = Fact { part: first.part.wrapping_add(count as u8 * CELL_BYTES as u8), ..first };
             let fact = self.read(cell);
@@ -229,8 +269,12 @@ impl State {
 
     #[inline]
     pub fn set_slot(&mut self, offset: i64, bytes: u32, symbol: Symbol, part: u8) -> Verdict {
-        for (count, cell) in self.cells(offset, bytes)?.enumerate() {
-            self.write(cell, symbol, part.wrapping_add(count as u8 * CELL_BYTES as u8));
+        let cells = self.cells(offset, bytes)?;
+        if self.open_ifs > 0 {
+            self.overwritten.extend(cells.clone().zip(self.facts[cells.clone()].iter().copied()));
+        }
+        for (fact, count) in self.facts[cells].iter_mut().zip(0_u8..) {
+            *fact = Fact { symbol, part: part.wrapping_add(count * CELL_BYTES as u8), since: self.now };
         }
         Ok(())
     }

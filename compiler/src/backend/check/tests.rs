@@ -90,7 +90,9 @@ impl Case {
     fn new() -> Case {
         let archive = Archive::find("native").unwrap();
         let kernel = kernel(&archive);
-        let allocation = allocate(&kernel, &Usage::of(&kernel), &Stencils::of(&archive).unwrap()).unwrap();
+        let allocation =
+            allocate(&kernel, &Usage::of(&kernel, archive.machine()), &Stencils::of(&archive).unwrap())
+                .unwrap();
         Case { archive, kernel, allocation }
     }
 
@@ -205,6 +207,8 @@ fn refuses_buffers_that_overlap_while_they_hold_data() {
     let mut merged = case.kernel.clone();
     merged.fixed_bytes += 64;
     merged.buffers[2..].iter_mut().for_each(|buffer| buffer.storage = Storage::Fixed(FIXED_BYTES));
-    case.allocation = allocate(&merged, &Usage::of(&merged), &Stencils::of(&case.archive).unwrap()).unwrap();
+    case.allocation =
+        allocate(&merged, &Usage::of(&merged, case.archive.machine()), &Stencils::of(&case.archive).unwrap())
+            .unwrap();
     assert_eq!(case.fault_after(|_| {}), Fault::BadBuffer(3));
 }

@@ -4,103 +4,118 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use roneo_types::DType;
-use smallvec::SmallVec;
 
 use super::classes::{Class, Classes};
-use super::ports::Ports;
-use super::{NO_PACK, Pack, Packs};
-use crate::kernel::{Instruction, Kernel, Value};
+use super::{Context, Input, List, Pack, Packs, Seat, rows};
+use crate::backend::usage::Role;
+use crate::kernel::{Instruction, Place, Value};
 
 const SHORTEST_CHAIN: u8 = 2;
-const LARGEST_TEAM: usize = 8;
 
-/// A pack's wish that these values in [`Packs::lanes`] be a pack too. A class's wishes form a list.
+/// A wish that these values be a pack. A class's wishes form a list.
 #[derive(Clone, Copy)]
 struct Wish {
-    start: u32,
-    count: u8,
+    values: List,
     earlier: u32,
 }
 
 struct Chooser<'a> {
-    kernel: &'a Kernel,
+    context: Context<'a>,
     classes: &'a Classes<'a>,
     packs: &'a mut Packs,
+    segment: u32,
     wishes: Vec<Wish>,
     latest_wish: Vec<u32>,
-    /// Room for the members of the packs in the making.
-    values: Vec<Value>,
+    /// Where the members of the pack in the making start, at the end of [`Packs::lanes`].
+    open: usize,
 }
 
-pub(super) fn choose(
-    kernel: &Kernel,
-    classes: &Classes,
-    ports: &Ports,
-    segment: Range<u32>,
-    packs: &mut Packs,
-) {
-    let latest_wish = vec![u32::MAX; classes.all.len()];
-    let mut chooser = Chooser { kernel, classes, packs, wishes: Vec::new(), latest_wish, values: Vec::new() };
-    chooser.pack_stores(ports, segment);
-    for (id, &class) in classes.all.iter().enumerate().rev() {
+pub(super) fn choose(context: Context, classes: &Classes, segment: Range<u32>, packs: &mut Packs) {
+    packs.lanes.reserve(3 * segment.len());
+    let (latest_wish, open) = (vec![u32::MAX; classes.all.len()], packs.lanes.len());
+    let mut chooser =
+        Chooser { context, classes, packs, segment: segment.start, wishes: Vec::new(), latest_wish, open };
+    chooser.pack_stores(segment);
+    let (mut wishes, mut loose) = (Vec::new(), Vec::new());
+    for (id, class) in classes.all.iter().enumerate().rev() {
         if class.width > 0 && classes.members(id).len() > 1 {
-            chooser.pack_class(id, class);
+            let first = chooser.packs.all.len();
+            chooser.grant_wishes(id, class, &mut wishes);
+            chooser.pack_the_rest(id, class, &mut loose);
+            chooser.form_teams(class, first);
         }
     }
 }
 
 impl Chooser<'_> {
-    fn is_loose(&self, value: Value) -> bool {
-        self.packs.seats[value.index()].0 == NO_PACK
-    }
-
-    fn wished(&self, wish: Wish) -> &[Value] {
-        &self.packs.lanes[wish.start as usize..][..wish.count.into()]
-    }
-
-    fn pack_class(&mut self, id: usize, class: Class) {
-        let (first_pack, mut values) = (self.packs.all.len(), std::mem::take(&mut self.values));
-        let wish = |link: u32| self.wishes.get(link as usize).copied();
-        let mut wishes: SmallVec<[Wish; 8]> =
-            std::iter::successors(wish(self.latest_wish[id]), |last| wish(last.earlier)).collect();
+    fn grant_wishes(&mut self, id: usize, class: &Class, wishes: &mut Vec<List>) {
+        let wish = |link: u32| self.wishes.get(link as usize);
+        wishes.clear();
+        wishes.extend(
+            std::iter::successors(wish(self.latest_wish[id]), |last| wish(last.earlier))
+                .map(|wish| wish.values),
+        );
         // The first wish comes from the user nearest the outputs. Short ones wait, as they fragment the class.
         wishes.reverse();
-        wishes.sort_by_key(|&wish| {
-            (Reverse(wish.count), (wish.count < class.width).then(|| self.wished(wish)[0]))
+        wishes.sort_by_key(|wish| {
+            (
+                Reverse(wish.count),
+                (2 * wish.count <= class.width).then(|| self.packs.lanes[wish.start as usize]),
+            )
         });
-        let is_mask = self.kernel.kind(self.classes.members(id)[0]).dtype == DType::Bool;
+        let is_mask = self.context.kernel.kind(self.classes.members(id)[0]).dtype == DType::Bool;
         for equals in wishes.chunk_by(|a, b| a.count == b.count) {
             // Halves and quarters share a vector, from which a shuffle or two takes each back.
             let count = equals[0].count;
             let full = usize::from(if count.is_power_of_two() && !is_mask { class.width } else { count });
-            values.clear();
             for &wish in equals {
-                let before = values.len();
-                values.extend_from_slice(self.wished(wish));
-                if !(before..values.len())
-                    .all(|lane| self.is_loose(values[lane]) && !values[..lane].contains(&values[lane]))
-                {
-                    values.truncate(before);
-                } else if values.len() == full {
-                    self.pack_ops(&values, class);
-                    values.clear();
+                if self.seat_all(wish, id) && self.packs.lanes.len() - self.open == full {
+                    self.close_ops(class);
                 }
             }
-            if !values.is_empty() {
-                self.pack_ops(&values, class);
+            if self.packs.lanes.len() > self.open {
+                self.close_ops(class);
             }
         }
-        values.clear();
-        values.extend(self.classes.members(id).iter().filter(|&&value| self.is_loose(value)));
-        for members in values.chunks(class.width.into()).filter(|members| members.len() > 1) {
-            self.pack_ops(members, class);
-        }
-        self.values = values;
+    }
 
-        // Running sums that advance together hide each other's latency, and load what they share once.
-        let packs = &mut self.packs.all[first_pack..];
+    /// Adds values to the pack in the making, unless one is of another class or has a seat.
+    fn seat_all(&mut self, wish: List, class: usize) -> bool {
+        let Packs { all, lanes, seats, .. } = &mut *self.packs;
+        let (wished, first_seat) = (
+            wish.start as usize..wish.start as usize + usize::from(wish.count),
+            Seat::new(all.len(), lanes.len() - self.open),
+        );
+        for (&value, count) in lanes[wished.clone()].iter().zip(0..) {
+            let seat = &mut seats[value.index()];
+            if *seat != Seat::NONE || self.classes.of(value) != class {
+                lanes[wished][..count as usize].iter().for_each(|value| seats[value.index()] = Seat::NONE);
+                return false;
+            }
+            *seat = Seat(first_seat.0 + count);
+        }
+        lanes.extend_from_within(wished);
+        true
+    }
+
+    fn pack_the_rest(&mut self, id: usize, class: &Class, loose: &mut Vec<Value>) {
+        loose.clear();
+        loose.extend(self.classes.members(id).iter().filter(|&&value| self.packs.seat(value) == Seat::NONE));
+        if loose.len() < 2 {
+            return;
+        }
+        for part in rows::cut(self.context, loose, class.width.into()).filter(|part| part.len() > 1) {
+            self.open_with(loose[part].iter().copied());
+            self.close_ops(class);
+        }
+    }
+
+    /// Running sums that advance together hide each other's latency, and load what they share once.
+    fn form_teams(&mut self, class: &Class, first: usize) {
+        let packs = &mut self.packs.all[first..];
+        let largest = (self.context.stencils.machine.float.size() as usize * 3 / 5).max(1);
         if class.chain >= SHORTEST_CHAIN && !packs.is_empty() {
-            let size = packs.len().div_ceil(packs.len().div_ceil(LARGEST_TEAM));
+            let size = packs.len().div_ceil(packs.len().div_ceil(largest));
             for team in packs.chunks_mut(size) {
                 let range = (team[0].team.0, team[team.len() - 1].team.1);
                 team.iter_mut().for_each(|pack| pack.team = range);
@@ -108,82 +123,104 @@ impl Chooser<'_> {
         }
     }
 
-    /// Packs each full vector of adjacent outputs whose values are of one class.
-    fn pack_stores(&mut self, ports: &Ports, segment: Range<u32>) {
-        let (kernel, classes) = (self.kernel, self.classes);
-        let stores = segment.map(Value).filter_map(|store| {
-            let Instruction::Store(place, value) = kernel[store] else { return None };
-            let bytes = kernel.kind(value).dtype.bytes();
-            let fills_a_vector =
-                u32::from(classes.all[classes.of(value) as usize].width) * bytes == classes.vector_bytes();
-            ports.locate(place).filter(|_| fills_a_vector).map(|(_, offset)| (offset, bytes, store, value))
-        });
-        let mut stores: Vec<_> = stores.collect();
-        stores.sort();
-        for run in stores.chunk_by(|a, b| a.0 + a.1 == b.0 && classes.of(a.3) == classes.of(b.3)) {
-            let width = classes.all[classes.of(run[0].3) as usize].width;
-            for chunk in run.chunks_exact(width.into()) {
-                let pack = self.add(chunk.iter().map(|store| store.2), width, 1);
-                self.packs.lanes.extend(chunk.iter().map(|store| store.3));
-                self.wish(pack);
+    /// Packs each full vector of adjacent stores whose values could be packed.
+    fn pack_stores(&mut self, segment: Range<u32>) {
+        let (Context { kernel, usage, stencils }, classes) = (self.context, self.classes);
+        let width_of = |value: Value| classes.all[classes.of(value)].width;
+        let mut stores = Vec::new();
+        for store in segment.map(Value).filter(|&store| usage[store].role == Role::Store) {
+            let Instruction::Store(place, value) = kernel[store] else { continue };
+            stores.push((place, store, value));
+        }
+        stores.sort_by_key(|(place, ..)| place.buffer);
+        for of_buffer in stores.chunk_by(|a, b| a.0.buffer == b.0.buffer) {
+            let end = |&(place, store, _): &(Place, Value, Value)| {
+                place.offset.saturating_add_unsigned(stencils.machine.bytes(kernel.kind(store)))
+            };
+            let are_neighbours = |a: &_, b: &(Place, Value, Value)| {
+                end(a) == b.0.offset
+                    && a.0.strides == b.0.strides
+                    && kernel.kind(a.1) == kernel.kind(b.1)
+                    && width_of(a.2) == width_of(b.2)
+                    && (stencils.permutes() || classes.of(a.2) == classes.of(b.2))
+            };
+            for run in of_buffer.chunk_by(are_neighbours) {
+                let width = width_of(run[0].2);
+                if u32::from(width) * kernel.kind(run[0].1).dtype.bytes() != stencils.machine.vector_bytes {
+                    continue;
+                }
+                let values: Vec<Value> = run.iter().map(|store| store.2).collect();
+                for alike in values.chunk_by(|&a, &b| classes.of(a) == classes.of(b)) {
+                    for part in rows::cut(self.context, alike, width.into()).filter(|part| part.len() > 1) {
+                        let wish = List { start: self.open as u32, count: part.len() as u8 };
+                        self.packs.lanes.extend_from_slice(&alike[part]);
+                        self.open = self.packs.lanes.len();
+                        self.wish(wish, width);
+                    }
+                }
+                for chunk in run.chunks_exact(width.into()) {
+                    self.open_with(chunk.iter().map(|store| store.1));
+                    self.packs.lanes.extend(chunk.iter().map(|store| store.2));
+                    self.close(width, width, 1);
+                }
             }
         }
     }
 
-    fn add(&mut self, members: impl ExactSizeIterator<Item = Value>, width: u8, arity: u8) -> Pack {
-        let team = (self.packs.all.len() as u32, self.packs.all.len() as u32);
-        let pack = Pack {
-            team,
-            start: self.packs.lanes.len() as u32,
-            count: members.len() as u8,
-            width,
-            arity,
-            segment: self.classes.segment_start,
-        };
-        for (member, lane) in members.zip(0..) {
-            self.packs.seats[member.index()] = (self.packs.all.len() as u32, lane);
+    fn open_with(&mut self, members: impl Iterator<Item = Value>) {
+        for (lane, member) in members.enumerate() {
+            self.packs.seats[member.index()] = Seat::new(self.packs.all.len(), lane);
             self.packs.lanes.push(member);
         }
+    }
+
+    /// Ends the pack in the making, whose members and operands are all listed.
+    fn close(&mut self, count: u8, width: u8, arity: u8) -> Pack {
+        let (id, members) = (self.packs.all.len() as u32, List { start: self.open as u32, count });
+        let pack = Pack {
+            members,
+            width,
+            arity,
+            segment: self.segment,
+            team: (id, id),
+            inputs: [Input::Constants; 3],
+        };
         self.packs.all.push(pack);
+        self.open = self.packs.lanes.len();
         pack
     }
 
-    fn pack_ops(&mut self, members: &[Value], class: Class) {
-        let pack = self.add(members.iter().copied(), class.width, class.arity);
-        let (first, count) = (self.packs.lanes.len(), members.len());
-        self.packs.lanes.resize(first + count * usize::from(class.arity), Value(0));
-        let mut previous: Option<[Value; 3]> = None;
-        for (lane, &member) in members.iter().enumerate() {
-            let Instruction::Apply(_, mut operands) = self.kernel[member] else { continue };
-            if class.commutative && self.is_better_swapped(operands, previous) {
-                operands.swap(0, 1);
+    fn close_ops(&mut self, class: &Class) {
+        let (kernel, classes, lanes) = (self.context.kernel, self.classes, &mut self.packs.lanes);
+        let count = lanes.len() - self.open;
+        lanes.resize(self.open + 4 * count, Value(0));
+        let (members, operands) = lanes[self.open..].split_at_mut(count);
+        let (firsts, rest) = operands.split_at_mut(count);
+        let (seconds, thirds) = rest.split_at_mut(count);
+        let mut previous = [Value(u32::MAX); 2];
+        for (((&member, first), second), third) in members.iter().zip(firsts).zip(seconds).zip(thirds) {
+            let Instruction::Apply(_, [mut a, mut b, c]) = kernel[member] else { continue };
+            if class.commutative {
+                // Each operand's lanes should be of one class. Where both are, they should continue the last lane's.
+                let ([x, y], class_a, class_b) = (previous, classes.of(a), classes.of(b));
+                if class_a > class_b || class_a == class_b && (a == y || b == x) && a != x && b != y {
+                    (a, b) = (b, a);
+                }
+                previous = [a, b];
             }
-            for (position, &operand) in operands[..class.arity.into()].iter().enumerate() {
-                self.packs.lanes[first + position * count + lane] = operand;
-            }
-            previous = Some(operands);
+            (*first, *second, *third) = (a, b, c);
         }
-        self.wish(pack);
+        lanes.truncate(self.open + (1 + usize::from(class.arity)) * count);
+        let pack = self.close(count as u8, class.width, class.arity);
+        (0..pack.arity).for_each(|position| self.wish(pack.operand(position), pack.width));
     }
 
-    /// Each operand's lanes must be of one class. Where both are, they should continue the previous lane's.
-    fn is_better_swapped(&self, [a, b, _]: [Value; 3], previous: Option<[Value; 3]>) -> bool {
-        let (class_a, class_b) = (self.classes.of(a), self.classes.of(b));
-        match previous {
-            Some([x, y, _]) if class_a == class_b => a != x && b != y && (a == y || b == x),
-            _ => class_a > class_b,
-        }
-    }
-
-    fn wish(&mut self, pack: Pack) {
-        for position in 1..=u32::from(pack.arity) {
-            let start = pack.start + position * u32::from(pack.count);
-            let values = &self.packs.lanes[start as usize..];
-            let class = self.classes.of(values[0]) as usize;
-            if self.classes.all[class].width == pack.width && values[0] != values[1] {
-                let earlier = std::mem::replace(&mut self.latest_wish[class], self.wishes.len() as u32);
-                self.wishes.push(Wish { start, count: pack.count, earlier });
-            }
+    fn wish(&mut self, values: List, width: u8) {
+        let &[first, second, ..] = self.packs.values(values) else { return };
+        let class = self.classes.of(first);
+        if self.classes.all[class].width == width && first != second {
+            let earlier = std::mem::replace(&mut self.latest_wish[class], self.wishes.len() as u32);
+            self.wishes.push(Wish { values, earlier });
         }
     }
 }

@@ -1,183 +1,225 @@
-//! Sorts a segment's values by the shape of their expression trees.
+//! Sorts a segment's values into classes of one op.
 //!
-//! A class is numbered after those of its operands. So no member depends on another, and packs, which never
-//! span classes, cannot depend on each other in a cycle.
+//! A class is numbered after those of its members' operands. So no member depends on another, and packs, which
+//! never span classes, cannot depend on each other in a cycle.
+//!
+//! Values whose whole expression trees have one *shape* line up from op to op with no shuffle, so shapes are tried
+//! first. In a wide program with small irregularities, such as an FFT, they splinter. There each op joins instead
+//! the earliest *phase* that has its kind and follows its operands.
 
 use std::ops::Range;
 
-use roneo_types::{DType, Law, Overload};
-use rustc_hash::FxHashMap;
+use roneo_types::{DType, Overload};
 
-use super::ports::Ports;
-use crate::backend::stencils::Stencils;
-use crate::backend::usage::Usage;
-use crate::kernel::{Instruction, Kernel, Value};
+use super::Context;
+use crate::backend::usage::Role;
+use crate::kernel::{Instruction, Value};
 
 /// The classes of the values that a segment does not compute.
 const OUTSIDE: u32 = 0;
 const CONSTANT: u32 = 1;
 const INPUT: u32 = 2;
 
-/// How a class's op runs on vectors.
+/// How many of the shapes that were built on a class are remembered. This keeps sorting linear.
+const REMEMBERED_SHAPES: usize = 16;
+
+/// Phases take about one permute for each operand, so they must fill this many times fewer vectors than shapes.
+const PHASE_ADVANTAGE: usize = 3;
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct Class {
-    /// Zero if it does not.
+    /// None for what is no scalar op.
+    overload: Option<Overload>,
+    /// The lanes of its op's vectors; zero if it has none.
     pub width: u8,
     pub arity: u8,
     pub commutative: bool,
-    overload: Option<Overload>,
     /// How many times its op has been applied to its own result, as in a running sum.
     pub chain: u8,
+    count: u32,
+    /// The ops on the longest path to it.
+    depth: u32,
+    /// The classes of a shape's operands.
+    operands: [u32; 3],
+    /// The latest shape whose deepest operand is of this class, and the one that was latest before this.
+    latest_user: u32,
+    earlier: u32,
 }
 
 pub(super) struct Classes<'a> {
-    kernel: &'a Kernel,
-    usage: &'a Usage,
-    stencils: &'a Stencils<'a>,
+    context: Context<'a>,
     pub all: Vec<Class>,
-    /// Each class's members in order, through `members`.
-    starts: Vec<u32>,
+    /// Where each class's members end in `members`.
+    ends: Vec<u32>,
     members: Vec<Value>,
-    pub segment_start: u32,
+    segment: Range<u32>,
     of_value: Vec<u32>,
-    by_shape: FxHashMap<(u64, u64), u32>,
-    by_overload: FxHashMap<Overload, Class>,
-    /// The overloads that were described last: programs repeat a few.
-    recent: [Option<(Overload, Class)>; 16],
 }
 
 impl<'a> Classes<'a> {
-    pub fn new(kernel: &'a Kernel, usage: &'a Usage, stencils: &'a Stencils<'a>) -> Self {
-        Classes {
-            kernel,
-            usage,
-            stencils,
-            all: Vec::new(),
-            starts: Vec::new(),
-            members: Vec::new(),
-            segment_start: 0,
-            of_value: Vec::new(),
-            by_shape: FxHashMap::default(),
-            by_overload: FxHashMap::default(),
-            recent: [None; 16],
-        }
+    pub fn new(context: Context<'a>) -> Self {
+        let of_value = vec![OUTSIDE; context.kernel.instructions.len()];
+        Classes { context, all: Vec::new(), ends: Vec::new(), members: Vec::new(), segment: 0..0, of_value }
     }
 
     #[inline]
-    pub fn of(&self, value: Value) -> u32 {
-        match value.0.checked_sub(self.segment_start) {
-            Some(position) => self.of_value[position as usize],
-            None if matches!(self.kernel[value], Instruction::Constant(_)) => CONSTANT,
-            None => OUTSIDE,
-        }
+    pub fn of(&self, value: Value) -> usize {
+        self.of_value[value.index()] as usize
     }
 
+    /// The members of a class that has vectors, in order.
     pub fn members(&self, class: usize) -> &[Value] {
-        &self.members[self.starts[class] as usize..self.starts[class + 1] as usize]
-    }
-
-    pub fn vector_bytes(&self) -> u32 {
-        self.stencils.machine.vector_bytes
+        &self.members[self.ends[class - 1] as usize..self.ends[class] as usize]
     }
 
     /// Sorts a segment, and says whether any class could be packed.
-    pub fn sort(&mut self, segment: Range<u32>, ports: &Ports) -> bool {
-        let kernel = self.kernel;
-        self.segment_start = segment.start;
-        self.of_value.clear();
+    pub fn sort(&mut self, segment: Range<u32>) -> bool {
+        let before = std::mem::replace(&mut self.segment, segment);
+        for class in &mut self.of_value[before.start as usize..before.end as usize] {
+            *class = if *class == CONSTANT { CONSTANT } else { OUTSIDE };
+        }
+        self.assign(Classes::by_shape);
+        let (ops, depth) = self
+            .all
+            .iter()
+            .fold((0, 0), |(ops, depth), class| (ops + class.count as usize, class.depth.max(depth)));
+        let by_shape = self.vectors();
+        let lanes = self.context.stencils.machine.vector_bytes as usize / 4;
+        if self.context.stencils.permutes() && by_shape > PHASE_ADVANTAGE * (ops / lanes + depth as usize) {
+            let mut phases = Vec::new();
+            self.assign(|classes, overload, operands| classes.by_phase(overload, operands, &mut phases));
+            if by_shape < PHASE_ADVANTAGE * self.vectors() {
+                self.assign(Classes::by_shape);
+            }
+        }
+        let is_packable = self.all.iter().any(|class| class.width > 0 && class.count > 1);
+        if is_packable {
+            self.list_members();
+        }
+        is_packable
+    }
+
+    /// The instructions that the ops would take if every class were packed.
+    fn vectors(&self) -> usize {
+        self.all.iter().map(|class| class.count.div_ceil(class.width.max(1).into()) as usize).sum()
+    }
+
+    #[inline(always)]
+    fn assign(&mut self, mut class_of: impl FnMut(&mut Self, Option<Overload>, [u32; 3]) -> u32) {
+        let context @ Context { kernel, usage, .. } = self.context;
         self.all.clear();
         self.all.resize(INPUT as usize + 1, Class::default());
-        self.by_shape = FxHashMap::with_capacity_and_hasher(segment.len().min(1024), Default::default());
-        for value in segment.clone().map(Value) {
-            let class = match kernel[value] {
-                Instruction::Constant(_) => CONSTANT,
-                Instruction::Load(_) if ports.input(kernel, value).is_some() => INPUT,
-                Instruction::Store(..) => OUTSIDE,
-                Instruction::Apply(overload, operands) if kernel.kind(value).lanes == 1 => {
-                    match self.usage.users[value.index()] {
-                        0 => OUTSIDE,
-                        _ => self.application(overload, operands),
-                    }
+        for position in self.segment.start as usize..self.segment.end as usize {
+            let node = &usage.nodes()[position];
+            let (overload, operands) = match kernel.instructions[position] {
+                Instruction::Apply(overload, [a, b, c])
+                    if node.role == Role::Compute && kernel.kinds[position].lanes == 1 =>
+                {
+                    (
+                        Some(overload),
+                        [self.of_value[a.index()], self.of_value[b.index()], self.of_value[c.index()]],
+                    )
                 }
-                instruction => {
-                    let mut latest = OUTSIDE;
-                    kernel.for_each_operand(instruction, |operand| latest = latest.max(self.of(operand)));
-                    if latest <= INPUT {
-                        OUTSIDE
-                    } else {
-                        self.intern((u64::MAX, latest.into()), Class::default())
-                    }
+                Instruction::Constant(_) => {
+                    self.of_value[position] = CONSTANT;
+                    continue;
+                }
+                Instruction::Reinterpret(source) => (None, [self.of_value[source.index()]; 3]),
+                _ => {
+                    let mut deepest = OUTSIDE;
+                    context.for_each_need(Value(position as u32), |need| {
+                        deepest = deepest.max(self.of_value[need.index()])
+                    });
+                    (None, [deepest; 3])
                 }
             };
-            self.of_value.push(class);
+            self.of_value[position] = match (overload, node.role) {
+                (None, Role::Store) => OUTSIDE,
+                (None, Role::Load | Role::Ambient) if operands[0] <= INPUT => INPUT,
+                (None, _) if operands[0] <= INPUT => OUTSIDE,
+                _ => {
+                    let class = class_of(self, overload, operands);
+                    self.all[class as usize].count += 1;
+                    class
+                }
+            };
         }
-
-        self.starts.clear();
-        self.starts.resize(self.all.len() + 2, 0);
-        self.of_value.iter().for_each(|&class| self.starts[class as usize + 2] += 1);
-        if !self.all.iter().zip(&self.starts[2..]).any(|(class, &count)| class.width > 0 && count > 1) {
-            return false;
-        }
-        (2..self.starts.len()).for_each(|class| self.starts[class] += self.starts[class - 1]);
-        self.members.resize(segment.len(), Value(0));
-        for (&class, value) in self.of_value.iter().zip(segment) {
-            let next = &mut self.starts[class as usize + 1];
-            self.members[*next as usize] = Value(value);
-            *next += 1;
-        }
-        true
     }
 
-    #[inline]
-    fn application(&mut self, overload: Overload, operands: [Value; 3]) -> u32 {
-        let mut class = self.describe(overload);
-        let [mut a, mut b, c] = operands.map(|operand| self.of(operand));
-        if class.commutative && a > b {
-            (a, b) = (b, a);
+    #[inline(always)]
+    fn by_shape(&mut self, overload: Option<Overload>, [a, b, c]: [u32; 3]) -> u32 {
+        let deepest = a.max(b).max(c) as usize;
+        let mut known = self.all[deepest].latest_user;
+        for _ in 0..REMEMBERED_SHAPES {
+            let class = &self.all[known as usize];
+            let [x, y, z] = class.operands;
+            if known == OUTSIDE {
+                break;
+            } else if class.overload == overload
+                && ((a, b) == (x, y) || class.commutative && (b, a) == (x, y))
+                && (class.arity < 3 || c == z)
+            {
+                return known;
+            }
+            known = class.earlier;
         }
-        if class.width == u8::MAX {
-            // An op on masks alone is as wide as the comparison that made them.
-            class.width = self.all[a.max(b) as usize].width;
-            class.width *= u8::from(self.stencils.vectorises(overload, class.width));
-        }
-        let deepest = self.all[a.max(b) as usize];
-        if deepest.overload == class.overload {
-            class.chain = deepest.chain.saturating_add(1);
-        }
-        let op = u64::from(overload.op.0) << 16 | u64::from(overload.signature);
-        let c = if class.arity > 2 { c } else { 0 };
-        self.intern((op << 32 | u64::from(a), u64::from(b) << 32 | u64::from(c)), class)
+        let id = self.add(overload, deepest);
+        let Class { overload: before, chain, .. } = self.all[deepest];
+        let earlier = std::mem::replace(&mut self.all[deepest].latest_user, id);
+        let class = &mut self.all[id as usize];
+        (class.operands, class.earlier) = ([a, b, c], earlier);
+        class.chain = if before == overload { chain.saturating_add(1) } else { 0 };
+        id
     }
 
-    #[inline]
-    fn intern(&mut self, shape: (u64, u64), class: Class) -> u32 {
-        *self.by_shape.entry(shape).or_insert_with(|| {
-            self.all.push(class);
-            self.all.len() as u32 - 1
+    /// `phases` has the classes of each op so far.
+    fn by_phase(
+        &mut self,
+        overload: Option<Overload>,
+        operands: [u32; 3],
+        phases: &mut Vec<(Option<Overload>, Vec<u32>)>,
+    ) -> u32 {
+        let deepest = operands[0].max(operands[1]).max(operands[2]);
+        let position = phases.iter().position(|(known, _)| *known == overload).unwrap_or_else(|| {
+            phases.push((overload, Vec::new()));
+            phases.len() - 1
+        });
+        let own = &mut phases[position].1;
+        own.get(own.partition_point(|&phase| phase <= deepest)).copied().unwrap_or_else(|| {
+            own.push(self.add(overload, deepest as usize));
+            own[own.len() - 1]
         })
     }
 
-    #[inline]
-    fn describe(&mut self, overload: Overload) -> Class {
-        let recent = &mut self.recent[usize::from(overload.op.0 ^ overload.signature) % 16];
-        if let Some((_, class)) = recent.filter(|entry| entry.0 == overload) {
-            return class;
+    /// A new class, whose deepest operands are of the given one.
+    fn add(&mut self, overload: Option<Overload>, deepest: usize) -> u32 {
+        let deepest = &self.all[deepest];
+        let mut class = Class { overload, depth: deepest.depth + 1, ..Class::default() };
+        let methods = overload.map_or(&[][..], |overload| self.context.stencils.archive.methods(overload));
+        if let [scalar, vectors @ ..] = methods {
+            (class.arity, class.commutative) = (scalar.arity, scalar.commutative);
+            // An op on masks alone is as wide as the comparison that made them.
+            let is_on_masks = scalar.output == DType::Bool && scalar.inputs == [DType::Bool; 3];
+            let mut widths = vectors.iter().map(|method| method.lanes);
+            class.width = widths.rfind(|&lanes| !is_on_masks || lanes == deepest.width).unwrap_or(0);
         }
-        let stencils = self.stencils;
-        let class = *self.by_overload.entry(overload).or_insert_with(|| {
-            let signature = stencils.ops.signature(overload);
-            let numbers =
-                signature.inputs.iter().chain([&signature.output]).filter(|&&dtype| dtype != DType::Bool);
-            let width = numbers.map(|dtype| (stencils.machine.vector_bytes / dtype.bytes()) as u8).min();
-            Class {
-                width: width.map_or(u8::MAX, |width| width * u8::from(stencils.vectorises(overload, width))),
-                arity: signature.inputs.len() as u8,
-                overload: Some(overload),
-                chain: 0,
-                commutative: stencils.ops.laws(overload).any(|law| law == Law::Commutative),
-            }
-        });
-        *recent = Some((overload, class));
-        class
+        self.all.push(class);
+        self.all.len() as u32 - 1
+    }
+
+    fn list_members(&mut self) {
+        let mut end = 0;
+        self.ends.clear();
+        self.ends.extend(self.all.iter().map(|class| {
+            end += class.count;
+            end - class.count
+        }));
+        self.members.resize(end as usize, Value(0));
+        let classes = &self.of_value[self.segment.start as usize..self.segment.end as usize];
+        for (&class, value) in classes.iter().zip(self.segment.clone()).filter(|(class, _)| **class > INPUT) {
+            let next = &mut self.ends[class as usize];
+            self.members[*next as usize] = Value(value);
+            *next += 1;
+        }
     }
 }

@@ -3,90 +3,74 @@
 use std::ops::Range;
 
 use roneo_stencil_db::Kind;
-use roneo_types::DType;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use super::ports::Ports;
-use super::{Claim, NO_PACK, Packed, Packs};
-use crate::backend::stencils::Stencils;
-use crate::backend::usage::Usage;
-use crate::kernel::{Buffer, BufferId, Instruction, Kernel, Place, Storage, Value};
+use super::routes::Routes;
+use super::{Claim, Context, Input, Packed, Packs, Seat};
+use crate::backend::usage::Role;
+use crate::kernel::{Buffer, BufferId, Instruction, Kernel, Storage, Value};
 
 pub(super) const UNSET: Value = Value(u32::MAX);
 
 pub(super) struct Emitter<'a> {
-    pub old: &'a Kernel,
-    usage: &'a Usage,
-    pub vector_bytes: u32,
-    pub ports: &'a Ports,
+    pub context: Context<'a>,
     pub packs: &'a Packs,
+    pub routes: &'a Routes,
     pub new: Kernel,
     claims: Vec<Claim>,
     /// Each old value as a scalar of the new kernel.
-    scalars: Vec<Value>,
-    /// Each pack's vector.
+    pub scalars: Vec<Value>,
+    /// Each pack's vector, and each gather's.
     pub vectors: Vec<Value>,
+    pub gathers: Vec<Value>,
     /// Each pack's copy in memory, from which its lanes are read.
-    copies: FxHashMap<u32, BufferId>,
-    /// The data movements that this segment has made.
-    movements: FxHashMap<(Instruction, Kind), Value>,
-    pub gathers: FxHashMap<(&'a [Value], u8), Value>,
-    /// The buffer of the first region; the others follow.
-    first_region: u32,
+    pub copies: Vec<Option<BufferId>>,
+    /// The data movements that this segment may want again.
+    pub movements: FxHashMap<(Instruction, Kind), Value>,
+    /// The vectors that steer permutes, by their lane numbers and width.
+    pub lane_numbers: FxHashMap<(SmallVec<[u8; 16]>, u8), Value>,
     /// The buffer that holds the vectors of constants, and its bytes.
     pub table: (BufferId, Vec<u8>),
-    open_loops: Vec<Value>,
+    pub open_loops: Vec<Value>,
     origin: u32,
-    /// The packs of values before this are out of scope.
-    pub segment_start: u32,
+    pub segment: u32,
     stack: Vec<Value>,
 }
 
-pub(super) fn emit(
-    old: &Kernel,
-    usage: &Usage,
-    stencils: &Stencils,
-    ports: &Ports,
-    packs: Packs,
-    segments: &[Range<u32>],
-) -> Packed {
+pub(super) fn emit(context: Context, packs: Packs, routes: &Routes, segments: &[Range<u32>]) -> Packed {
+    let old = context.kernel;
+    let room = old.instructions.len().min(4 * packs.all.len() + 1024);
     let mut new = Kernel {
+        instructions: Vec::with_capacity(room),
+        kinds: Vec::with_capacity(room),
+        origins: Vec::with_capacity(room),
         scalars: old.scalars.clone(),
         strides: old.strides.clone(),
         buffers: old.buffers.clone(),
         fixed_bytes: old.fixed_bytes,
-        ..Kernel::default()
     };
-    let first_region = new.buffers.len() as u32;
-    new.buffers.extend(
-        ports
-            .regions
-            .iter()
-            .map(|region| Buffer { storage: Storage::Fixed(region.start), bytes: region.end - region.start }),
-    );
     let table = BufferId(new.buffers.len() as u32);
     new.buffers.push(Buffer { storage: Storage::Scratch, bytes: 0 });
     let mut emitter = Emitter {
-        old,
-        usage,
-        vector_bytes: stencils.machine.vector_bytes,
-        ports,
+        context,
         packs: &packs,
+        routes,
         new,
-        claims: Vec::new(),
+        claims: Vec::with_capacity(room),
         scalars: vec![UNSET; old.instructions.len()],
         vectors: vec![UNSET; packs.all.len()],
-        copies: FxHashMap::default(),
+        gathers: vec![UNSET; packs.gathers.len()],
+        copies: vec![None; packs.all.len()],
         movements: FxHashMap::default(),
-        gathers: FxHashMap::default(),
-        first_region,
+        lane_numbers: FxHashMap::default(),
         table: (table, Vec::new()),
         open_loops: Vec::new(),
         origin: 0,
-        segment_start: 0,
+        segment: 0,
         stack: Vec::new(),
     };
-    let last_users = (segments.len() > 1).then(|| last_users(old));
+    let last_users = (segments.len() > 1).then(|| last_users(context));
     let mut position = 0;
     for segment in segments {
         (position..segment.start).for_each(|control| emitter.control(Value(control)));
@@ -95,96 +79,112 @@ pub(super) fn emit(
     }
 
     let Emitter { mut new, claims, scalars, table: (table, bytes), .. } = emitter;
-    for terms in &mut new.strides {
-        terms.iter_mut().for_each(|term| term.0 = scalars[term.0.index()]);
-        terms.sort_unstable();
-    }
-    for buffer in &mut new.buffers[..first_region as usize] {
+    new.strides.iter_mut().flatten().for_each(|term| term.0 = scalars[term.0.index()]);
+    new.strides.iter_mut().for_each(|terms| terms.sort_unstable());
+    for buffer in &mut new.buffers[..table.index()] {
         if let Storage::Local(head) = &mut buffer.storage {
             *head = scalars[head.index()];
         }
     }
-    new.buffers[table.0 as usize] = Buffer { bytes: bytes.len() as u32, storage: Storage::Constant(bytes) };
+    new.buffers[table.index()] = Buffer { bytes: bytes.len() as u32, storage: Storage::Constant(bytes) };
     Packed { kernel: new, claims, lanes: packs.lanes }
 }
 
-fn last_users(kernel: &Kernel) -> Vec<u32> {
-    let mut last_users = vec![0; kernel.instructions.len()];
-    for (&instruction, position) in kernel.instructions.iter().zip(0..) {
-        kernel.for_each_operand(instruction, |operand| last_users[operand.index()] = position);
+fn last_users(context: Context) -> Vec<u32> {
+    let nodes = context.usage.nodes();
+    let mut last_users = vec![0; nodes.len()];
+    for (node, position) in nodes.iter().zip(0..) {
+        node.reads().iter().for_each(|operand| last_users[operand.index()] = position);
     }
     last_users
 }
 
-impl<'a> Emitter<'a> {
+impl Emitter<'_> {
     fn segment(&mut self, segment: Range<u32>, last_users: Option<&[u32]>) {
+        self.segment = segment.start;
         for value in segment.clone().map(Value) {
-            let is_live =
-                self.usage.users[value.index()] > 0 || matches!(self.old[value], Instruction::Store(..));
-            if is_live && !self.is_ready(value) {
+            if !self.is_ready(value) {
                 self.emit_with_operands(value);
             }
         }
         // Lanes that later blocks read are taken out here, where their vectors are in scope.
-        for value in segment.clone().map(Value) {
-            if self.packs.seats[value.index()].0 != NO_PACK
-                && last_users.is_some_and(|last| last[value.index()] >= segment.end)
-            {
+        for (last_users, value) in
+            last_users.into_iter().flat_map(|last| segment.clone().map(move |at| (last, Value(at))))
+        {
+            if self.packs.seat(value) != Seat::NONE && last_users[value.index()] >= segment.end {
                 self.scalar(value);
             }
         }
-        self.segment_start = segment.end;
-        (self.movements, self.gathers) = Default::default();
+        self.movements = FxHashMap::default();
     }
 
     fn control(&mut self, control: Value) {
-        self.old.control_operands(control).for_each(|operand| _ = self.scalar(operand));
+        self.context.kernel.control_operands(control).for_each(|operand| _ = self.scalar(operand));
         self.copy(control);
     }
 
     /// Whether a value can be had without emitting any op.
     #[inline]
     fn is_ready(&self, value: Value) -> bool {
-        match self.vectors.get(self.packs.seats[value.index()].0 as usize) {
-            Some(&vector) if vector != UNSET => true,
-            _ => self.scalars[value.index()] != UNSET || self.usage.is_ambient(value),
+        match self.vectors.get(self.packs.seat(value).pack()) {
+            Some(&vector) => vector != UNSET,
+            None => {
+                matches!(self.context.usage[value].role, Role::Ambient | Role::Idle)
+                    || self.scalars[value.index()] != UNSET
+            }
         }
     }
 
     fn emit_with_operands(&mut self, value: Value) {
-        let packs = self.packs;
-        self.stack.push(value);
-        while let Some(&value) = self.stack.last() {
+        let (packs, mut stack) = (self.packs, std::mem::take(&mut self.stack));
+        stack.push(value);
+        while let Some(&value) = stack.last() {
             if self.is_ready(value) {
-                self.stack.pop();
+                stack.pop();
                 continue;
             }
-            let (mut stack, id) =
-                (std::mem::take(&mut self.stack), self.packs.seats[value.index()].0 as usize);
             let depth = stack.len();
-            let mut need =
-                |operand: Value| stack.extend(Some(operand).filter(|&operand| !self.is_ready(operand)));
-            let team =
-                self.packs.all.get(id).map_or(0..0, |pack| pack.team.0 as usize..pack.team.1 as usize + 1);
-            let team = team.filter(|&id| packs.seats[packs.members(packs.all[id])[0].index()].0 != NO_PACK);
-            match packs.all.get(id) {
-                Some(_) => team
-                    .clone()
-                    .flat_map(|id| packs.operands(packs.all[id]))
-                    .flatten()
-                    .for_each(|&operand| need(self.old.underlying(operand))),
-                None => self.old.for_each_operand(self.old[value], need),
+            let mut need = |operand: Value| {
+                if !self.is_ready(operand) {
+                    stack.push(operand);
+                }
+            };
+            let team = packs
+                .all
+                .get(packs.seat(value).pack())
+                .map(|pack| (pack.team.0 as usize..pack.team.1 as usize + 1).filter(|&id| packs.is_kept(id)));
+            match team.clone() {
+                Some(team) => team.for_each(|id| self.for_each_need(id, &mut need)),
+                None => self.context.for_each_need(value, need),
             }
-            stack[depth..].reverse();
-            self.stack = stack;
-            match packs.all.get(id) {
-                _ if self.stack.len() > depth => {}
-                Some(_) => team.for_each(|id| self.pack(id)),
+            if stack.len() > depth {
+                stack[depth..].reverse();
+                continue;
+            }
+            match team {
+                Some(team) => team.for_each(|id| self.pack(id)),
                 None => self.copy(value),
+            }
+            stack.pop();
+        }
+        self.stack = stack;
+    }
+
+    fn for_each_need(&self, pack: usize, mut need: impl FnMut(Value)) {
+        let packs = self.packs;
+        for &input in packs.all[pack].inputs() {
+            match input {
+                Input::Pack(producer) => need(packs.values(packs.all[producer as usize].members)[0]),
+                Input::Gather(id) if self.gathers[id as usize] == UNSET => {
+                    let values = packs.values(packs.gathers[id as usize].values);
+                    values.iter().for_each(|&value| need(self.context.kernel.underlying(value)));
+                }
+                Input::Gather(_) | Input::Constants => {}
             }
         }
     }
 
+    #[inline]
     fn push(&mut self, instruction: Instruction, kind: Kind, claim: Claim) -> Value {
         self.new.instructions.push(instruction);
         self.new.kinds.push(kind);
@@ -193,129 +193,50 @@ impl<'a> Emitter<'a> {
         Value(self.claims.len() as u32 - 1)
     }
 
-    /// An instruction that only moves data, made once in a segment.
+    /// An instruction that only moves data.
     pub fn movement(&mut self, instruction: Instruction, kind: Kind) -> Value {
-        if let Some(&known) = self.movements.get(&(instruction, kind)) {
-            return known;
-        }
-        let value = self.push(instruction, kind, Claim::Movement);
-        self.movements.insert((instruction, kind), value);
-        value
-    }
-
-    /// An instruction that only moves data, and that nothing else would want.
-    pub fn private_movement(&mut self, instruction: Instruction, kind: Kind) -> Value {
         self.push(instruction, kind, Claim::Movement)
     }
 
-    fn buffer(&mut self, storage: Storage, bytes: u32) -> BufferId {
-        self.new.buffers.push(Buffer { storage, bytes });
-        BufferId(self.new.buffers.len() as u32 - 1)
+    /// As [`Emitter::movement`], but made once in a segment.
+    pub fn shared_movement(&mut self, instruction: Instruction, kind: Kind) -> Value {
+        let fresh = Value(self.claims.len() as u32);
+        let value = *self.movements.entry((instruction, kind)).or_insert(fresh);
+        if value == fresh { self.movement(instruction, kind) } else { value }
     }
 
-    /// The place of an offset in the frame, in a region that is read.
-    pub fn in_region(&self, region: u32, offset: u32) -> Place {
-        Place::at(
-            BufferId(self.first_region + region),
-            (offset - self.ports.regions[region as usize].start) as i32,
-        )
-    }
-
-    /// An output gets a buffer to itself, so that the scheduler may store it at any time.
-    fn relocate(&mut self, place: Place, bytes: u32) -> Place {
-        match self.ports.locate(place) {
-            Some((region, offset)) if self.ports.regions[region as usize].is_written => {
-                Place::at(self.buffer(Storage::Fixed(offset), bytes), 0)
-            }
-            Some((region, offset)) => self.in_region(region, offset),
-            None => place,
-        }
-    }
-
-    /// An old value as the same kind of value in the new kernel.
-    pub fn scalar(&mut self, value: Value) -> Value {
-        if self.scalars[value.index()] == UNSET {
-            match self.packs.seats[value.index()] {
-                (NO_PACK, _) => self.copy(value),
-                _ if self.old.kind(value).dtype == DType::Bool => self.recompute(value),
-                (pack, lane) => {
-                    let kind = self.old.kind(value);
-                    let instruction = match lane {
-                        0 if kind.dtype.is_inexact() => Instruction::Reinterpret(self.vectors[pack as usize]),
-                        _ => Instruction::Load(self.lane_in_memory(pack, lane)),
-                    };
-                    self.scalars[value.index()] = self.push(instruction, kind, Claim::Movement);
-                }
-            }
-        }
-        self.scalars[value.index()]
-    }
-
-    /// A mask's lanes are not the 0 or 1 that a scalar bool is, so such a bool is computed again from its operands.
-    fn recompute(&mut self, test: Value) {
-        let mut waiting = vec![test];
-        while let Some(&test) = waiting.last() {
-            let depth = waiting.len();
-            self.old.for_each_operand(self.old[test], |operand| {
-                if self.scalars[operand.index()] == UNSET && self.old.kind(operand).dtype == DType::Bool {
-                    waiting.push(operand);
-                }
-            });
-            if waiting.len() == depth && waiting.pop().is_some_and(|test| self.scalars[test.index()] == UNSET)
-            {
-                self.copy(test);
-            }
-        }
-    }
-
-    /// Where a pack's lane can be read. Its vector is stored on first need.
-    pub fn lane_in_memory(&mut self, pack: u32, lane: u8) -> Place {
-        let vector = self.vectors[pack as usize];
-        let kind = self.new.kind(vector);
-        let copy = self.copies.get(&pack).copied().unwrap_or_else(|| {
-            let storage = self.open_loops.last().map_or(Storage::Scratch, |&head| Storage::Local(head));
-            let copy = self.buffer(storage, self.vector_bytes);
-            self.push(Instruction::Store(Place::at(copy, 0), vector), kind, Claim::Movement);
-            self.copies.insert(pack, copy);
-            copy
-        });
-        Place::at(copy, (u32::from(lane) * kind.dtype.bytes()) as i32)
-    }
-
-    fn copy(&mut self, value: Value) {
-        let kind = self.old.kind(value);
-        let instruction = self.old[value].map_operands(|operand| self.scalar(operand));
-        let instruction = instruction.map_place(|place| self.relocate(place, kind.dtype.bytes()));
-        self.origin = self.old.origins[value.index()];
-        self.scalars[value.index()] = self.push(instruction, kind, Claim::Same(value));
+    pub fn copy(&mut self, value: Value) {
+        let old = self.context.kernel;
+        let instruction = old[value].map_operands(|operand| self.scalar(operand));
+        self.origin = old.origins[value.index()];
+        let copy = self.push(instruction, old.kind(value), Claim::Same(value));
+        self.scalars[value.index()] = copy;
         match instruction {
-            Instruction::Loop(_) => self.open_loops.push(self.scalars[value.index()]),
+            Instruction::Loop(_) => self.open_loops.push(copy),
             Instruction::EndLoop(_) => _ = self.open_loops.pop(),
             _ => {}
         }
     }
 
     fn pack(&mut self, id: usize) {
-        let (packs, pack) = (self.packs, self.packs.all[id]);
-        let first = packs.members(pack)[0];
-        self.origin = self.old.origins[first.index()];
+        let (old, packs) = (self.context.kernel, self.packs);
+        let pack = &packs.all[id];
+        let first = packs.values(pack.members)[0];
+        self.origin = old.origins[first.index()];
         let mut operands = [UNSET; 3];
-        for (position, values) in packs.operands(pack).enumerate() {
-            operands[position] = packs
-                .producer(values, pack)
-                .map(|id| self.vectors[id])
-                .unwrap_or_else(|| self.gather(values, pack.width));
+        for position in 0..3 {
+            operands[usize::from(position)] = match pack.inputs().get(usize::from(position)) {
+                Some(&Input::Pack(producer)) => self.vectors[producer as usize],
+                Some(&Input::Gather(gather)) => self.gather(gather),
+                Some(Input::Constants) => self.constants(packs.values(pack.operand(position)), pack.width),
+                None => operands[0],
+            };
         }
-        let operands = operands.map(|operand| if operand == UNSET { operands[0] } else { operand });
-        let instruction = match self.old[first] {
-            Instruction::Store(place, _) => {
-                Instruction::Store(self.relocate(place, self.vector_bytes), operands[0])
-            }
+        let instruction = match old[first] {
             Instruction::Apply(overload, _) => Instruction::Apply(overload, operands),
-            other => other,
+            store => store.map_operands(|_| operands[0]),
         };
-        let kind = Kind { lanes: pack.width, ..self.old.kind(first) };
         self.vectors[id] =
-            self.push(instruction, kind, Claim::Lanes { start: pack.start, count: pack.count });
+            self.push(instruction, Kind { lanes: pack.width, ..old.kind(first) }, Claim::Lanes(pack.members));
     }
 }

@@ -1,26 +1,32 @@
 //! Vectorises scalar code: independent values that are computed alike share the lanes of one vector.
 //!
-//! Values whose whole expression trees have one shape form a class. From the stores back, each class is cut
-//! into packs in the lane order that its users ask for. Connected packs are kept if they save more than it
-//! costs to gather their operands and take their results apart. Each lane computes what its scalar did, so no
-//! bit changes, and the checker proves it.
+//! The values are sorted into classes of one op, in which none depends on another. From the stores back, each
+//! class is cut into packs in the lane order that its users ask for. Connected packs are kept if they save more
+//! than it costs to gather their operands and take their results apart. Each lane computes what its scalar did, so
+//! no bit changes, and the checker proves it.
 
+mod blocks;
 mod choose;
 mod classes;
 mod emit;
-mod gather;
-mod ports;
+mod lanes;
+mod link;
 mod profit;
+mod routes;
+mod rows;
+mod sources;
 #[cfg(test)]
 mod tests;
+mod weave;
 
 use std::ops::Range;
 
 use super::stencils::Stencils;
-use super::usage::Usage;
-use crate::kernel::{Instruction, Kernel, Value};
+use super::usage::{Role, Usage};
+use crate::kernel::{Kernel, Value};
 
-/// A vectorised kernel, with what each of its instructions claims to be.
+/// A vectorised kernel, with what each of its instructions claims to be. Its buffers start with the scalar kernel's,
+/// and its lists of address terms have the same numbers.
 pub(super) struct Packed {
     pub kernel: Kernel,
     pub claims: Vec<Claim>,
@@ -33,54 +39,131 @@ pub(super) enum Claim {
     /// This instruction of the scalar kernel.
     Same(Value),
     /// These ops or stores, one to a lane.
-    Lanes { start: u32, count: u8 },
+    Lanes(List),
     /// It only moves data.
     Movement,
 }
 
-const NO_PACK: u32 = u32::MAX;
+/// Some values in [`Packs::lanes`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct List {
+    pub start: u32,
+    pub count: u8,
+}
+
+/// A value's pack and lane.
+#[derive(Clone, Copy, PartialEq)]
+struct Seat(u32);
+
+impl Seat {
+    const NONE: Seat = Seat(u32::MAX);
+
+    fn new(pack: usize, lane: usize) -> Seat {
+        Seat((pack << 6 | lane) as u32)
+    }
+
+    /// Past all packs for [`Seat::NONE`].
+    fn pack(self) -> usize {
+        self.0 as usize >> 6
+    }
+
+    fn lane(self) -> u8 {
+        self.0 as u8 & 63
+    }
+}
 
 /// Scalar ops, or stores, that become one instruction.
 #[derive(Clone, Copy)]
 struct Pack {
-    /// Where its members are in [`Packs::lanes`]. Each operand's values follow, in the same order.
-    start: u32,
-    count: u8,
-    /// The lanes of its vector; those past `count` compute nothing of use.
+    /// Each operand's values follow these, in the same order.
+    members: List,
+    /// The lanes of its vector; those past its members compute nothing of use.
     width: u8,
     arity: u8,
     /// Where its segment starts. Vectors do not pass between segments.
     segment: u32,
     /// The first and last of the packs that are emitted in step with it.
     team: (u32, u32),
+    inputs: [Input; 3],
+}
+
+impl Pack {
+    fn operand(&self, position: u8) -> List {
+        List { start: self.members.start + u32::from((1 + position) * self.members.count), ..self.members }
+    }
+
+    fn inputs(&self) -> &[Input] {
+        &self.inputs[..self.arity.into()]
+    }
+
+    fn distinct_inputs(&self) -> impl Iterator<Item = Input> {
+        let inputs = self.inputs();
+        (0..inputs.len())
+            .filter(|&position| !inputs[..position].contains(&inputs[position]))
+            .map(|position| inputs[position])
+    }
+}
+
+/// Where a pack's operand comes from.
+#[derive(Clone, Copy, PartialEq)]
+enum Input {
+    /// This pack has it in just these lanes.
+    Pack(u32),
+    /// It is constants that differ, and no mask.
+    Constants,
+    /// A position in [`Packs::gathers`].
+    Gather(u32),
+}
+
+/// A vector that is put together from other places, for all the packs of a segment that want it.
+#[derive(Clone, Copy)]
+struct Gather {
+    /// A single value stands for every lane.
+    values: List,
+    width: u8,
+    segment: u32,
 }
 
 struct Packs {
     all: Vec<Pack>,
+    gathers: Vec<Gather>,
     lanes: Vec<Value>,
-    /// For each value, its pack and lane.
-    seats: Vec<(u32, u8)>,
+    seats: Vec<Seat>,
 }
 
 impl Packs {
-    fn members(&self, pack: Pack) -> &[Value] {
-        &self.lanes[pack.start as usize..][..pack.count.into()]
+    #[inline]
+    fn values(&self, list: List) -> &[Value] {
+        &self.lanes[list.start as usize..][..list.count.into()]
     }
 
-    fn operands(&self, pack: Pack) -> impl Iterator<Item = &[Value]> {
-        self.lanes[pack.start as usize..].chunks(pack.count.into()).skip(1).take(pack.arity.into())
+    #[inline]
+    fn seat(&self, value: Value) -> Seat {
+        self.seats[value.index()]
     }
 
-    /// The pack that has one of `user`'s operands in just these lanes.
-    fn producer(&self, values: &[Value], user: Pack) -> Option<usize> {
-        let id = self.seats[values[0].index()].0 as usize;
-        self.all
-            .get(id)
-            .filter(|&&pack| {
-                (pack.width, pack.segment) == (user.width, user.segment)
-                    && self.members(pack).starts_with(values)
-            })
-            .map(|_| id)
+    /// Whether a pack's members still sit in it.
+    fn is_kept(&self, pack: usize) -> bool {
+        self.seat(self.lanes[self.all[pack].members.start as usize]) != Seat::NONE
+    }
+}
+
+/// What every stage of packing reads.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    kernel: &'a Kernel,
+    usage: &'a Usage,
+    stencils: &'a Stencils<'a>,
+}
+
+impl Context<'_> {
+    /// Visits the values that must be there before an instruction.
+    #[inline]
+    fn for_each_need(&self, value: Value, mut visit: impl FnMut(Value)) {
+        self.usage[value].reads().iter().copied().for_each(&mut visit);
+        if let Some(place) = self.kernel[value].place() {
+            self.kernel.terms(place).iter().for_each(|term| visit(term.0));
+        }
     }
 }
 
@@ -89,36 +172,46 @@ pub(super) fn pack(kernel: &Kernel, usage: &Usage, stencils: &Stencils) -> Optio
     if stencils.machine.vector_bytes == 0 {
         return None;
     }
-    let seats = vec![(NO_PACK, 0); kernel.instructions.len()];
-    let mut packs = Packs { all: Vec::new(), lanes: Vec::new(), seats };
-    let (ports, segments) = (ports::Ports::of(kernel, usage), segments(kernel));
-    let mut classes = classes::Classes::new(kernel, usage, stencils);
+    let (context, count) = (Context { kernel, usage, stencils }, kernel.instructions.len());
+    let mut packs =
+        Packs { all: Vec::new(), gathers: Vec::new(), lanes: Vec::new(), seats: vec![Seat::NONE; count] };
+    let (segments, mut classes) = (segments(kernel, usage), classes::Classes::new(context));
     for segment in &segments {
-        if classes.sort(segment.clone(), &ports) {
-            choose::choose(kernel, &classes, &ports, segment.clone(), &mut packs);
+        if classes.sort(segment.clone()) {
+            let first = packs.all.len();
+            choose::choose(context, &classes, segment.clone(), &mut packs);
+            link::link(context, &mut packs, first);
         }
     }
-    let is_worthwhile = profit::prune(kernel, usage, stencils, &ports, &mut packs);
-    is_worthwhile.then(|| emit::emit(kernel, usage, stencils, &ports, packs, &segments))
+    let routes = profit::prune(context, &mut packs)?;
+    Some(emit::emit(context, packs, &routes, &segments))
 }
 
-/// The ranges within which instructions may move up: they hold no control, and no load after a store to its buffer.
-fn segments(kernel: &Kernel) -> Vec<Range<u32>> {
+/// The ranges within which instructions may move up, and loads may be made again: they hold no control, no load
+/// after a store to its buffer, and no op after a store to a buffer that they read.
+fn segments(kernel: &Kernel, usage: &Usage) -> Vec<Range<u32>> {
     let (mut segments, mut start) = (Vec::new(), 0);
-    let mut after_store = vec![0; kernel.buffers.len()];
-    for (instruction, position) in kernel.instructions.iter().zip(0..) {
-        let next = match *instruction {
-            Instruction::Store(place, _) => {
-                after_store[place.buffer.0 as usize] = position + 1;
-                continue;
-            }
-            Instruction::Load(place) | Instruction::Broadcast(place)
-                if after_store[place.buffer.0 as usize] > start =>
-            {
+    // For each buffer, the positions after its latest load and store.
+    let (mut accessed, mut overwritten_at) = (vec![(0, 0); kernel.buffers.len()], 0);
+    for (node, position) in usage.nodes().iter().zip(0..) {
+        let next = match node.role {
+            Role::Compute | Role::Clamp if overwritten_at > start => position,
+            Role::Compute | Role::Clamp | Role::Ambient | Role::Idle => continue,
+            Role::Control => position + 1,
+            Role::Load | Role::Store => {
+                let Some(place) = kernel[Value(position)].place() else { continue };
+                let (loaded, stored) = &mut accessed[place.buffer.index()];
+                if node.role == Role::Store {
+                    *stored = position + 1;
+                    overwritten_at = if *loaded > start { position + 1 } else { overwritten_at };
+                    continue;
+                }
+                *loaded = position + 1;
+                if *stored <= start {
+                    continue;
+                }
                 position
             }
-            _ if instruction.is_control() => position + 1,
-            _ => continue,
         };
         segments.push(start..position);
         start = next;

@@ -1,21 +1,19 @@
 //! Drops the groups of packs that would cost more than they save. Costs are in instructions, roughly.
 
-use std::hash::{Hash, Hasher};
-
 use roneo_stencil_db::Implementation;
 use roneo_types::DType;
-use rustc_hash::{FxHashMap, FxHasher};
 
-use super::ports::Ports;
-use super::{NO_PACK, Pack, Packs};
-use crate::backend::stencils::Stencils;
-use crate::backend::usage::Usage;
-use crate::kernel::{Instruction, Kernel, Value};
+use super::routes::{Route, Routes};
+use super::sources::{Finder, Source};
+use super::{Context, Input, Pack, Packs, Seat};
+use crate::kernel::Instruction;
 
 /// A group must save this much, and this share of its scalar cost: moving data also adds latency.
 const LEAST_SAVING: f32 = 6.0;
 const LEAST_SHARE: f32 = 0.1;
 const SHUFFLE: f32 = 1.0;
+/// A permute, with the load of its lane numbers.
+const PERMUTE: f32 = 2.0;
 /// The loads and spills that a scalar op brings with it, on average.
 const SCALAR_TRAFFIC: f32 = 0.4;
 /// A load, which is often a memory operand.
@@ -24,176 +22,143 @@ const LOAD: f32 = 0.5;
 /// Taking a comparison's operands out of their vectors, and comparing them again.
 const RECOMPUTED_TEST: f32 = 3.0;
 
-/// Unseats the members of unprofitable packs, and says whether any pack is left.
-pub(super) fn prune(
-    kernel: &Kernel,
-    usage: &Usage,
-    stencils: &Stencils,
-    ports: &Ports,
-    packs: &mut Packs,
-) -> bool {
+/// Dropping one group makes gathers from it dearer, so the rest are judged again, this often in all.
+const ROUNDS: usize = 2;
+
+/// Unseats the members of unprofitable packs. Gives the routes of those that are left, if any is.
+pub(super) fn prune(context: Context, packs: &mut Packs) -> Option<Routes> {
     let mut kept: Vec<usize> = (0..packs.all.len()).collect();
-    let mut groups = Groups((0..packs.all.len()).collect());
-    for (id, &pack) in packs.all.iter().enumerate() {
-        packs
-            .operands(pack)
-            .filter_map(|values| packs.producer(values, pack))
-            .for_each(|other| groups.join(id, other));
+    let groups = groups(packs);
+    // Most small groups would not pay even if their operands were free, which is quick to see.
+    let mut accounts = vec![(0.0, 0.0); packs.all.len()];
+    for (pack, &group) in packs.all.iter().zip(&groups) {
+        let (scalar, vector) = cost(context, packs, pack);
+        accounts[group] = (accounts[group].0 + scalar, accounts[group].1 + vector);
     }
-    // Dropping one group makes gathers from it dearer, so the rest are judged once more.
-    for _ in 0..2 {
-        let accounts = Judge { kernel, usage, stencils, ports, packs }.accounts(&kept, &mut groups);
-        let before = kept.len();
-        kept.retain(|&id| {
-            let (scalar, vector) = accounts[groups.root(id)];
-            let pays = scalar - vector >= LEAST_SAVING.max(scalar * LEAST_SHARE);
-            let Pack { start, count, .. } = packs.all[id];
-            for member in packs.lanes[start as usize..][..count.into()].iter().filter(|_| !pays) {
-                packs.seats[member.index()].0 = NO_PACK;
-            }
-            pays
-        });
-        if kept.is_empty() || kept.len() == before {
+    drop_losers(packs, &mut kept, &groups, &accounts);
+    for round in 0.. {
+        if kept.is_empty() {
             break;
         }
+        let (routes, before) = (Routes::of(context, packs, &kept), kept.len());
+        if round < ROUNDS {
+            let mut accounts = accounts.clone();
+            charge_movement(context, packs, &routes, &kept, |pack, cost| accounts[groups[pack]].1 += cost);
+            drop_losers(packs, &mut kept, &groups, &accounts);
+        }
+        if kept.len() == before {
+            return Some(routes);
+        }
     }
-    !kept.is_empty()
+    None
 }
 
-/// Packs that pass whole vectors to each other, as a union-find forest.
-struct Groups(Vec<usize>);
+/// `accounts` has each group's cost as scalars and as vectors.
+fn drop_losers(packs: &mut Packs, kept: &mut Vec<usize>, groups: &[usize], accounts: &[(f32, f32)]) {
+    kept.retain(|&id| {
+        let ((scalar, vector), members) = (accounts[groups[id]], packs.all[id].members);
+        let pays = scalar - vector >= LEAST_SAVING.max(scalar * LEAST_SHARE);
+        if !pays {
+            let members = &packs.lanes[members.start as usize..][..members.count.into()];
+            members.iter().for_each(|member| packs.seats[member.index()] = Seat::NONE);
+        }
+        pays
+    });
+}
 
-impl Groups {
-    fn root(&mut self, mut id: usize) -> usize {
-        while self.0[id] != id {
-            self.0[id] = self.0[self.0[id]];
-            id = self.0[id];
+/// For each pack, the first of those that it is connected with by whole vectors.
+fn groups(packs: &Packs) -> Vec<usize> {
+    let mut parents: Vec<usize> = (0..packs.all.len()).collect();
+    let root = |parents: &mut [usize], mut id: usize| {
+        while parents[id] != id {
+            parents[id] = parents[parents[id]];
+            id = parents[id];
         }
         id
+    };
+    for (id, pack) in packs.all.iter().enumerate() {
+        for &input in pack.inputs() {
+            let Input::Pack(other) = input else { continue };
+            let (a, b) = (root(&mut parents, id), root(&mut parents, other as usize));
+            parents[a.max(b)] = a.min(b);
+        }
     }
+    (0..parents.len()).for_each(|id| parents[id] = parents[parents[id]]);
+    parents
+}
 
-    fn join(&mut self, a: usize, b: usize) {
-        let (a, b) = (self.root(a), self.root(b));
-        self.0[a.max(b)] = a.min(b);
+/// What a pack's members cost as scalars, and what it does with its operands at hand.
+fn cost(context: Context, packs: &Packs, pack: &Pack) -> (f32, f32) {
+    let method = match context.kernel[packs.values(pack.members)[0]] {
+        Instruction::Apply(overload, _) => context.stencils.archive.method(overload, pack.width),
+        _ => None,
+    };
+    let (scalar, vector) = method.map_or((1.0, 1.0), |method| match method.implementation {
+        Implementation::Call(_) => (f32::from(method.latency), f32::from(method.latency) * 1.5),
+        Implementation::Inline(_) => (f32::from(1 + method.latency / 6), f32::from(1 + method.latency / 5)),
+    });
+    let fetches = pack.inputs().iter().filter(|input| !matches!(input, Input::Pack(_))).count();
+    ((scalar + SCALAR_TRAFFIC) * f32::from(pack.members.count), vector + fetches as f32 * LOAD / 2.0)
+}
+
+/// Charges each pack for gathering its operands, and for handing out its lanes.
+fn charge_movement(
+    context: Context,
+    packs: &Packs,
+    routes: &Routes,
+    kept: &[usize],
+    mut charge: impl FnMut(usize, f32),
+) {
+    // For each pack: the reads of its lanes by other packs, and whether any goes through memory.
+    let mut reads = vec![(0, false); packs.all.len()];
+    let mut shares = vec![0.0; packs.gathers.len()];
+    for (id, route) in routes.of_gather.iter().enumerate().filter(|(_, route)| route.users > 0) {
+        let finder = Finder { context, packs, gather: packs.gathers[id] };
+        for &value in packs.values(finder.gather.values) {
+            if let Some(read) = reads.get_mut(packs.seat(value).pack()) {
+                *read = (read.0 + route.reads, read.1 || !finder.is_woven());
+            }
+        }
+        shares[id] = gathering(finder, routes, route, id as u32) / route.users as f32;
+    }
+    for &id in kept {
+        for input in packs.all[id].distinct_inputs() {
+            match input {
+                Input::Pack(producer) => reads[producer as usize].0 += u32::from(packs.all[id].members.count),
+                Input::Gather(gather) => charge(id, shares[gather as usize]),
+                Input::Constants => {}
+            }
+        }
+    }
+    for &id in kept {
+        let (members, (packed_reads, is_copied)) = (packs.values(packs.all[id].members), reads[id]);
+        let all_reads: u32 = members.iter().map(|&member| u32::from(context.usage[member].users)).sum();
+        let scalar_reads = all_reads.saturating_sub(packed_reads).min(members.len() as u32);
+        let is_mask = context.kernel.kind(members[0]).dtype == DType::Bool;
+        if scalar_reads > 0 || is_copied {
+            charge(id, 1.0 + scalar_reads as f32 * if is_mask { RECOMPUTED_TEST } else { LOAD });
+        }
     }
 }
 
-struct Judge<'a> {
-    kernel: &'a Kernel,
-    usage: &'a Usage,
-    stencils: &'a Stencils<'a>,
-    ports: &'a Ports,
-    packs: &'a Packs,
-}
-
-/// A vector that is put together from others.
-struct Gather {
-    /// Its sources, whatever their lanes. Gathers with the same ones are columns of one transpose.
-    sources: u64,
-    pieces: u32,
-    /// How many packs use it.
-    users: u32,
-}
-
-impl Judge<'_> {
-    /// For each group's root, its cost as scalars and as vectors.
-    fn accounts(&self, kept: &[usize], groups: &mut Groups) -> Vec<(f32, f32)> {
-        let packs = self.packs;
-        let mut accounts = vec![(0.0, 0.0); packs.all.len()];
-        // For each pack: the reads of its lanes by other packs, and whether any is not of the whole vector.
-        let mut reads = vec![(0, false); packs.all.len()];
-        let mut gathers: FxHashMap<&[Value], Gather> = FxHashMap::default();
-        let mut columns: FxHashMap<u64, u32> = FxHashMap::default();
-        let mut charges = Vec::new();
-        for &id in kept {
-            let (pack, root) = (packs.all[id], groups.root(id));
-            let (scalar, vector) = self.cost(pack);
-            accounts[root] = (
-                accounts[root].0 + (scalar + SCALAR_TRAFFIC) * f32::from(pack.count),
-                accounts[root].1 + vector,
-            );
-            for (position, values) in packs.operands(pack).enumerate() {
-                if packs.operands(pack).take(position).any(|earlier| earlier == values) {
-                    continue;
-                }
-                if let Some(producer) = packs.producer(values, pack) {
-                    reads[producer].0 += u32::from(pack.count);
-                } else if matches!(self.kernel[values[0]], Instruction::Constant(_))
-                    && self.kernel.kind(values[0]).dtype != DType::Bool
-                {
-                    accounts[root].1 += LOAD / 2.0;
-                } else {
-                    for value in values {
-                        if let Some(read) = reads.get_mut(packs.seats[value.index()].0 as usize) {
-                            *read = (read.0 + 1, true);
-                        }
-                    }
-                    let gather = gathers.entry(values).or_insert_with(|| {
-                        let gather = self.gather(values, pack.width);
-                        *columns.entry(gather.sources).or_default() += 1;
-                        gather
-                    });
-                    gather.users += 1;
-                    charges.push((root, values));
-                }
-            }
-        }
-        for (root, values) in charges {
-            let Gather { sources, pieces, users } = gathers[values];
-            let alone = pieces as f32 * LOAD + (pieces - 1) as f32 * SHUFFLE;
-            let transpose = pieces as f32 * (LOAD + pieces.next_power_of_two().ilog2() as f32 * SHUFFLE);
-            accounts[root].1 += LOAD / 2.0 + alone.min(transpose / columns[&sources] as f32) / users as f32;
-        }
-        for &id in kept {
-            let (members, (packed_reads, is_gathered)) = (packs.members(packs.all[id]), reads[id]);
-            let all_reads: u32 = members.iter().map(|member| self.usage.users[member.index()]).sum();
-            let scalar_reads = all_reads.saturating_sub(packed_reads).min(members.len() as u32);
-            let is_mask = self.kernel.kind(members[0]).dtype == DType::Bool;
-            let each = if is_mask { RECOMPUTED_TEST } else { LOAD };
-            if scalar_reads > 0 || is_gathered {
-                accounts[groups.root(id)].1 += 1.0 + scalar_reads as f32 * each;
-            }
-        }
-        accounts
-    }
-
-    /// What one member costs as a scalar, and what the pack does.
-    fn cost(&self, pack: Pack) -> (f32, f32) {
-        let Instruction::Apply(overload, _) = self.kernel[self.packs.members(pack)[0]] else {
-            return (1.0, 1.0);
-        };
-        let latency = self.stencils.ops[overload.op].latency;
-        match self.stencils.implementation(overload, pack.width) {
-            Ok(Implementation::Call(_)) => (f32::from(latency), f32::from(latency) * 1.5),
-            _ => (f32::from(1 + latency / 6), f32::from(1 + latency / 5)),
-        }
-    }
-
-    fn gather(&self, values: &[Value], width: u8) -> Gather {
-        let bytes = self.stencils.machine.vector_bytes / u32::from(width);
-        let first_lane = self
-            .ports
-            .input(self.kernel, values[0])
-            .map_or(0, |(_, offset)| offset / bytes % u32::from(width));
-        // Each value as a source and a position in it.
-        let locate =
-            |value: Value| match (self.ports.input(self.kernel, value), self.packs.seats[value.index()]) {
-                (Some((_, offset)), _) => ((0, 0), offset / bytes),
-                (_, (NO_PACK, _)) => ((1, value.0), 0),
-                (_, (pack, lane)) => ((2, pack), lane.into()),
-            };
-        let (mut sources, mut pieces, mut previous) = (FxHasher::default(), 0, None);
-        for &value in values {
-            let (source, position) = locate(value);
-            let continues = previous
-                .is_some_and(|(last, at): (_, u32)| last == source && (position == at || position == at + 1));
-            if !continues {
-                pieces += 1;
-                (source, if source.0 == 0 { position.wrapping_sub(first_lane) } else { 0 })
-                    .hash(&mut sources);
-            }
-            previous = Some((source, position));
-        }
-        Gather { sources: sources.finish(), pieces, users: 0 }
-    }
+/// What one gather costs, as its share of its family's.
+fn gathering(finder: Finder, routes: &Routes, route: &Route, id: u32) -> f32 {
+    let Some(family) = route.family.filter(|_| !route.is_in_place) else {
+        let first = finder.packs.values(finder.gather.values)[0];
+        return if finder.context.kernel.known(first).is_some() { 0.0 } else { LOAD };
+    };
+    let family = &routes.families[family as usize];
+    let columns = family.gathers.len() as f32;
+    let (pieces, joint, loads) = if finder.is_woven() {
+        let loads = family.sources.iter().filter(|source| !matches!(source, Source::Pack(_))).count();
+        (family.sources.len().max(2), PERMUTE, loads)
+    } else {
+        let picks = routes.picks(finder.packs, id);
+        let pieces = picks.chunk_by(|a, b| a.0 == b.0 && (b.1 == a.1 || b.1 == a.1 + 1)).count();
+        (pieces, SHUFFLE, pieces)
+    };
+    let (alone, levels) = ((pieces - 1) as f32, pieces.next_power_of_two().ilog2() as f32);
+    let shared =
+        if finder.is_woven() { levels.max(alone / columns) } else { pieces as f32 * levels / columns };
+    alone.min(shared) * joint + loads as f32 * LOAD / columns
 }

@@ -1,5 +1,7 @@
 //! Packed kernels against their scalar selves, and the lane checker against damaged ones.
 
+use std::sync::Arc;
+
 use roneo_stencil_db::{Archive, Shuffle};
 
 use super::{Packed, pack};
@@ -9,20 +11,26 @@ use crate::backend::stencils::Stencils;
 use crate::backend::usage::Usage;
 use crate::kernel::{Instruction, Kernel, Place, Value};
 
+/// Every target that this machine runs: they differ in width, and in how they move lanes.
+fn archives() -> Vec<Arc<Archive>> {
+    let all = roneo_stencil_db::targets().into_iter().map(|target| Archive::find(&target).unwrap());
+    all.filter(|archive| roneo_runner::host_runs(&archive.platform().isa, &archive.platform().features))
+        .collect()
+}
+
 fn packed(kernel: &Kernel, archive: &Archive) -> Option<Packed> {
-    pack(kernel, &Usage::of(kernel), &Stencils::of(archive).unwrap())
+    pack(kernel, &Usage::of(kernel, archive.machine()), &Stencils::of(archive).unwrap())
 }
 
 #[test]
 fn packing_changes_no_bit() {
-    let archive = Archive::find("native").unwrap();
-    let mut vectorised = 0;
-    for seed in 0..1000 {
-        let (kernel, inputs) = layered(&archive, seed);
-        let Some(packed) = packed(&kernel, &archive) else { continue };
-        check_packing(&kernel, &packed, &archive).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+    let (archives, mut vectorised) = (archives(), 0);
+    for (seed, archive) in (0..1500).zip(archives.iter().flat_map(|archive| [archive; 8]).cycle()) {
+        let (kernel, inputs) = layered(archive, seed);
+        let Some(packed) = packed(&kernel, archive) else { continue };
+        check_packing(&kernel, &packed, archive).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         let outputs = [&kernel, &packed.kernel].map(|kernel| {
-            run(kernel, &archive, &inputs).unwrap_or_else(|error| panic!("seed {seed}: {error}"))
+            run(kernel, archive, &inputs).unwrap_or_else(|error| panic!("seed {seed}: {error}"))
         });
         assert_eq!(outputs[0], outputs[1], "seed {seed}");
         vectorised += 1;
@@ -32,12 +40,11 @@ fn packing_changes_no_bit() {
 
 #[test]
 fn whatever_the_lane_checker_accepts_computes_the_same() {
-    let archive = Archive::find("native").unwrap();
-    let mut refused = 0;
-    for seed in 0..24 {
-        let (kernel, inputs) = layered(&archive, seed);
-        let Some(mut packed) = packed(&kernel, &archive) else { continue };
-        let expected = run(&kernel, &archive, &inputs).unwrap();
+    let (archives, mut refused) = (archives(), 0);
+    for (seed, archive) in (0..48).zip(archives.iter().flat_map(|archive| [archive; 8]).cycle()) {
+        let (kernel, inputs) = layered(archive, seed);
+        let Some(mut packed) = packed(&kernel, archive) else { continue };
+        let expected = run(&kernel, archive, &inputs).unwrap();
         for at in 0..packed.claims.len() {
             let original = packed.kernel.instructions[at];
             let damaged = match original {
@@ -46,12 +53,14 @@ fn whatever_the_lane_checker_accepts_computes_the_same() {
                 }
                 Instruction::Shuffle(shuffle, [a, b]) => Instruction::Shuffle(shuffle, [b, a]),
                 Instruction::Apply(overload, [a, b, c]) => Instruction::Apply(overload, [b, a, c]),
+                Instruction::Permute([a, b, numbers]) if at % 2 == 0 => Instruction::Permute([b, a, numbers]),
+                Instruction::Permute([a, b, numbers]) => Instruction::Permute([a, b, Value(numbers.0 - 1)]),
                 Instruction::Splat(a) => Instruction::Splat(Value(a.0.saturating_sub(1))),
                 other => other.map_place(|place| Place { offset: place.offset + 8, ..place }),
             };
             packed.kernel.instructions[at] = damaged;
-            match check_packing(&kernel, &packed, &archive)
-                .and_then(|()| run(&packed.kernel, &archive, &inputs))
+            match check_packing(&kernel, &packed, archive)
+                .and_then(|()| run(&packed.kernel, archive, &inputs))
             {
                 Ok(found) => assert_eq!(found, expected, "seed {seed}: {original:?} became {damaged:?}"),
                 Err(_) => refused += 1,

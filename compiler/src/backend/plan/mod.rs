@@ -6,7 +6,7 @@ mod planner;
 mod pointers;
 
 pub(super) use planner::plan;
-use roneo_stencil_db::{Call, Class, Form, Kind, StencilId};
+use roneo_stencil_db::{Call, Class, Kind, Method, StencilId};
 
 use super::stencils::Reaching;
 use super::step::Role;
@@ -72,8 +72,7 @@ pub(super) enum Action<'a> {
     /// An op in line. The folded input, if any, is a pointer, and the operand is at that offset from it.
     /// `foldable` has a bit for each input that may be read from its home or slot.
     Inline {
-        forms: &'a [Form],
-        commutative: bool,
+        method: &'a Method,
         foldable: u8,
         folded: Option<(u8, u32)>,
     },

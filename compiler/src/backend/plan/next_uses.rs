@@ -67,8 +67,10 @@ fn link_uses(plan: &mut Plan) {
         plan.loops.iter().enumerate().map(|(id, plan)| (plan.end, id)).collect();
     for (position, task) in plan.tasks.iter_mut().enumerate().rev() {
         let position = position as u32;
-        task.next_uses = task.inputs.map(|var| plan.variables[var.index()].first_use);
-        task.inputs.iter().for_each(|var| note(&mut plan.variables[var.index()], position));
+        let [a, b, c] = task.inputs;
+        let first_use = |var: Var| plan.variables[var.index()].first_use;
+        task.next_uses = [first_use(a), first_use(b), first_use(c)];
+        [a, b, c].into_iter().for_each(|var| note(&mut plan.variables[var.index()], position));
         match task.action {
             Action::Head(id) => {
                 let firsts = plan.loops[id as usize].carried.iter_mut().map(|carried| &mut carried.first);

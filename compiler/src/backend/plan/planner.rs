@@ -1,7 +1,7 @@
 //! Makes the tasks, one instruction at a time.
 
 use roneo_stencil_db::{Implementation, Kind, Primitive};
-use roneo_types::{Law, Overload};
+use roneo_types::Overload;
 use rustc_hash::FxHashMap;
 
 use super::pointers::{self, Pointers, Root};
@@ -39,7 +39,6 @@ pub(in crate::backend) fn plan<'a>(
         vars: vec![Var::NONE; kernel.instructions.len()],
         pointer_vars: vec![(Var::NONE, 0); pointers.all.len()],
         shared: FxHashMap::default(),
-        choices: [None; CHOICES],
         open: Vec::new(),
         nexts: Vec::new(),
     };
@@ -52,19 +51,6 @@ pub(in crate::backend) fn plan<'a>(
     let mut plan = planner.plan;
     next_uses::annotate(&mut plan);
     Ok(plan)
-}
-
-const CHOICES: usize = 32;
-
-/// What is known of an overload on some number of lanes.
-#[derive(Clone, Copy)]
-struct Choice<'a> {
-    key: (Overload, u8),
-    implementation: &'a Implementation,
-    arity: usize,
-    commutative: bool,
-    /// A bit for each input that some form reads from memory.
-    foldable: u8,
 }
 
 struct Planner<'p, 'a> {
@@ -81,7 +67,6 @@ struct Planner<'p, 'a> {
     pointer_vars: Vec<(Var, i64)>,
     /// Numbers and borrowed addresses, which all their users share.
     shared: FxHashMap<Home, Var>,
-    choices: [Option<Choice<'a>>; CHOICES],
     open: Vec<usize>,
     /// The `Next`s of the loop that is about to end.
     nexts: Vec<(Value, Value)>,
@@ -89,6 +74,7 @@ struct Planner<'p, 'a> {
 
 impl<'a> Planner<'_, 'a> {
     /// Plans the instruction at a position in the schedule.
+    #[inline(always)]
     fn instruction(&mut self, value: Value, position: u32) -> Result<(), Error> {
         let kind = self.kernel.kind(value);
         match self.kernel[value] {
@@ -127,6 +113,7 @@ impl<'a> Planner<'_, 'a> {
         Ok(())
     }
 
+    #[inline(always)]
     fn variable(&mut self, kind: Kind, home: Home, value: Value) -> Var {
         let class = self.stencils.machine.class(kind);
         let variable =
@@ -135,6 +122,7 @@ impl<'a> Planner<'_, 'a> {
         Var(self.plan.variables.len() as u32 - 1)
     }
 
+    #[inline(always)]
     fn define(&mut self, value: Value, home: Home) -> Var {
         self.vars[value.index()] = self.variable(self.kernel.kind(value), home, value);
         self.vars[value.index()]
@@ -153,6 +141,7 @@ impl<'a> Planner<'_, 'a> {
         var
     }
 
+    #[inline(always)]
     fn task(&mut self, action: Action<'a>, result: Var, inputs: [Var; 3], source: Value) {
         self.plan.variables[result.index()].born = self.plan.tasks.len() as u32 + 1;
         self.plan.tasks.push(Task { action, result, inputs, next_uses: [NEVER; 3], source });
@@ -234,38 +223,15 @@ impl<'a> Planner<'_, 'a> {
         Ok(())
     }
 
-    fn choice(&mut self, overload: Overload, lanes: u8) -> Result<Choice<'a>, Error> {
-        let slot =
-            (usize::from(overload.op.0) * 5 + usize::from(overload.signature) + usize::from(lanes)) % CHOICES;
-        if let Some(choice) = self.choices[slot].filter(|choice| choice.key == (overload, lanes)) {
-            return Ok(choice);
-        }
-        let implementation = self.stencils.implementation(overload, lanes)?;
-        let commutative = self.stencils.ops.laws(overload).any(|law| law == Law::Commutative);
-        let mut foldable = 0;
-        if let Implementation::Inline(forms) = implementation {
-            foldable = forms.iter().filter_map(|form| form.memory).fold(0, |bits, input| bits | 1 << input);
-        }
-        if commutative && foldable & 0b11 != 0 {
-            foldable |= 0b11;
-        }
-        let arity = self.stencils.ops.signature(overload).inputs.len();
-        Ok(*self.choices[slot].insert(Choice {
-            key: (overload, lanes),
-            implementation,
-            arity,
-            commutative,
-            foldable,
-        }))
-    }
-
+    #[inline(always)]
     fn apply(&mut self, value: Value, overload: Overload, operands: [Value; 3]) -> Result<(), Error> {
-        let Choice { implementation, arity, commutative, mut foldable, .. } =
-            self.choice(overload, self.kernel.kind(value).lanes)?;
+        let method = self.stencils.method(overload, self.kernel.kind(value).lanes)?;
+        let (arity, mut foldable) = (usize::from(method.arity).min(3), method.foldable);
         let (mut inputs, mut folded) = ([Var::NONE; 3], None);
         for position in (0..arity).rev() {
             let operand = operands[position];
-            if self.vars[operand.index()] == Var::NONE {
+            inputs[position] = self.vars[operand.index()];
+            if inputs[position] == Var::NONE {
                 if let Instruction::Load(place) = self.kernel[operand]
                     && foldable >> position & 1 != 0
                     && folded.is_none()
@@ -280,11 +246,11 @@ impl<'a> Planner<'_, 'a> {
                 if matches!(self.kernel[operand], Instruction::Reinterpret(_)) {
                     foldable &= !(1 << position);
                 }
+                inputs[position] = self.operand(operand)?;
             }
-            inputs[position] = self.operand(operand)?;
         }
-        let action = match implementation {
-            Implementation::Inline(forms) => Action::Inline { forms, commutative, foldable, folded },
+        let action = match &method.implementation {
+            Implementation::Inline(_) => Action::Inline { method, foldable, folded },
             Implementation::Call(call) => {
                 self.plan.calls.push(self.plan.tasks.len() as u32);
                 self.open.iter().for_each(|&open| self.plan.loops[open].has_call = true);

@@ -1,0 +1,78 @@
+//! Sorts the gathers by their sources. Those with the same ones, like the columns of a block, share their work.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::sources::{self, Finder, Source};
+use super::{Context, Input, Packs};
+
+/// Gathers that pick from the same vectors.
+pub(super) struct Family {
+    pub sources: SmallVec<[Source; 4]>,
+    pub gathers: SmallVec<[u32; 4]>,
+}
+
+/// How one gather is made.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Route {
+    /// How many packs use it, and how often they read each of its values.
+    pub users: u32,
+    pub reads: u32,
+    /// A position in [`Routes::families`]; none for one value in every lane.
+    pub family: Option<u32>,
+    /// Whether its one source has every value in the right lane.
+    pub is_in_place: bool,
+    /// Where its picks start.
+    start: u32,
+}
+
+pub(super) struct Routes {
+    pub of_gather: Vec<Route>,
+    pub families: Vec<Family>,
+    /// For each lane of a gather: a position among its family's sources, and a lane of that.
+    picks: Vec<(u8, u8)>,
+}
+
+impl Routes {
+    /// The routes of the gathers that these packs use.
+    pub fn of(context: Context, packs: &Packs, kept: &[usize]) -> Routes {
+        let mut of_gather = vec![Route::default(); packs.gathers.len()];
+        for pack in kept.iter().map(|&id| &packs.all[id]) {
+            for input in pack.distinct_inputs() {
+                let Input::Gather(id) = input else { continue };
+                let (route, values) = (&mut of_gather[id as usize], packs.gathers[id as usize].values);
+                route.users += 1;
+                route.reads += if values.count == 1 { pack.members.count.into() } else { 1 };
+            }
+        }
+        let (mut families, mut all_picks, mut by_sources) =
+            (Vec::<Family>::new(), Vec::new(), FxHashMap::default());
+        for ((route, &gather), id) in of_gather.iter_mut().zip(&packs.gathers).zip(0..) {
+            if route.users == 0 || gather.values.count == 1 {
+                continue;
+            }
+            let picks = Finder { context, packs, gather }.picks();
+            let sources = sources::sources(&picks);
+            let position =
+                |source: &Source| sources.iter().position(|known| known == source).unwrap_or(0) as u8;
+            route.start = all_picks.len() as u32;
+            all_picks.extend(picks.iter().map(|(source, lane)| (position(source), *lane)));
+            route.is_in_place =
+                sources.len() == 1 && picks.iter().zip(0..).all(|(pick, lane)| pick.1 == lane);
+            let kind = (context.kernel.kind(packs.values(gather.values)[0]), gather.width);
+            let key = (gather.segment, kind, route.is_in_place, sources);
+            let family = *by_sources.entry(key).or_insert_with_key(|(.., sources)| {
+                families.push(Family { sources: sources.clone(), gathers: SmallVec::new() });
+                families.len() as u32 - 1
+            });
+            families[family as usize].gathers.push(id);
+            route.family = Some(family);
+        }
+        Routes { of_gather, families, picks: all_picks }
+    }
+
+    pub fn picks(&self, packs: &Packs, gather: u32) -> &[(u8, u8)] {
+        let (route, gather) = (&self.of_gather[gather as usize], &packs.gathers[gather as usize]);
+        &self.picks[route.start as usize..][..gather.values.count.into()]
+    }
+}
