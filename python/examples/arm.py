@@ -24,7 +24,7 @@ def control(goal: Array) -> dict[str, Array]:
         cost = np.sum((tip(angles) - goal) ** 2)
         return angles - rate * ro.grad(cost, angles), cost
 
-    angles, _ = ro.loop(100, descend, (pose, 0.0), until=lambda carry: carry[1] < 1e-8)
+    angles, _ = ro.loop(100, descend, (pose, ro.inf), until=lambda carry: carry[1] < 1e-8)
     pose.next = angles
     return {"angles": angles, "miss": ro.distance(tip(angles), goal)}
 

@@ -42,7 +42,22 @@ from ._derive import (
     stop_gradient as stop_gradient,
     vjp as vjp,
 )
+from ._einsum import einsum as einsum
 from ._instance import Instance as Instance, save_runner as save_runner
+from ._joining import (
+    append as append,
+    array_split as array_split,
+    block as block,
+    column_stack as column_stack,
+    concat as concat,
+    concatenate as concatenate,
+    diff as diff,
+    hstack as hstack,
+    pad as pad,
+    split as split,
+    stack as stack,
+    vstack as vstack,
+)
 from ._native import Snapshot as Snapshot, targets as targets
 from ._numerics import (
     angle_between as angle_between,
@@ -51,7 +66,6 @@ from ._numerics import (
     cross as cross,
     distance as distance,
     dot as dot,
-    einsum as einsum,
     inner as inner,
     interp as interp,
     interp2 as interp2,
@@ -115,39 +129,28 @@ from ._reductions import (
     var as var,
 )
 from ._shapes import (
-    append as append,
-    array_split as array_split,
     astype as astype,
     atleast_1d as atleast_1d,
     atleast_2d as atleast_2d,
     bitcast as bitcast,
-    block as block,
     broadcast_arrays as broadcast_arrays,
     broadcast_to as broadcast_to,
-    column_stack as column_stack,
-    concat as concat,
-    concatenate as concatenate,
     diag as diag,
     diagonal as diagonal,
-    diff as diff,
     expand_dims as expand_dims,
     flip as flip,
     fliplr as fliplr,
     flipud as flipud,
-    hstack as hstack,
     matrix_transpose as matrix_transpose,
     meshgrid as meshgrid,
     moveaxis as moveaxis,
-    pad as pad,
     ravel as ravel,
     repeat as repeat,
     reshape as reshape,
     roll as roll,
     size as size,
     sliding_window_view as sliding_window_view,
-    split as split,
     squeeze as squeeze,
-    stack as stack,
     swapaxes as swapaxes,
     take as take,
     take_along_axis as take_along_axis,
@@ -155,7 +158,6 @@ from ._shapes import (
     transpose as transpose,
     tril as tril,
     triu as triu,
-    vstack as vstack,
 )
 from ._symbolic import lambdify as lambdify
 from ._target import Target as Target

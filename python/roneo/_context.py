@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count
+from typing import Any
 
-from ._convert import Array, dtype_name
+from ._convert import Array
+from ._dtypes import dtype_name
 from ._native import Trace, build, located
 
 CURRENT: ContextVar[Trace | None] = ContextVar("roneo.trace", default=None)
+
+# Within a `repeatable` function: what its first call declared, and what is left of that for this call.
+_DECLARED: ContextVar[tuple[list[Array], Iterator[Array]] | None] = ContextVar("roneo.declared", default=None)
 
 _serials = count()
 
@@ -30,8 +35,26 @@ def _compiling(what: str) -> Trace:
 
 def _declare(what: str, name: str, initial: Array, dtype: object) -> Array:
     trace = _compiling(what)
+    declared, earlier = _DECLARED.get() or ([], iter(()))
+    if (known := next(earlier, None)) is not None:
+        return known
     typed = initial if dtype is None else build("astype", [initial], dtype_name(dtype))
-    return trace.declare(what == "state", name, typed)
+    declared.append(trace.declare(what == "state", name, typed))
+    return declared[-1]
+
+
+def repeatable(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """The function, such that each call gets the parameters and states that the first one declared."""
+    declared: list[Array] = []
+
+    def call(argument: Any) -> Any:
+        token = _DECLARED.set((declared, iter(declared.copy())))
+        try:
+            return function(argument)
+        finally:
+            _DECLARED.reset(token)
+
+    return call
 
 
 def param(name: str, default: Array, dtype: object = None) -> Array:

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
-from ._context import current
+from ._context import current, repeatable
 from ._convert import Array, as_array, shape, to_numpy
 from ._native import Trace, Traced, build, located
+from ._ops import op
 from ._quaternion import quaternion
+from ._shapes import astype, broadcast_to, reshape
 from ._structure import map_leaves, split
 
 Step = Callable[[Array, Any], tuple[Any, Any, Array]]
+
+_CHANGED = "the carry changed its structure"
 
 
 def _refill(model: Any, arrays: list[Array]) -> Any:
@@ -58,7 +63,7 @@ def _iterate(count: int, init: Any, step: Step, reverse: bool = False) -> tuple[
     def body(counter: Array, carries: list[Array]) -> tuple[list[Array], list[Array], Array]:
         nonlocal rows
         carry, rows, done = step(counter, _refill(init, carries))
-        return _arrays(init, carry, "the carry changed its structure"), split(rows)[0], done
+        return _arrays(init, carry, _CHANGED), split(rows)[0], done
 
     firsts = split(init)[0]
     results = _settled(trace, trace.iterate(count, reverse, firsts, body))
@@ -71,16 +76,40 @@ def loop(
 ) -> Any:
     """`carry = body(i, carry)` for `i` from 0, at most `n` times, and the last carry.
 
-    It stops after the first iteration whose carry makes `until(carry)` true. `n` is a constant.
+    It stops once `until(carry)` is true: if that holds for `init`, it gives `init`. `n` is a constant.
     """
-
-    def step(counter: Array, carry: Any) -> tuple[Any, None, Array]:
-        carry = body(counter, carry)
-        return carry, None, None if until is None else until(carry)
-
     if isinstance(n, Traced) and n._bytes() is None:
         raise TypeError(located("a loop's bound must be a constant; stop it early with `until`"))
-    return _iterate(max(operator.index(n), 0), init, step)[0]
+    count = min(max(operator.index(n), 0), sys.maxsize)
+    if until is None:
+        return _iterate(count, init, lambda counter, carry: (body(counter, carry), None, None))[0]
+    return _loop_until(count, body, init, until)
+
+
+def _loop_until(
+    count: int, body: Callable[[Array, Any], Any], init: Any, until: Callable[[Any], Array]
+) -> Any:
+    """A graph's loop is tested after its body. If `init` passes the test, one iteration runs and is dropped.
+
+    A `cond` around the loop would not do: only the body tells the types that `init` is to be tested in.
+    """
+    trace, test = current() or Trace.ambient(), until
+    firsts: list[Array] = []
+
+    def step(counter: Array, carry: Any) -> tuple[Any, None, Array]:
+        nonlocal test, firsts
+        after, test = body(counter, carry), repeatable(until)
+        leaves = zip(split(init)[0], split(carry)[0], _arrays(init, after, _CHANGED), strict=True)
+        firsts = [
+            trace.variable(broadcast_to(astype(first, as_array(old)._dtype), shape(old) or shape(new)))
+            for first, old, new in leaves
+        ]
+        return after, None, op("logical_or")(test(after), test(_refill(init, firsts)))
+
+    lasts = split(_iterate(count, init, step)[0])[0]
+    was_done = reshape(test(_refill(init, firsts)), ())
+    picked = [op("where")(was_done, first, last) for first, last in zip(firsts, lasts, strict=True)]
+    return _refill(init, _settled(trace, picked))
 
 
 def scan(

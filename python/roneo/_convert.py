@@ -10,7 +10,7 @@ import sys
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _native
-from ._native import Traced, build, located
+from ._native import MOST_AXES, Traced, build, located
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -22,19 +22,6 @@ Axes: TypeAlias = int | tuple[int, ...] | list[int] | None
 Shape: TypeAlias = int | tuple[int, ...] | list[int]
 
 NUMBERS = (bool, int, float, complex)
-MOST_AXES = 32
-
-_PLAIN_NAMES = {"bool", "float32", "float64", "complex64", "complex128"}
-_PLAIN_NAMES |= {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
-
-
-def dtype_name(dtype: Any) -> str:
-    """NumPy's name for anything that NumPy takes as a type."""
-    if isinstance(dtype, str) and dtype in _PLAIN_NAMES:
-        return str(dtype)
-    import numpy as np
-
-    return str(np.dtype(dtype).name)
 
 
 def is_numpy(x: object) -> bool:
@@ -76,7 +63,9 @@ def coerce(x: Any) -> Traced | None:
         return x
     if type(x) in NUMBERS:
         return _native.number(x)
-    if isinstance(x, list | tuple | range):
+    if isinstance(x, range):
+        return as_array(build("arange", [], x.start, x.stop, x.step))
+    if isinstance(x, list | tuple):
         return join(*flatten(x))
     if hasattr(x, "_as_array"):
         return coerce(x._as_array())
@@ -88,6 +77,7 @@ def coerce(x: Any) -> Traced | None:
     array = plain_array(x)
     if array.dtype == object:
         return join(list(array.flat), array.shape) if array.ndim else as_array(array.item())
+    _native.check_shape(array.shape, array.dtype.name)
     data = array.astype(array.dtype.newbyteorder("="), copy=False).tobytes()
     return _native.constant(array.dtype.name, array.shape, data, False)
 
@@ -124,7 +114,10 @@ def to_numpy(x: Traced) -> Any:
 
     known = x._bytes()
     if known is None:
-        raise unknown("a NumPy array of numbers", "build arrays with `roneo.array` or `roneo.zeros`")
+        raise unknown(
+            "a NumPy array of numbers",
+            "use `astype`, `roneo.array` for a list, and `x = x.at[i].set(v)` on `roneo.zeros` to fill an array",
+        )
     return np.frombuffer(known[1], known[0]).reshape(x.shape).copy()[()]
 
 

@@ -5,21 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from ._convert import Array, Shape, as_array, dtype_name, is_numpy
-from ._native import build, located
-from ._shapes import astype, broadcast_to
+from ._convert import Array, Shape, as_array, is_numpy
+from ._dtypes import dtype_name
+from ._native import build
+from ._shapes import broadcast_to, typed
 from ._tensor import tensor, value, vector
-
-
-def _typed(x: Array, dtype: Any) -> Array:
-    return tensor(x if dtype is None else astype(x, dtype))
 
 
 def array(items: Array, dtype: Any = None) -> Array:
     """An array from traced scalars, numbers or arrays, in nested lists."""
     if isinstance(items, tensor) and dtype is None:
         return items.copy()
-    made = _typed(items, dtype)
+    made = tensor(typed(items, dtype))
     if made.ndim == 1:
         return vector(made)
     return made._as(value) if made.ndim == 0 and made._trace is not None else made
@@ -32,8 +29,9 @@ def asarray(a: Array, dtype: Any = None) -> Array:
 
 def full(shape: Shape, fill_value: Array, dtype: Any = None) -> Array:
     """An array with every element `fill_value`."""
-    fill = fill_value if dtype is None else astype(fill_value, dtype)
-    return tensor(broadcast_to(fill, list(shape) if isinstance(shape, Iterable) else shape))
+    return tensor(
+        broadcast_to(typed(fill_value, dtype), list(shape) if isinstance(shape, Iterable) else shape)
+    )
 
 
 def zeros(shape: Shape, dtype: Any = None) -> Array:
@@ -65,19 +63,20 @@ def ones_like(a: Array, dtype: Any = None, *, shape: Shape | None = None) -> Arr
 def arange(start: float, stop: float | None = None, step: float = 1, dtype: Any = None) -> Array:
     """`start, start + step, ...` up to but without `stop`. All three are constants."""
     bounds: list[Any] = [0, start, step] if stop is None else [start, stop, step]
-    if step == 0:
-        raise ValueError(located("the step of a range cannot be zero"))
-    return _typed(build("arange", [], *(x.item() if is_numpy(x) else x for x in bounds)), dtype)
+    return tensor(typed(build("arange", [], *(x.item() if is_numpy(x) else x for x in bounds)), dtype))
 
 
 def linspace(start: Array, stop: Array, num: int = 50, endpoint: bool = True, *, dtype: Any = None) -> Array:
     """`num` evenly spaced values from the scalar `start` to the scalar `stop`."""
-    return tensor(build("linspace", [start, stop], num, bool(endpoint), dtype and dtype_name(dtype)))
+    return tensor(
+        build("linspace", [start, stop], num, bool(endpoint), None if dtype is None else dtype_name(dtype))
+    )
 
 
 def eye(rows: int, cols: int | None = None, k: int = 0, dtype: Any = None, *, M: int | None = None) -> Array:
     """A matrix with ones on one diagonal. `M` is NumPy's name for `cols`."""
-    return _typed(build("eye", [], rows, next(n for n in (cols, M, rows) if n is not None), k), dtype)
+    columns = next(n for n in (cols, M, rows) if n is not None)
+    return tensor(typed(build("eye", [], rows, columns, k), dtype))
 
 
 def identity(size: int, dtype: Any = None) -> Array:

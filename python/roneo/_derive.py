@@ -8,9 +8,10 @@ from typing import Any
 from ._context import current
 from ._convert import Array, is_traced, shape
 from ._create import zeros
+from ._joining import stack
 from ._native import build, located
 from ._quaternion import quaternion
-from ._shapes import reshape, stack
+from ._shapes import reshape
 from ._structure import map_leaves, split
 from ._tensor import tensor, vector
 

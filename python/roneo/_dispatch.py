@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dis
 import sys
-from collections.abc import Callable
-from functools import cache, reduce
+from collections.abc import Callable, Mapping
+from functools import cache
+from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ import numpy as np
 import roneo
 
 from . import _reductions, _shapes, linalg
-from ._convert import Array, as_array, dtype_name, ndim, shape, to_numpy
+from ._convert import Array, as_array, ndim, shape, to_numpy
+from ._dtypes import is_complex
 from ._native import Traced, build, located
 from ._ops import op, op_names
 from ._structure import map_leaves, split
@@ -41,12 +43,12 @@ def _diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Arra
 _SPECIAL: dict[str, Function] = {
     "angle": lambda z, deg=False: op("degrees")(op("angle")(z)) if deg else op("angle")(z),
     "around": roneo.round,
-    "copy": roneo.array,
+    "copy": lambda a: roneo.array(a),
     "diagonal": _diagonal,
     "empty_like": roneo.zeros_like,
     "fix": lambda x: op("trunc")(x),
-    "iscomplexobj": lambda x: as_array(x)._dtype.startswith("complex"),
-    "isrealobj": lambda x: not as_array(x)._dtype.startswith("complex"),
+    "iscomplexobj": is_complex,
+    "isrealobj": lambda x: not is_complex(x),
     "max": roneo.amax,
     "min": roneo.amin,
     "result_type": _result_type,
@@ -54,13 +56,16 @@ _SPECIAL: dict[str, Function] = {
 }
 
 _REDUCTIONS: dict[str, Function] = {
-    "add": _reductions.sum,
-    "multiply": _reductions.prod,
-    "minimum": _reductions.amin,
-    "maximum": _reductions.amax,
-    "logical_and": _reductions.all,
-    "logical_or": _reductions.any,
+    "add": np.sum,
+    "multiply": np.prod,
+    "minimum": np.min,
+    "maximum": np.max,
+    "logical_and": np.all,
+    "logical_or": np.any,
 }
+
+# Arguments that change no number.
+_ABOUT_MEMORY = {"copy", "device", "overwrite_input", "subok"}
 
 
 def _find(module: str, name: str) -> Function | None:
@@ -71,22 +76,58 @@ def _find(module: str, name: str) -> Function | None:
     return _SPECIAL.get(name) or getattr(roneo, name, None)
 
 
-def _unsupported(function: Function, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Array:
+def _unsupported(function: Function, what: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Array:
     """NumPy itself serves for constants."""
     if any(isinstance(x, Traced) and x._bytes() is None for x in split((args, kwargs))[0]):
-        raise TypeError(located(f"`{name}` is not supported on traced values"))
+        raise TypeError(located(f"{what} is not supported on traced values"))
     args, kwargs = map_leaves(lambda x: to_numpy(x) if isinstance(x, Traced) else x, (args, kwargs))
     return function(*args, **kwargs)
+
+
+@cache
+def _parameters(function: Function) -> Mapping[str, Parameter]:
+    try:
+        return signature(function).parameters
+    except ValueError:
+        # Before NumPy 2.4, those that are written in C have no signature.
+        return {}
+
+
+@cache
+def _most_positional(function: Function) -> int:
+    kinds = [parameter.kind for parameter in _parameters(function).values()]
+    return (
+        sys.maxsize
+        if Parameter.VAR_POSITIONAL in kinds
+        else sum(kind < Parameter.VAR_POSITIONAL for kind in kinds)
+    )
+
+
+def _is_idle(key: str, given: Any, theirs: Parameter | None) -> bool:
+    """Whether an argument asks for nothing: it is NumPy's default, or concerns only memory."""
+    default = None if theirs is None else theirs.default
+    is_default = given is default or (type(given) is type(default) and given == default)
+    return is_default or key in _ABOUT_MEMORY or (key == "order" and given in ("C", "F", "A", "K"))
 
 
 def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Array:
     name = f"{function.__module__}.{function.__name__}"
     ours = _find(function.__module__, function.__name__)
     if ours is None:
-        return _unsupported(function, name, args, kwargs)
-    if kwargs.get("out") is not None:
+        return _unsupported(function, f"`{name}`", args, kwargs)
+    count = _most_positional(ours)
+    if not kwargs and len(args) <= count:
+        return ours(*args)
+    theirs, known = _parameters(function), _parameters(ours)
+    names = list(theirs) or ["out"] * len(args)
+    named = dict(zip(names[count:], args[count:], strict=False)) | kwargs
+    if named.get("out") is not None:
         raise _no_out(name)
-    return ours(*args, **{key: item for key, item in kwargs.items() if key != "out"})
+    if unknown := [
+        key for key in named if key not in known and not _is_idle(key, named[key], theirs.get(key))
+    ]:
+        return _unsupported(function, f"`{name}` with `{unknown[0]}`", args, kwargs)
+    return ours(*args[:count], **{key: item for key, item in named.items() if key in known})
 
 
 def _no_out(name: str) -> TypeError:
@@ -130,24 +171,44 @@ def call_ufunc(
         if shape(result) != out.shape:
             raise ValueError(located(f"a result of shape {shape(result)} does not fit shape {out.shape}"))
         return result
-    if method == "__call__" and own in ("matmul", "vecdot"):
+    if method == "__call__" and own in ("matmul", "vecdot") and kwargs.keys() <= {"axis"}:
         return getattr(roneo, own)(*inputs, **kwargs)
-    if own not in op_names() or method not in ("__call__", "reduce", "accumulate", "outer"):
-        return _unsupported(getattr(ufunc, method), name, inputs, kwargs)
     if method == "reduce" and own in _REDUCTIONS:
-        options = {key: item for key, item in kwargs.items() if item is not None}
-        return _REDUCTIONS[own](*inputs, **{**options, "axis": kwargs.get("axis", 0)})
-    if (dtype := kwargs.pop("dtype", None)) is not None:
-        inputs = tuple(_shapes.astype(x, dtype_name(dtype)) for x in inputs)
-    axis = kwargs.pop("axis", 0)
-    if kwargs:
-        raise TypeError(located(f"`{name}` does not take {', '.join(kwargs)} with traced values"))
+        return call_function(_REDUCTIONS[own], inputs, {"axis": 0} | kwargs)
+    if own not in op_names() or method not in ("__call__", "reduce", "accumulate", "outer"):
+        return _unsupported(getattr(ufunc, method), f"`{name}`", inputs, kwargs)
+    if unknown := sorted(kwargs.keys() - {"axis", "dtype", "order", *_ABOUT_MEMORY}):
+        return _unsupported(getattr(ufunc, method), f"`{name}` with `{unknown[0]}`", inputs, kwargs)
+    if method in ("reduce", "accumulate"):
+        return _combine(ufunc, method, inputs[0], kwargs.get("axis", 0), kwargs.get("dtype"))
+    if (dtype := kwargs.get("dtype")) is not None:
+        inputs = _for_result(ufunc, inputs, np.dtype(dtype))
     if method == "outer":
         inputs = _shapes.reshape(inputs[0], shape(inputs[0]) + (1,) * ndim(inputs[1])), inputs[1]
-    if method in ("__call__", "outer"):
-        return op(own)(*inputs)
-    x, axis = _shapes.along(inputs[0], axis)
-    if method == "reduce":
-        return reduce(op(own), _shapes.moveaxis(x, axis, 0))
-    running = {"add": _reductions.cumsum, "multiply": _reductions.cumprod}
-    return running[own](x, axis) if own in running else build("accumulate", [x], own, axis)
+    return op(own)(*inputs)
+
+
+def _for_result(ufunc: Any, inputs: tuple[Array, ...], dtype: Any) -> tuple[Array, ...]:
+    """The operands in the types that NumPy would compute a result of this type from."""
+    given = [type(x) if type(x) in (int, float, complex) else np.dtype(as_array(x)._dtype) for x in inputs]
+    wanted = ufunc.resolve_dtypes(
+        (*given, *[None] * ufunc.nout), signature=(*[None] * ufunc.nin, *[dtype] * ufunc.nout)
+    )
+    return tuple(map(_shapes.astype, inputs, wanted))
+
+
+def _combine(ufunc: Any, method: str, x: Array, axis: Any, dtype: Any) -> Array:
+    """A ufunc's `accumulate`, or its `reduce`, which is the last of those."""
+    own = ufunc.__name__
+    if own in ("add", "multiply"):
+        return (_reductions.cumsum if own == "add" else _reductions.cumprod)(x, axis, dtype)
+    x, axis = _shapes.along(x if dtype is None else _shapes.astype(x, dtype), axis)
+    totals = build("accumulate", [x], own, axis)
+    if method == "accumulate":
+        return totals
+    # NumPy knows each op's identity, or that it has none.
+    return (
+        _shapes.take(totals, -1, axis)
+        if _shapes.size(x, axis)
+        else ufunc.reduce(np.empty(shape(x), totals.dtype), axis)
+    )

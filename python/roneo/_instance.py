@@ -32,6 +32,9 @@ class Values(MutableMapping[str, Array]):
     def __delitem__(self, name: str) -> None:
         raise TypeError("a program's parameters and states cannot be removed")
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._instance.program._by_name[self._role]
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._instance.program._by_name[self._role])
 

@@ -9,6 +9,8 @@ _Path: TypeAlias = str | os.PathLike[str]
 _Number: TypeAlias = bool | int | float | complex
 
 __all__ = [
+    "LONG_WORK",
+    "MOST_AXES",
     "VERSION",
     "Code",
     "Dispatcher",
@@ -20,6 +22,8 @@ __all__ = [
     "Traced",
     "add_step",
     "build",
+    "check_count",
+    "check_shape",
     "configure",
     "constant",
     "encode",
@@ -32,10 +36,14 @@ __all__ = [
     "targets",
 ]
 
+LONG_WORK: int
+MOST_AXES: int
 VERSION: str
 
 def add_step(subclass: type[Instance]) -> None: ...
 def build(name: str, operands: Sequence[Any], *settings: Any) -> Any: ...
+def check_count(count: int) -> None: ...
+def check_shape(shape: Sequence[int], dtype: str) -> None: ...
 def configure(shipped: _Path, catalogue: _Path | None) -> None: ...
 def constant(dtype: str, shape: Sequence[int], data: bytes, bare: bool) -> Traced: ...
 def encode(name: str, dtype: str, x: _Number) -> bytes: ...

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import Any
 
-from ._convert import Array, as_array, ndim, shape
+from ._convert import Array, ndim, shape
+from ._dtypes import is_complex
+from ._joining import diff
 from ._native import build, located
 from ._ops import op
 from ._reductions import sum
-from ._shapes import diagonal, diff, expand_dims, moveaxis, ravel, reshape, transpose
+from ._shapes import expand_dims, moveaxis, ravel, reshape
 
 
 def matmul(x1: Array, x2: Array) -> Array:
@@ -28,7 +29,7 @@ def vdot(a: Array, b: Array) -> Array:
 
 
 def _conjugate(a: Array) -> Array:
-    return op("conjugate")(a) if as_array(a)._dtype.startswith("complex") else a
+    return op("conjugate")(a) if is_complex(a) else a
 
 
 def vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Array:
@@ -67,71 +68,16 @@ def kron(a: Array, b: Array) -> Array:
     return reshape(op("multiply")(spread_a, spread_b), [m * n for m, n in zip(left, right, strict=True)])
 
 
-def cross(a: Array, b: Array) -> Array:
-    """The cross product along the last axis, of length 3."""
-    return build("cross", [a, b])
+def cross(a: Array, b: Array, *, axis: int | None = None) -> Array:
+    """The cross product along an axis of length 3, by default the last."""
+    if axis is None:
+        return build("cross", [a, b])
+    return moveaxis(cross(moveaxis(a, axis, -1), moveaxis(b, axis, -1)), -1, axis)
 
 
 def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """The sum of a diagonal."""
     return build("trace", [moveaxis(a, (axis1, axis2), (0, 1))], offset)
-
-
-def _labels(subscripts: str, operands: tuple[Array, ...]) -> tuple[list[list[str]], list[str]]:
-    """The label of each axis of each operand, and of the result. Those that `...` stands for are numbers."""
-    given, arrow, wanted = subscripts.replace(" ", "").partition("->")
-    terms = given.split(",")
-    if len(terms) != len(operands):
-        raise ValueError(located(f"{subscripts!r} does not name {len(operands)} operands"))
-
-    def expand(term: str, hidden: int) -> list[str]:
-        before, dots, after = term.partition("...")
-        return [*before, *(map(str, range(-hidden, 0)) if dots else ()), *after]
-
-    hidden = [ndim(x) - len(term.replace("...", "")) for term, x in zip(terms, operands, strict=True)]
-    labels = [expand(term, count) for term, count in zip(terms, hidden, strict=True)]
-    if not arrow:
-        wanted = "..." + "".join(sorted(x for x, uses in Counter(given).items() if uses == 1 and x.isalpha()))
-    result = expand(wanted, max(hidden))
-    if list(map(len, labels)) != list(map(ndim, operands)) or not set(result) <= set().union(*labels):
-        raise ValueError(located(f"{subscripts!r} does not fit shapes {list(map(shape, operands))}"))
-    return labels, result
-
-
-def einsum(subscripts: str, *operands: Array, optimize: Any = False) -> Array:
-    """Einstein summation. Operands are contracted from left to right."""
-    labels, result = _labels(subscripts, operands)
-    total: Array = None
-    have: list[str] = []
-    for position, (x, own) in enumerate(zip(operands, labels, strict=True)):
-        while repeated := [label for label in own if own.count(label) > 1]:
-            pair = [axis for axis, label in enumerate(own) if label == repeated[0]][:2]
-            x, own = (
-                diagonal(x, 0, *pair),
-                [*(y for axis, y in enumerate(own) if axis not in pair), repeated[0]],
-            )
-        needed, shared = set(result).union(*labels[position + 1 :]), [label for label in own if label in have]
-        axes = [have.index(label) for label in shared], [own.index(label) for label in shared]
-        if position == 0:
-            total, have = x, own
-        elif needed.isdisjoint(shared) and [shape(total)[i] for i in axes[0]] == [
-            shape(x)[i] for i in axes[1]
-        ]:
-            total, have = tensordot(total, x, axes), [label for label in have + own if label not in shared]
-        else:
-            both = list(dict.fromkeys(have + own))
-            total, have = op("multiply")(_arrange(total, have, both), _arrange(x, own, both)), both
-        if done := [axis for axis, label in enumerate(have) if label not in needed]:
-            total, have = (
-                sum(total, done, as_array(total)._dtype),
-                [label for label in have if label in needed],
-            )
-    return _arrange(total, have, result)
-
-
-def _arrange(x: Array, labels: list[str], order: list[str]) -> Array:
-    x = transpose(x, [labels.index(label) for label in order if label in labels])
-    return expand_dims(x, [axis for axis, label in enumerate(order) if label not in labels])
 
 
 def convolve(a: Array, v: Array, mode: str = "full") -> Array:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._convert import Array, as_array
+from ._dtypes import is_inexact
 from ._native import located
 
 if TYPE_CHECKING:
@@ -74,6 +75,13 @@ def clip(
 ) -> Array:
     """Limits each element to a range. A limit that is None is left out."""
     low, high = a_min if min is None else min, a_max if max is None else max
+    if (type(low) is int or type(high) is int) and isinstance(a, _native.Traced) and "int" in a._dtype:
+        import numpy as np
+
+        # A limit that the type cannot reach limits nothing.
+        reach = np.iinfo(a._dtype)
+        low = None if type(low) is int and low < reach.min else low
+        high = None if type(high) is int and high > reach.max else high
     if low is None:
         return a if high is None else op("minimum")(a, high)
     return op("maximum")(a, low) if high is None else op("clip")(a, low, high)
@@ -98,23 +106,27 @@ def select(condlist: list[Array], choicelist: list[Array], default: Array = 0) -
     return default
 
 
+def as_inexact(x: Array) -> Array:
+    """Integers as floats that hold them, as NumPy converts them. A bare number stays bare."""
+    if type(x) in (bool, int):
+        return float(x)
+    return x if is_inexact(x) else _native.build("astype", [x], "float64")
+
+
 def round(a: Array, decimals: int = 0) -> Array:
     """Rounds to a number of decimal places, halves to even."""
-    dtype = as_array(a)._dtype
-    is_inexact = dtype.startswith(("float", "complex"))
-    if decimals >= 0 and not is_inexact:
+    if decimals >= 0 and not is_inexact(a):
         return a
     scale, rint = 10.0 ** builtins.abs(decimals), op("rint")
     if decimals >= 0:
         return op("divide")(rint(op("multiply")(a, scale)), scale)
-    wide = a if is_inexact else _native.build("astype", [a], "float64")
-    rounded = op("multiply")(rint(op("divide")(wide, scale)), scale)
-    return rounded if is_inexact else _native.build("astype", [rounded], dtype)
+    rounded = op("multiply")(rint(op("divide")(as_inexact(a), scale)), scale)
+    return rounded if is_inexact(a) else _native.build("astype", [rounded], as_array(a)._dtype)
 
 
 def isclose(a: Array, b: Array, rtol: Array = 1e-05, atol: Array = 1e-08, equal_nan: bool = False) -> Array:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`, for each element."""
-    size, isnan = op("absolute"), op("isnan")
+    a, b, size, isnan = as_inexact(a), as_inexact(b), op("absolute"), op("isnan")
     is_near = (size(op("subtract")(a, b)) <= atol + rtol * size(b)) & op("isfinite")(b)
     is_close = is_near | op("equal")(a, b)
     return is_close | (isnan(a) & isnan(b)) if equal_nan else is_close

@@ -6,6 +6,7 @@ import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import islice
 from time import perf_counter
 from typing import Any, NamedTuple, Self
 
@@ -170,7 +171,7 @@ class Program(_native.Program):
         count = _running.count_rows([*self.inputs, *tuned], arrays + values, count, "count")
         results = _running.allocate(self.outputs, count)
         work = self._code.work and self._code.work * steps
-        is_long = work is None or work * min(count, _LEAST_BATCH) >= _running.LONG_WORK
+        is_long = work is None or work * min(count, _LEAST_BATCH) >= _native.LONG_WORK
         for piece in _running.pieces(count, work, _LEAST_BATCH):
             own = [
                 (p.name, x[piece] if x.ndim > len(p.shape) else x) for p, x in zip(tuned, values, strict=True)
@@ -186,7 +187,7 @@ class Program(_native.Program):
 
     def _port(self, role: int, name: str) -> Port:
         if name not in self._by_name[role]:
-            what, known = "parameter" if role == PARAM else "state", list(self._by_name[role])[:32]
+            what, known = "parameter" if role == PARAM else "state", list(islice(self._by_name[role], 32))
             raise KeyError(located(f"the program has no {what} named {name!r}; it has {known}"))
         return self._by_name[role][name]
 

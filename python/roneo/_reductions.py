@@ -4,67 +4,141 @@ from __future__ import annotations
 
 from typing import Any
 
-from ._convert import Array, Axes, ndim, shape
+from ._convert import Array, Axes, as_array, ndim, shape
+from ._dtypes import is_inexact
 from ._native import build, located
-from ._ops import isclose, op
-from ._shapes import along, astype, expand_dims, normal_axis
+from ._ops import as_inexact, iif, isclose, op
+from ._shapes import along, astype, broadcast_to, expand_dims, normal_axis, size, typed
+
+# The op that each reduction is made of, and the element that changes nothing, if it has one.
+_PARTS = {
+    "sum": ("add", False),
+    "prod": ("multiply", True),
+    "any": ("logical_or", False),
+    "all": ("logical_and", True),
+    "min": ("minimum", None),
+    "max": ("maximum", None),
+}
 
 
 def _reduce(name: str, a: Array, axis: Axes, keepdims: bool, dtype: Any = None, ddof: int = 0) -> Array:
-    result = build("reduce", [a if dtype is None else astype(a, dtype)], name, axis, bool(keepdims), ddof)
-    return result if dtype is None else astype(result, dtype)
+    result = build("reduce", [typed(a, dtype)], name, axis, bool(keepdims), ddof)
+    return typed(result, dtype)
 
 
-def _extreme(name: str, a: Array, others: tuple[Array, ...], axis: Axes, keepdims: bool) -> Array:
+def _fold(
+    name: str, a: Array, axis: Axes, keepdims: bool, where: Array, initial: Array = None, dtype: Any = None
+) -> Array:
+    """A reduction of `initial` and the elements that `where` picks."""
+    combine, neutral = _PARTS[name]
+    if initial is not None:
+        initial = astype(
+            initial, dtype or as_array(a if neutral is None else _reduce(name, a, axis, False))._dtype
+        )
+    if where is not True:
+        if neutral is None and initial is None:
+            raise ValueError(located(f"`{name}` needs `initial`, in case `where` picks nothing"))
+        a = iif(broadcast_to(where, shape(a)), a, initial if neutral is None else neutral)
+    if initial is None:
+        return _reduce(name, a, axis, keepdims, dtype)
+    if not size(a):
+        return broadcast_to(initial, shape(_reduce("any", a, axis, keepdims)))
+    return op(combine)(initial, _reduce(name, a, axis, keepdims, dtype))
+
+
+def _check_alone(name: str, others: tuple[Array, ...]) -> None:
     if others:
         advice = "write `axis=` for an axis, or use `minimum` or `maximum` to compare two values"
         raise TypeError(located(f"`{name}` reduces one array: {advice}"))
-    return _reduce(name, a, axis, keepdims)
 
 
-def sum(a: Array, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+def sum(
+    a: Array,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Array = None,
+    where: Array = True,
+) -> Array:
     """The sum, in one fixed order on every target."""
-    return _reduce("sum", a, axis, keepdims, dtype)
+    return _fold("sum", a, axis, keepdims, where, initial, dtype)
 
 
-def prod(a: Array, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+def prod(
+    a: Array,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Array = None,
+    where: Array = True,
+) -> Array:
     """The product."""
-    return _reduce("prod", a, axis, keepdims, dtype)
+    return _fold("prod", a, axis, keepdims, where, initial, dtype)
 
 
-def mean(a: Array, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+def mean(
+    a: Array, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False, where: Array = True
+) -> Array:
     """The arithmetic mean."""
-    return _reduce("mean", a, axis, keepdims, dtype)
+    if where is True:
+        return _reduce("mean", a, axis, keepdims, dtype)
+    a = op("multiply")(typed(a, dtype), 1.0)
+    total, count = (sum(x, axis, keepdims=keepdims, where=where) for x in (a, broadcast_to(1, shape(a))))
+    return typed(op("divide")(total, astype(count, as_array(a)._dtype)), dtype)
 
 
-def var(a: Array, axis: Axes = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
-    """The variance."""
-    return _reduce("var", a, axis, keepdims, dtype, ddof)
+def var(
+    a: Array,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    ddof: int = 0,
+    keepdims: bool = False,
+    correction: int = 0,
+) -> Array:
+    """The variance. `correction` is another name for `ddof`."""
+    return _reduce("var", a, axis, keepdims, dtype, ddof or correction)
 
 
-def std(a: Array, axis: Axes = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
-    """The standard deviation."""
-    return _reduce("std", a, axis, keepdims, dtype, ddof)
+def std(
+    a: Array,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    ddof: int = 0,
+    keepdims: bool = False,
+    correction: int = 0,
+) -> Array:
+    """The standard deviation. `correction` is another name for `ddof`."""
+    return _reduce("std", a, axis, keepdims, dtype, ddof or correction)
 
 
-def min(a: Array, *others: Array, axis: Axes = None, keepdims: bool = False) -> Array:
-    """The least element, or NaN if there is one. To compare two arrays, use `minimum`."""
-    return _extreme("min", a, others, axis, keepdims)
+def min(a: Array, *others: Array, **options: Any) -> Array:
+    """`amin`, with only keywords after the array. To compare two arrays, use `minimum`."""
+    _check_alone("min", others)
+    return amin(a, **options)
 
 
-def max(a: Array, *others: Array, axis: Axes = None, keepdims: bool = False) -> Array:
-    """The greatest element, or NaN if there is one. To compare two arrays, use `maximum`."""
-    return _extreme("max", a, others, axis, keepdims)
+def max(a: Array, *others: Array, **options: Any) -> Array:
+    """`amax`, with only keywords after the array. To compare two arrays, use `maximum`."""
+    _check_alone("max", others)
+    return amax(a, **options)
 
 
-def amin(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """`min`, with the axis as its second argument."""
-    return min(a, axis=axis, keepdims=keepdims)
+def amin(
+    a: Array, axis: Axes = None, *, keepdims: bool = False, initial: Array = None, where: Array = True
+) -> Array:
+    """The least element, or NaN if there is one."""
+    return _fold("min", a, axis, keepdims, where, initial)
 
 
-def amax(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """`max`, with the axis as its second argument."""
-    return max(a, axis=axis, keepdims=keepdims)
+def amax(
+    a: Array, axis: Axes = None, *, keepdims: bool = False, initial: Array = None, where: Array = True
+) -> Array:
+    """The greatest element, or NaN if there is one."""
+    return _fold("max", a, axis, keepdims, where, initial)
 
 
 def ptp(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
@@ -82,14 +156,14 @@ def argmax(a: Array, axis: int | None = None, *, keepdims: bool = False) -> Arra
     return _reduce("argmax", a, axis, keepdims)
 
 
-def any(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+def any(a: Array, axis: Axes = None, *, keepdims: bool = False, where: Array = True) -> Array:
     """Whether some element is true."""
-    return _reduce("any", a, axis, keepdims)
+    return _fold("any", a, axis, keepdims, where)
 
 
-def all(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+def all(a: Array, axis: Axes = None, *, keepdims: bool = False, where: Array = True) -> Array:
     """Whether every element is true."""
-    return _reduce("all", a, axis, keepdims)
+    return _fold("all", a, axis, keepdims, where)
 
 
 def median(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
@@ -102,18 +176,20 @@ def count_nonzero(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Arr
     return sum(op("not_equal")(a, 0), axis, keepdims=keepdims)
 
 
-def average(a: Array, axis: int | None = None, weights: Array = None, *, keepdims: bool = False) -> Array:
-    """The mean, with a weight for each element or for each item along the axis."""
+def average(a: Array, axis: Axes = None, weights: Array = None, *, keepdims: bool = False) -> Array:
+    """The mean, with a weight for each element or for each item along one axis."""
     if weights is None:
         return mean(a, axis, keepdims=keepdims)
     if shape(weights) == shape(a):
         total = sum(weights, axis, keepdims=keepdims)
-    elif axis is not None and shape(weights) == (shape(a)[axis],):
+    elif axis is not None and not isinstance(axis, tuple | list) and shape(weights) == (size(a, axis),):
         own, total = normal_axis(axis, ndim(a)), sum(weights)
         weights = expand_dims(weights, [other for other in range(ndim(a)) if other != own])
     else:
         raise ValueError(located(f"weights of shape {shape(weights)} do not fit shape {shape(a)}"))
-    return op("divide")(sum(op("multiply")(a, weights), axis, keepdims=keepdims), total)
+    # Products of integers would wrap.
+    products = op("multiply")(a if is_inexact(weights) else as_inexact(a), weights)
+    return op("divide")(sum(products, axis, keepdims=keepdims), total)
 
 
 def allclose(a: Array, b: Array, rtol: Array = 1e-05, atol: Array = 1e-08, equal_nan: bool = False) -> Array:
@@ -121,21 +197,24 @@ def allclose(a: Array, b: Array, rtol: Array = 1e-05, atol: Array = 1e-08, equal
     return all(isclose(a, b, rtol, atol, equal_nan))
 
 
-def array_equal(a1: Array, a2: Array) -> Array:
+def array_equal(a1: Array, a2: Array, equal_nan: bool = False) -> Array:
     """Whether two arrays have the same shape and equal elements."""
-    return shape(a1) == shape(a2) and all(op("equal")(a1, a2))
+    if shape(a1) != shape(a2):
+        return False
+    equal = op("equal")(a1, a2)
+    return all(equal | (op("isnan")(a1) & op("isnan")(a2)) if equal_nan else equal)
 
 
-def cumsum(a: Array, axis: int | None = None) -> Array:
+def cumsum(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
     """The running sum."""
     a, axis = along(a, axis)
-    return build("cumsum", [a], axis)
+    return typed(build("cumsum", [typed(a, dtype)], axis), dtype)
 
 
-def cumprod(a: Array, axis: int | None = None) -> Array:
+def cumprod(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
     """The running product."""
     a, axis = along(a, axis)
-    return build("cumprod", [a], axis)
+    return typed(build("cumprod", [typed(a, dtype)], axis), dtype)
 
 
 def sort(a: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:

@@ -18,9 +18,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# Ops that take a few hundredths of a second, and ops that may take long enough to be interrupted.
+# Ops that take a few hundredths of a second.
 PIECE_WORK = 1 << 27
-LONG_WORK = 1 << 30
 QUICK_SECONDS = 0.02
 
 

@@ -1,23 +1,22 @@
-"""NumPy's functions that rearrange, join and split arrays."""
+"""NumPy's functions that rearrange one array."""
 
 from __future__ import annotations
 
 import math
 import sys
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 from ._aliases import viewed
-from ._convert import Array, Axes, Shape, as_array, dtype_name, is_traced, ndim, shape
-from ._indexing import index
-from ._native import build, located
+from ._convert import Array, Axes, Shape, as_array, ndim, shape
+from ._dtypes import dtype_name
+from ._native import build, check_shape, located
+from ._ops import clip, op
 
-MOST_PARTS = 1 << 20
 
-
-def _many(items: Any) -> list[Any]:
-    return list(items) if hasattr(items, "__len__") else [items]
+def listed(items: Any) -> list[Any]:
+    """The items of a sequence; anything else is its own only item."""
+    return list(items) if hasattr(items, "__len__") and getattr(items, "shape", None) != () else [items]
 
 
 def normal_axis(axis: int, axes: int) -> int:
@@ -32,11 +31,6 @@ def along(a: Array, axis: int | None) -> tuple[Array, int]:
     return (ravel(a), 0) if axis is None else (a, axis)
 
 
-def _slice(a: Array, axis: int, start: int | None, stop: int | None) -> Array:
-    key = (slice(None),) * normal_axis(axis, ndim(a)) + (slice(start, stop),)
-    return viewed(index(a, key), a, lambda x: x[key])
-
-
 def size(a: Array, axis: int | None = None) -> int:
     """How many elements an array has, in all or along an axis."""
     return math.prod(shape(a)) if axis is None else shape(a)[axis]
@@ -47,6 +41,11 @@ def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
     return build("astype", [x], dtype_name(dtype))
 
 
+def typed(x: Array, dtype: Any) -> Array:
+    """`astype`, unless no type is asked for."""
+    return x if dtype is None else astype(x, dtype)
+
+
 def bitcast(x: Array, dtype: Any) -> Array:
     """Reads each element's bits as another type of the same size."""
     return build("bitcast", [astype(x, as_array(x)._dtype)], dtype_name(dtype))
@@ -55,10 +54,10 @@ def bitcast(x: Array, dtype: Any) -> Array:
 def reshape(a: Array, shape: Shape, order: str = "C") -> Array:
     """The same elements in another shape. One length may be -1, for whatever is left."""
     if order == "F":
-        return transpose(reshape(transpose(a), _many(shape)[::-1]))
+        return transpose(reshape(transpose(a), listed(shape)[::-1]))
     if order != "C":
         raise ValueError(located(f"the order is 'C' or 'F', not {order!r}: arrays have no layout"))
-    return viewed(build("reshape", [a], _many(shape)), a, lambda x: x.reshape(shape))
+    return viewed(build("reshape", [a], listed(shape)), a, lambda x: x.reshape(shape))
 
 
 def ravel(a: Array, order: str = "C") -> Array:
@@ -83,7 +82,9 @@ def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
 
 def moveaxis(a: Array, source: Shape, destination: Shape) -> Array:
     """Moves some axes, and keeps the order of the others."""
-    sources, places = ([normal_axis(axis, ndim(a)) for axis in _many(axes)] for axes in (source, destination))
+    sources, places = (
+        [normal_axis(axis, ndim(a)) for axis in listed(axes)] for axes in (source, destination)
+    )
     order = [axis for axis in range(ndim(a)) if axis not in sources]
     for place, axis in sorted(zip(places, sources, strict=True)):
         order.insert(place, axis)
@@ -92,7 +93,7 @@ def moveaxis(a: Array, source: Shape, destination: Shape) -> Array:
 
 def expand_dims(a: Array, axis: Shape) -> Array:
     """Inserts axes of length one."""
-    axes = _many(axis)
+    axes = listed(axis)
     lengths = list(shape(a))
     for place in sorted(normal_axis(axis, ndim(a) + len(axes)) for axis in axes):
         lengths.insert(place, 1)
@@ -104,14 +105,19 @@ def squeeze(a: Array, axis: Axes = None) -> Array:
     return viewed(build("squeeze", [a], axis), a, lambda x: x.squeeze(axis))
 
 
-def atleast_1d(a: Array) -> Array:
-    """The array, with an axis if it has none."""
-    return reshape(a, shape(a) or 1)
+def at_least(axes: int, arrays: tuple[Array, ...]) -> Array:
+    results = tuple(reshape(a, (1,) * (axes - ndim(a)) + shape(a)) for a in arrays)
+    return results[0] if len(results) == 1 else results
 
 
-def atleast_2d(a: Array) -> Array:
-    """The array, with leading axes of length one until it has two."""
-    return reshape(a, (1,) * (2 - ndim(a)) + shape(a))
+def atleast_1d(*arys: Array) -> Array:
+    """Each array, with an axis if it has none."""
+    return at_least(1, arys)
+
+
+def atleast_2d(*arys: Array) -> Array:
+    """Each array, with leading axes of length one until it has two."""
+    return at_least(2, arys)
 
 
 def broadcast_to(array: Array, shape: Shape) -> Array:
@@ -155,7 +161,7 @@ def roll(a: Array, shift: Shape, axis: Axes = None) -> Array:
     """Moves each item along an axis; those that fall off the end come back at the start."""
     if axis is None:
         return reshape(roll(ravel(a), shift, 0), shape(a))
-    shifts, axes = _many(shift), _many(axis)
+    shifts, axes = listed(shift), listed(axis)
     count = max(len(shifts), len(axes))
     for one_shift, one_axis in zip(shifts * (count // len(shifts)), axes * (count // len(axes)), strict=True):
         a = build("roll", [a], one_shift, one_axis)
@@ -170,17 +176,23 @@ def tile(A: Array, reps: Shape) -> Array:
 def repeat(a: Array, repeats: int | Sequence[int], axis: int | None = None) -> Array:
     """Repeats each item along an axis, all equally often or each as often as is given for it."""
     a, axis = along(a, axis)
-    counts = _many(repeats)
+    counts = listed(repeats)
     if len(counts) == 1:
         return build("repeat", [a], counts[0], axis)
     import numpy as np
 
+    check_shape([max(int(np.sum(counts)), 0)], "int64")
     return take(a, np.repeat(np.arange(size(a, axis)), counts), axis)
 
 
-def take(a: Array, indices: Array, axis: int | None = None) -> Array:
-    """The items at `indices` along an axis. Traced indices are clamped."""
+def take(a: Array, indices: Array, axis: int | None = None, *, mode: str = "raise") -> Array:
+    """The items at `indices` along an axis. The modes are raise, which clamps traced indices, wrap and clip."""
     a, axis = along(a, axis)
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(located(f"`take` has no mode {mode!r}"))
+    if mode != "raise":
+        wide, length = astype(indices, "int64"), size(a, axis)
+        indices = op("remainder")(wide, length) if mode == "wrap" else clip(wide, 0, length - 1)
     return build("take", [a, indices], axis)
 
 
@@ -188,115 +200,6 @@ def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
     """For each position of `indices`, the item that it names along an axis."""
     arr, axis = along(arr, axis)
     return build("take_along_axis", [arr, indices], axis)
-
-
-def concatenate(arrays: Sequence[Array], axis: int | None = 0) -> Array:
-    """Joins arrays along an axis that they have."""
-    parts = [ravel(part) for part in arrays] if axis is None else list(arrays)
-    return build("concatenate", parts, axis or 0)
-
-
-def concat(tensors: Sequence[Array], axis: int | None = 0) -> Array:
-    """Another name for `concatenate`."""
-    return concatenate(tensors, axis)
-
-
-def stack(arrays: Sequence[Array], axis: int = 0) -> Array:
-    """Joins arrays of one shape along a new axis."""
-    return build("stack", list(arrays), axis)
-
-
-def _promoted(arrays: Sequence[Array]) -> list[Array]:
-    """Gives bare numbers the others' type, which they would lose by becoming arrays first."""
-    parts = list(arrays)
-    return build("promote", parts) if any(map(is_traced, parts)) else parts
-
-
-def hstack(tup: Sequence[Array]) -> Array:
-    """Joins vectors end to end, and other arrays side by side."""
-    parts = [atleast_1d(part) for part in _promoted(tup)]
-    return concatenate(parts, 1 if parts and ndim(parts[0]) > 1 else 0)
-
-
-def vstack(tup: Sequence[Array]) -> Array:
-    """Joins arrays, or vectors as rows, one above another."""
-    return concatenate([atleast_2d(part) for part in tup])
-
-
-def column_stack(tup: Sequence[Array]) -> Array:
-    """Joins matrices, or vectors as columns, side by side."""
-    return concatenate([part if ndim(part) > 1 else reshape(part, (-1, 1)) for part in tup], 1)
-
-
-def block(arrays: Array) -> Array:
-    """Assembles an array from nested lists of blocks."""
-
-    def depth(x: Array) -> int:
-        return 1 + depth(x[0]) if isinstance(x, list) else 0
-
-    def axes(x: Array) -> int:
-        return max(map(axes, x)) if isinstance(x, list) else ndim(x)
-
-    rank = max(depth(arrays), axes(arrays))
-
-    def assemble(x: Array) -> Array:
-        if not isinstance(x, list):
-            return reshape(x, (1,) * (rank - ndim(x)) + shape(x))
-        return concatenate([assemble(part) for part in x], -depth(x))
-
-    return assemble(arrays)
-
-
-def append(arr: Array, values: Array, axis: int | None = None) -> Array:
-    """An array with more items at its end."""
-    return concatenate(_promoted([arr, values]), axis)
-
-
-def array_split(ary: Array, indices_or_sections: Shape, axis: int = 0) -> list[Array]:
-    """Splits at these indices, or into this many parts of nearly equal length."""
-    if isinstance(indices_or_sections, list | tuple) or ndim(indices_or_sections):
-        cuts = _many(indices_or_sections)
-    elif not 1 <= indices_or_sections <= MOST_PARTS:
-        raise ValueError(located(f"an array is split into 1 to {MOST_PARTS} parts"))
-    else:
-        length, extra = divmod(size(ary, axis), indices_or_sections)
-        cuts = [part * length + min(part, extra) for part in range(1, indices_or_sections)]
-    return [_slice(ary, axis, start, stop) for start, stop in pairwise([None, *cuts, None])]
-
-
-def split(ary: Array, indices_or_sections: Shape, axis: int = 0) -> list[Array]:
-    """Splits at these indices, or into this many equal parts."""
-    parts = array_split(ary, indices_or_sections, axis)
-    if not ndim(indices_or_sections) and size(ary, axis) % len(parts):
-        raise ValueError(located(f"{size(ary, axis)} items do not split into {len(parts)} equal parts"))
-    return parts
-
-
-def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values: Array = 0) -> Array:
-    """Adds items at the ends of each axis. The modes are constant, edge, reflect, symmetric and wrap."""
-    import numpy as np
-
-    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
-        raise ValueError(located(f"`pad` has no mode {mode!r}"))
-    for axis, (before, after) in enumerate(np.broadcast_to(pad_width, (ndim(array), 2))):
-        if mode != "constant":
-            pad_indices: Any = np.pad
-            array = take(array, pad_indices(np.arange(size(array, axis)), (before, after), mode), axis)
-        elif ndim(constant_values):
-            first, last = broadcast_to(constant_values, (ndim(array), 2))[axis].tolist()
-            array = build("pad", [build("pad", [array, first], axis, before, 0), last], axis, 0, after)
-        else:
-            array = build("pad", [array, constant_values], axis, before, after)
-    return array
-
-
-def diff(a: Array, n: int = 1, axis: int = -1) -> Array:
-    """The difference of each item and the one before it, taken `n` times."""
-    if n < 0:
-        raise ValueError(located(f"the order of a difference cannot be negative: {n}"))
-    for _ in range(min(n, size(a, axis))):
-        a = build("diff", [a], axis)
-    return a
 
 
 def diag(v: Array, k: int = 0) -> Array:
@@ -321,7 +224,7 @@ def triu(m: Array, k: int = 0) -> Array:
 
 def sliding_window_view(x: Array, window_shape: Shape, axis: Axes = None) -> Array:
     """Every window of this shape, in new last axes."""
-    axes = range(ndim(x)) if axis is None else [normal_axis(one, ndim(x)) for one in _many(axis)]
-    for length, one in zip(_many(window_shape), axes, strict=True):
+    axes = range(ndim(x)) if axis is None else [normal_axis(one, ndim(x)) for one in listed(axis)]
+    for length, one in zip(listed(window_shape), axes, strict=True):
         x = build("sliding_windows", [x], length, one)
     return x

@@ -43,6 +43,8 @@ class Target:
         # For each element of an array among the outputs: that output, and the element's position in it.
         self._elements: dict[int | None, tuple[int | None, int]] | None = None
         self._has_run = False
+        # The outputs that have been read since the last run.
+        self._results: dict[int | None, list[Array]] = {}
 
     def compile(self, *values: Any) -> None:
         """Compiles these values, arrays, and collections of them. Inputs start with their initial numbers."""
@@ -73,7 +75,7 @@ class Target:
         """Runs once, on the numbers that the inputs hold."""
         instance = self._running()
         self.program._wait(instance._advance)
-        self._has_run = True
+        self._has_run, self._results = True, {}
 
     def read_value(self, variables: Any) -> Any:
         """The numbers of values that were compiled, or of inputs that those use, arranged as they were given."""
@@ -99,9 +101,11 @@ class Target:
     def _output(self, node: int | None) -> list[Array]:
         if not self._has_run:
             raise RuntimeError(located("the program has not run yet: call `run` first"))
-        port = self.program._port(OUTPUT, f"r{node}")
-        found = from_bytes(port, self._running()._read(OUTPUT, port.name))
-        return found.ravel().tolist() if port.shape else [found]
+        if node not in self._results:
+            port = self.program._port(OUTPUT, f"r{node}")
+            found = from_bytes(port, self._running()._read(OUTPUT, port.name))
+            self._results[node] = found.ravel().tolist() if port.shape else [found]
+        return self._results[node]
 
     def _numbers(self, x: Array) -> list[Array]:
         if not is_traced(x):

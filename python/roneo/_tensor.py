@@ -1,23 +1,21 @@
-"""The array type. Its arithmetic and comparisons are in the native base class."""
+"""The array type, with the attributes and methods of NumPy's and of Copapy's."""
 
 from __future__ import annotations
 
 import math
-import operator
-import sys
+import numbers
 from collections.abc import Callable, Iterable, Iterator
 from types import GenericAlias
 from typing import Any, Self
 
 from . import _convert, _native, _numerics, _ops, _reductions, _shapes
-from ._aliases import in_place, viewed
+from ._aliases import viewed
 from ._context import variable
-from ._convert import NUMBERS, Array, Axes, Shape, as_array, flatten, is_traced, join, to_numpy, unknown
+from ._convert import NUMBERS, Array, Axes, Shape, as_array, flatten, is_traced, join
+from ._dtypes import COPAPYS_NAMES, KindName, dtype_name
 from ._indexing import At, index
 from ._native import Traced, build, located
-
-# The types that Copapy's names stand for.
-_KINDS = {"bool": "bool", "int": "int32", "float": "float32"}
+from ._protocols import Protocols
 
 
 class Size(int):
@@ -27,30 +25,7 @@ class Size(int):
         return int(self)
 
 
-class KindName(str):
-    """The type of a free `value`: NumPy's, and also equal to Copapy's 'bool', 'int' or 'float'."""
-
-    def __eq__(self, other: object) -> bool:
-        if isinstance(other, str):
-            return str(other) in (str(self), self.rstrip("0123456789"))
-        return bool(self._numpy() == other)
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __hash__(self) -> int:
-        return hash(self.rstrip("0123456789"))
-
-    def _numpy(self) -> Any:
-        import numpy as np
-
-        return np.dtype(str(self))
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._numpy(), name)
-
-
-class tensor(Traced):
+class tensor(Protocols):
     """An immutable array: a traced value, or a constant. It follows NumPy's `ndarray`, and Copapy's `tensor`.
 
     `values` is a number, nested lists, or any array; with `shape`, its elements are taken row-major.
@@ -89,11 +64,14 @@ class tensor(Traced):
         return Size(math.prod(self.shape))
 
     @property
-    def values(self) -> tuple[Array, ...]:
-        """The elements, row-major: a number for each constant, and a `value` for each of the others."""
-        if hasattr(self, "_items"):
-            return self._items
-        return tuple(self._elements())
+    def itemsize(self) -> int:
+        """The bytes of one element."""
+        return int(self.dtype.itemsize)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of all elements."""
+        return self.size * self.itemsize
 
     @property
     def at(self) -> At:
@@ -144,11 +122,11 @@ class tensor(Traced):
     squeeze, swapaxes, diagonal = _shapes.squeeze, _shapes.swapaxes, _shapes.diagonal
     take, repeat, trace, searchsorted = _shapes.take, _shapes.repeat, _numerics.trace, _numerics.searchsorted
 
-    def sum(self, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    def sum(self, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False, **options: Array) -> Array:
         """The sum. A bool in the place of `dtype` is Copapy's `keepdims`."""
         if isinstance(dtype, bool):
             dtype, keepdims = None, dtype
-        return _reductions.sum(self, axis, dtype, keepdims=keepdims)
+        return _reductions.sum(self, axis, dtype, keepdims=keepdims, **options)
 
     def reshape(self, *shape: Any, order: str = "C") -> Array:
         """The same elements in another shape. One length may be -1, for whatever is left."""
@@ -245,112 +223,15 @@ class tensor(Traced):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Array]:
+        if is_traced(self):
+            _native.check_count(len(self))
         return map(self.__getitem__, range(len(self)))
+
+    def __reversed__(self) -> Iterator[Array]:
+        return map(self.__getitem__, reversed(range(len(self))))
 
     def __contains__(self, x: Array) -> bool:
         return bool(_reductions.any(self == x))
-
-    __iadd__ = in_place(operator.__add__)
-    __isub__ = in_place(operator.__sub__)
-    __imul__ = in_place(operator.__mul__)
-    __itruediv__ = in_place(operator.__truediv__)
-    __ifloordiv__ = in_place(operator.__floordiv__)
-    __imod__ = in_place(operator.__mod__)
-    __ipow__ = in_place(operator.__pow__)
-    __ilshift__ = in_place(operator.__lshift__)
-    __irshift__ = in_place(operator.__rshift__)
-    __iand__ = in_place(operator.__and__)
-    __ior__ = in_place(operator.__or__)
-    __ixor__ = in_place(operator.__xor__)
-    __imatmul__ = in_place(operator.__matmul__)
-
-    def __matmul__(self, other: Array) -> Array:
-        return _numerics.matmul(self, other)
-
-    def __rmatmul__(self, other: Array) -> Array:
-        return _numerics.matmul(other, self)
-
-    def __divmod__(self, other: Array) -> Array:
-        return _ops.op("divmod")(self, other)
-
-    def __rdivmod__(self, other: Array) -> Array:
-        return _ops.op("divmod")(other, self)
-
-    def __bool__(self) -> bool:
-        numbers = self._numbers()
-        if numbers is None:
-            advice = "use `where` or `cond` for `if`, `loop` for `while`, `&` and `|` for `and` and `or`"
-            raise unknown("a bool", advice + ", and `maximum` and `minimum` for `max` and `min`")
-        return all(numbers)
-
-    def _number(self, wanted: str, advice: str) -> Any:
-        numbers = self._numbers()
-        if numbers is None:
-            raise unknown(wanted, advice)
-        if len(numbers) != 1:
-            raise TypeError(located(f"an array of shape {self.shape} cannot become {wanted}"))
-        return numbers[0]
-
-    def __float__(self) -> float:
-        advice = (
-            "use `astype`, NumPy's functions in place of `math`'s, and `roneo.zeros` for an array to fill"
-        )
-        return float(self._number("a Python float", advice))
-
-    def __int__(self) -> int:
-        return int(self._number("a Python int", "use `astype`"))
-
-    def __complex__(self) -> complex:
-        return complex(self._number("a Python complex", "use `astype`"))
-
-    def __index__(self) -> int:
-        advice = "index a `roneo.array` with it, use `loop` for `range`, and keep lengths and slices constant"
-        number = self._number("a Python index", advice)
-        if self.shape:
-            raise TypeError(located(f"an array of shape {self.shape} is no integer"))
-        return operator.index(number)
-
-    def __round__(self, ndigits: int = 0) -> Array:
-        return _ops.round(self, ndigits)
-
-    def __floor__(self) -> Array:
-        return _ops.op("floor")(self)
-
-    def __ceil__(self) -> Array:
-        return _ops.op("ceil")(self)
-
-    def __trunc__(self) -> Array:
-        return _ops.op("trunc")(self)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        import numpy as np
-
-        if self._bytes() is not None or (dtype is not None and np.dtype(dtype) != object):
-            return np.asarray(to_numpy(self), dtype)
-        # What `numpy.array([x, y])` gives, and `roneo` takes again.
-        objects = np.empty(self.size, object)
-        for position, element in enumerate(self.values):
-            objects[position] = element
-        return objects.reshape(self.shape)
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Array, **kwargs: Any) -> Array:
-        references = sys.getrefcount(inputs[0])
-        from ._dispatch import call_ufunc
-
-        return call_ufunc(ufunc, method, inputs, kwargs, references)
-
-    def __array_function__(
-        self, func: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Array:
-        from ._dispatch import call_function
-
-        return call_function(func, args, kwargs)
-
-    def __getattr__(self, name: str) -> Callable[..., Array]:
-        # NumPy computes `sin` of an array of objects by calling each one's `sin`.
-        if name.startswith("_") or name not in _ops.op_names():
-            return object.__getattribute__(self, name)  # type: ignore[no-any-return]
-        return lambda *others: _ops.op(name)(self, *others)
 
     def __copy__(self) -> Self:
         return self.copy()
@@ -416,7 +297,7 @@ class value(tensor):
             raise ValueError(located(f"a value is made from one number, not from {source!r}"))
         if dtype is not None:
             try:
-                name = _convert.dtype_name(_KINDS.get(dtype, dtype) if type(dtype) is str else dtype)
+                name = dtype_name(COPAPYS_NAMES.get(dtype, dtype) if type(dtype) is str else dtype)
             except TypeError:
                 raise ValueError(located(f"there is no type {dtype!r}")) from None
             source = _shapes.astype(
@@ -424,3 +305,7 @@ class value(tensor):
             )
         made: Self = (source if is_traced(source) else variable(source))._as(cls)
         return made
+
+
+# This is what `numpy.isscalar` asks.
+numbers.Number.register(value)

@@ -7,98 +7,34 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyFloat, PyList, PyTuple};
+use pyo3::types::{PyDict, PyFloat, PyTuple};
 use roneo::{DType, Instance, Literal, Program, Role, Scalar};
-use roneo_runner::Port;
+use roneo_runner::{Frame, Port};
 use smallvec::SmallVec;
 
+use crate::Object;
 use crate::error::OrRaise;
+use crate::ndarray::{self, Array, Destination};
+use crate::nest::Nest;
 use crate::number::{literal, number};
-use crate::raw::{Buffer, Destination};
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// The ops in a step, some microseconds' worth, from which other threads may run beside it.
 const WORK_WITHOUT_GIL: u64 = 1 << 15;
 
 /// The ops from which a step may take long enough for someone to press Ctrl-C.
-const WORK_TO_INTERRUPT: u64 = 1 << 30;
+pub const WORK_TO_INTERRUPT: u64 = 1 << 30;
 
-/// How results nest.
-enum Nest {
-    Leaf,
-    Nothing,
-    Tuple(Vec<Nest>),
-    /// A list or a named tuple, with the function that makes it from a tuple.
-    Made(Py<PyAny>, Vec<Nest>),
-    Dict(Vec<(Py<PyAny>, Nest)>),
-}
-
-impl Nest {
-    /// Reads a structure whose leaves are `...`, and counts them.
-    fn of(template: &Object<'_>, leaves: &mut usize) -> PyResult<Nest> {
-        if template.is_none() {
-            return Ok(Nest::Nothing);
-        } else if let Ok(dict) = template.cast::<PyDict>() {
-            let entries = dict.iter().map(|(key, item)| Ok((key.unbind(), Nest::of(&item, leaves)?)));
-            return entries.collect::<PyResult<_>>().map(Nest::Dict);
-        } else if !template.is_instance_of::<PyTuple>() && !template.is_instance_of::<PyList>() {
-            *leaves += 1;
-            return Ok(Nest::Leaf);
-        }
-        let items = template.try_iter()?.map(|item| Nest::of(&item?, leaves)).collect::<PyResult<_>>()?;
-        let class = template.get_type().into_any();
-        Ok(match template.is_exact_instance_of::<PyTuple>() {
-            true => Nest::Tuple(items),
-            false => Nest::Made(class.getattr("_make").unwrap_or(class).unbind(), items),
-        })
-    }
-
-    #[inline]
-    fn fill<'py>(
-        &self,
-        py: Python<'py>,
-        next: &mut impl FnMut() -> PyResult<Object<'py>>,
-    ) -> PyResult<Object<'py>> {
-        if let Nest::Leaf = self { next() } else { self.fill_container(py, next) }
-    }
-
-    fn fill_container<'py>(
-        &self,
-        py: Python<'py>,
-        next: &mut impl FnMut() -> PyResult<Object<'py>>,
-    ) -> PyResult<Object<'py>> {
-        let mut tuple = |nests: &[Nest]| {
-            let mut items = SmallVec::<[Object; 8]>::new();
-            for nest in nests {
-                items.push(nest.fill(py, next)?);
-            }
-            PyTuple::new(py, items)
-        };
-        match self {
-            Nest::Leaf | Nest::Nothing => Ok(py.None().into_bound(py)),
-            Nest::Tuple(items) => Ok(tuple(items)?.into_any()),
-            Nest::Made(make, items) => make.bind(py).call1((tuple(items)?,)),
-            Nest::Dict(entries) => {
-                let dict = PyDict::new(py);
-                for (key, nest) in entries {
-                    dict.set_item(key, nest.fill(py, next)?)?;
-                }
-                Ok(dict.into_any())
-            }
-        }
-    }
-}
+/// Up to this many bytes of inputs and outputs, copying them is quicker than lending them.
+const COPIED_BYTES: usize = 2048;
 
 /// What calls of one program have in common.
 pub struct Plan {
     pub program: Program,
     inputs: Vec<Port>,
-    /// Each with the arguments that make NumPy's array for it, unless it is a scalar.
-    outputs: Vec<(Port, Option<Py<PyTuple>>)>,
+    outputs: Vec<Port>,
     nest: Nest,
     has_only_scalars: bool,
+    is_small: bool,
     releases_gil: bool,
     /// Whether a step may need interrupting. A loaded program's may, until one has been seen to be quick.
     pub is_long: AtomicBool,
@@ -108,29 +44,52 @@ pub struct Plan {
 /// An argument as it is given.
 pub enum Given<'py> {
     Number(Literal),
-    Array(Buffer<'py>, DType),
+    /// One of NumPy's.
+    Scalar(Scalar),
+    Array(Array<'py>),
 }
 
 pub type Givens<'py> = SmallVec<[Given<'py>; 4]>;
 
-pub fn givens<'py>(arguments: &[Borrowed<'_, 'py, PyAny>]) -> Option<Givens<'py>> {
-    let given = |argument: &Object<'py>| match literal(argument).ok()? {
-        Some(number) => Some(Given::Number(number)),
-        None => {
-            Buffer::typed(argument).and_then(|buffer| buffer.dtype().map(|dtype| Given::Array(buffer, dtype)))
-        }
-    };
-    arguments.iter().map(|argument| given(argument)).collect()
+/// Appends each argument, unless one needs converting.
+#[inline]
+pub fn read_givens<'py>(arguments: &[Borrowed<'_, 'py, PyAny>], givens: &mut Givens<'py>) -> Option<()> {
+    for argument in arguments {
+        givens.push(match literal(argument).ok()? {
+            Some(number) => Given::Number(number),
+            None => match Array::of(argument) {
+                Some(array) => Given::Array(array),
+                None => Given::Scalar(ndarray::scalar(argument)?),
+            },
+        });
+    }
+    Some(())
 }
 
 impl Given<'_> {
+    /// What a scalar port takes for a number. A `float64` is rounded to a `float32` input.
+    #[inline]
+    fn scalar_for(&self, port: &Port) -> Option<Scalar> {
+        match *self {
+            _ if !port.shape.is_empty() => None,
+            Given::Number(number) => number.to_scalar(port.dtype).ok(),
+            Given::Scalar(scalar) if scalar.dtype() == port.dtype => Some(scalar),
+            Given::Scalar(scalar) if port.dtype == DType::F32 => {
+                scalar.get::<f64>().map(|x| (x as f32).into())
+            }
+            _ => None,
+        }
+    }
+
     /// Whether it has the port's type and shape, a bare number's being the default ones.
+    #[inline]
     fn matches(&self, port: &Port) -> bool {
         match self {
             Given::Number(number) => port.shape.is_empty() && number.default_dtype() == port.dtype,
-            Given::Array(buffer, dtype) => {
-                *dtype == port.dtype
-                    && buffer.shape().iter().copied().eq(port.shape.iter().map(|&n| n as isize))
+            Given::Scalar(scalar) => port.shape.is_empty() && scalar.dtype() == port.dtype,
+            Given::Array(array) => {
+                array.dtype == port.dtype
+                    && array.shape().iter().copied().eq(port.shape.iter().map(|&n| n as usize))
             }
         }
     }
@@ -138,21 +97,18 @@ impl Given<'_> {
 
 impl Plan {
     pub fn new(program: Program, template: &Object<'_>) -> PyResult<Plan> {
-        let (py, mut leaves) = (template.py(), 0);
+        let mut leaves = 0;
         let nest = Nest::of(template, &mut leaves)?;
-        let output = |port: &Port| {
-            let arguments = || (PyTuple::new(py, &port.shape)?, port.dtype.name()).into_pyobject(py);
-            Ok((port.clone(), (!port.shape.is_empty()).then(arguments).transpose()?.map(Bound::unbind)))
-        };
-        let outputs = program.ports(Role::Output).iter().map(output).collect::<PyResult<Vec<_>>>()?;
+        let outputs = program.ports(Role::Output).to_vec();
         if leaves != outputs.len() {
             return Err(PyValueError::new_err("the image's note on how its results nest does not fit them"));
         }
         let (inputs, work) = (program.ports(Role::Input).to_vec(), program.work());
         let releases_gil = work.is_none_or(|work| work >= WORK_WITHOUT_GIL);
-        let scalars = inputs.iter().chain(program.ports(Role::Output)).all(|port| port.shape.is_empty());
+        let scalars = inputs.iter().chain(&outputs).all(|port| port.shape.is_empty());
         Ok(Plan {
             has_only_scalars: scalars,
+            is_small: inputs.iter().chain(&outputs).map(Port::bytes).sum::<usize>() <= COPIED_BYTES,
             is_long: work.is_none_or(|work| work >= WORK_TO_INTERRUPT).into(),
             has_state: !program.ports(Role::State).is_empty(),
             program,
@@ -174,6 +130,7 @@ impl Plan {
         self.program.borrowing()?.instance()
     }
 
+    #[inline]
     pub fn matches(&self, givens: &[Given<'_>]) -> bool {
         givens.len() == self.inputs.len()
             && givens.iter().zip(&self.inputs).all(|(given, port)| given.matches(port))
@@ -203,20 +160,21 @@ impl Plan {
     ) -> PyResult<Option<Object<'py>>> {
         if self.has_only_scalars && self.write_numbers(instance.frame_mut().memory_mut(), arguments).is_some()
         {
-            if self.releases_gil {
-                py.detach(|| instance.step())
-            } else {
-                instance.step()
-            }
+            self.advance(py, instance);
             let (memory, mut outputs) = (instance.frame().memory(), self.outputs.iter());
             let mut next = || {
-                let (port, _) = outputs.next().expect("a leaf for each output");
+                let port = outputs.next().expect("a leaf for each output");
                 read_number(py, port.dtype, &memory[port.offset as usize..])
             };
             return self.nest.fill(py, &mut next).map(Some);
         }
-        let Some(givens) = givens(arguments) else { return Ok(None) };
-        self.step_given(py, instance, &givens)
+        let mut givens = Givens::new();
+        read_givens(arguments, &mut givens).map_or(Ok(None), |()| self.step_given(py, instance, &givens))
+    }
+
+    #[inline]
+    fn advance(&self, py: Python<'_>, instance: &mut Instance) {
+        if self.releases_gil { py.detach(|| instance.step()) } else { instance.step() }
     }
 
     #[inline]
@@ -244,10 +202,36 @@ impl Plan {
         instance: &mut Instance,
         givens: &[Given<'py>],
     ) -> PyResult<Option<Object<'py>>> {
-        self.step_through(py, givens, |inputs, outputs| match self.releases_gil {
-            true => py.detach(|| instance.step_into(inputs, outputs)),
-            false => instance.step_into(inputs, outputs),
-        })
+        if !self.is_small || self.write_givens(instance.frame_mut(), givens).is_none() {
+            return self.step_through(py, givens, |inputs, outputs| match self.releases_gil {
+                true => py.detach(|| instance.step_into(inputs, outputs)),
+                false => instance.step_into(inputs, outputs),
+            });
+        }
+        self.advance(py, instance);
+        let mut outputs = (self.inputs.len()..).zip(&self.outputs);
+        let mut next = || {
+            let (id, port) = outputs.next().expect("a leaf for each output");
+            let bytes = instance.frame().bytes(id);
+            if port.shape.is_empty() {
+                return read_number(py, port.dtype, bytes);
+            }
+            let mut array = Destination::new(py, port.dtype, &port.shape)?;
+            array.bytes().copy_from_slice(bytes);
+            Ok(array.into_object())
+        };
+        self.nest.fill(py, &mut next).map(Some)
+    }
+
+    #[inline]
+    fn write_givens(&self, frame: &mut Frame, givens: &[Given<'_>]) -> Option<()> {
+        for (id, (given, port)) in givens.iter().zip(&self.inputs).enumerate() {
+            match given {
+                Given::Array(array) if given.matches(port) => frame.write(id, array.bytes()).ok()?,
+                _ => frame.write(id, given.scalar_for(port)?.bytes()).ok()?,
+            }
+        }
+        (givens.len() == self.inputs.len()).then_some(())
     }
 
     /// Lends the arguments' and the results' memory to `step`, or declines.
@@ -260,32 +244,28 @@ impl Plan {
         let mut scalars = SmallVec::<[Scalar; 4]>::new();
         for (given, port) in givens.iter().zip(&self.inputs) {
             scalars.extend(match given {
-                Given::Number(number) if port.shape.is_empty() => number.to_scalar(port.dtype).ok(),
-                _ => given.matches(port).then_some(Scalar::zero(port.dtype)),
+                Given::Array(_) => given.matches(port).then_some(Scalar::zero(port.dtype)),
+                _ => given.scalar_for(port),
             });
         }
         if scalars.len() != self.inputs.len() || givens.len() != self.inputs.len() {
             return Ok(None);
         }
         let inputs = givens.iter().zip(&scalars).map(|(given, scalar)| match given {
-            Given::Number(_) => scalar.bytes(),
-            Given::Array(buffer, _) => buffer.bytes(),
+            Given::Number(_) | Given::Scalar(_) => scalar.bytes(),
+            Given::Array(array) => array.bytes(),
         });
 
-        static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let mut results = SmallVec::<[Place; 4]>::new();
-        for (port, array) in &self.outputs {
-            results.push(match array {
-                None => Place::Number(port.dtype, [0; 16]),
-                Some(arguments) => {
-                    let array = EMPTY.import(py, "numpy", "empty")?.call1(arguments.bind(py))?;
-                    Place::Array(Destination::of(&array)?, array)
-                }
+        for port in &self.outputs {
+            results.push(match port.shape[..] {
+                [] => Place::Number(port.dtype, [0; 16]),
+                _ => Place::Array(Destination::new(py, port.dtype, &port.shape)?),
             });
         }
         let outputs = results.iter_mut().map(|place| match place {
             Place::Number(dtype, bytes) => &mut bytes[..dtype.bytes() as usize],
-            Place::Array(destination, _) => destination.bytes(),
+            Place::Array(destination) => destination.bytes(),
         });
         step(&inputs.collect::<SmallVec<[_; 4]>>(), &mut outputs.collect::<SmallVec<[_; 4]>>())
             .or_raise(py)?;
@@ -293,7 +273,7 @@ impl Plan {
         let mut results = results.into_iter();
         let mut next = || match results.next().expect("a leaf for each output") {
             Place::Number(dtype, bytes) => read_number(py, dtype, &bytes),
-            Place::Array(_, array) => Ok(array),
+            Place::Array(destination) => Ok(destination.into_object()),
         };
         self.nest.fill(py, &mut next).map(Some)
     }
@@ -302,7 +282,7 @@ impl Plan {
 /// Where a result is written.
 enum Place<'py> {
     Number(DType, [u8; 16]),
-    Array(Destination<'py>, Object<'py>),
+    Array(Destination<'py>),
 }
 
 #[inline]
@@ -320,9 +300,9 @@ pub fn with_columns(
     outputs: &[Object<'_>],
     work: impl FnOnce(&[&[u8]], &mut [&mut [u8]]) -> roneo::Result<()> + Send,
 ) -> PyResult<()> {
-    let inputs = inputs.iter().map(Buffer::readable).collect::<PyResult<Vec<_>>>()?;
+    let inputs = inputs.iter().map(Array::converted).collect::<PyResult<Vec<_>>>()?;
     let mut outputs = outputs.iter().map(Destination::of).collect::<PyResult<Vec<_>>>()?;
-    let inputs: Vec<_> = inputs.iter().map(Buffer::bytes).collect();
+    let inputs: Vec<_> = inputs.iter().map(Array::bytes).collect();
     let mut outputs: Vec<_> = outputs.iter_mut().map(Destination::bytes).collect();
     py.detach(|| work(&inputs, &mut outputs)).or_raise(py)
 }

@@ -5,7 +5,8 @@ use pyo3::exceptions::{
     PyRuntimeError, PyTimeoutError, PyTypeError, PyValueError,
 };
 use pyo3::prelude::*;
-use roneo::Error;
+use roneo::{Error, backend};
+use roneo_stencil_db::Error::{Patch, Target, TooLarge};
 use roneo_types::TypeError;
 
 use crate::location::located;
@@ -33,10 +34,11 @@ fn exception(py: Python<'_>, error: &Error) -> PyErr {
         Error::Shape(_) | Error::Name(_) | Error::Limit { .. } | Error::TooLarge(_) | Error::Lower(_) => {
             PyValueError::new_err(message)
         }
-        Error::Index(_) => PyIndexError::new_err(message),
-        Error::Archive(cause) if matches!(**cause, roneo_stencil_db::Error::Target(_)) => {
+        Error::Backend(cause) if matches!(**cause, backend::Error::Stitch(Patch { .. } | TooLarge)) => {
             PyValueError::new_err(message)
         }
+        Error::Index(_) => PyIndexError::new_err(message),
+        Error::Archive(cause) if matches!(**cause, Target(_)) => PyValueError::new_err(message),
         Error::Run(cause) => runner_exception(cause, message),
         _ => PyRuntimeError::new_err(message),
     }

@@ -10,13 +10,12 @@ use pyo3::sync::MutexExt;
 use pyo3::types::{PyDict, PyTuple, PyType};
 use roneo::{Error, On, Remote};
 
-use crate::call::{Plan, converted, decline, givens, with_columns};
+use crate::Object;
+use crate::call::{Givens, Plan, converted, decline, read_givens, with_columns};
 use crate::engine::search;
 use crate::error::OrRaise;
 use crate::program::{Program, ROLES};
 use crate::raw::{self, Arguments, FastMethod};
-
-type Object<'py> = Bound<'py, PyAny>;
 
 enum Place {
     Here(roneo::Instance),
@@ -74,11 +73,13 @@ impl Running {
     ) -> PyResult<Option<Object<'py>>> {
         match &mut self.place {
             Place::Here(instance) => self.plan.step(py, instance, inputs),
-            Place::Device(remote) => givens(inputs).map_or(Ok(None), |givens| {
+            Place::Device(remote) => {
+                let mut givens = Givens::new();
+                let Some(()) = read_givens(inputs, &mut givens) else { return Ok(None) };
                 self.plan.step_through(py, &givens, |inputs, outputs| {
                     py.detach(|| remote.step_into(inputs, outputs))
                 })
-            }),
+            }
             Place::Closed => closed().or_raise(py),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple, PyType};
 
-use crate::call::{decline, givens};
+use crate::call::{Givens, decline, read_givens};
 use crate::program::Program;
 use crate::raw::{Arguments, Entry, FastMethod, allocate};
 use crate::trace::any_open;
@@ -45,8 +45,10 @@ impl Dispatcher {
         py: Python<'py>,
         arguments: &[Borrowed<'_, 'py, PyAny>],
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let Some(givens) = givens(arguments) else { return Ok(None) };
-        let Some(program) = self.programs().find(|program| program.plan.matches(&givens)) else {
+        let mut givens = Givens::new();
+        let found = read_givens(arguments, &mut givens)
+            .and_then(|()| self.programs().find(|program| program.plan.matches(&givens)));
+        let Some(program) = found else {
             return Ok(None);
         };
         program.fresh(py, |plan, instance| plan.step_given(py, instance, &givens))

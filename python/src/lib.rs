@@ -8,7 +8,10 @@ mod error;
 mod functions;
 mod instance;
 mod jit;
+mod limits;
 mod location;
+mod ndarray;
+mod nest;
 mod number;
 mod operands;
 mod package;
@@ -21,6 +24,8 @@ mod traced;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::prelude::*;
+
+type Object<'py> = Bound<'py, PyAny>;
 
 /// Locks for a stretch that runs no Python code. An earlier panic has already reached its own caller.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -38,6 +43,8 @@ mod _native {
     #[pymodule_export]
     use crate::jit::Dispatcher;
     #[pymodule_export]
+    use crate::limits::{check_count, check_shape};
+    #[pymodule_export]
     use crate::location::located;
     #[pymodule_export]
     use crate::number::encode;
@@ -50,6 +57,10 @@ mod _native {
     #[pymodule_export]
     use crate::traced::{Traced, bare_number, constant};
 
+    #[pymodule_export]
+    const LONG_WORK: u64 = crate::call::WORK_TO_INTERRUPT;
+    #[pymodule_export]
+    const MOST_AXES: usize = roneo::graph::limits::RANK;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

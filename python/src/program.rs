@@ -10,12 +10,12 @@ use pyo3::types::{PyDict, PyTuple};
 use roneo::{Batch, Budget, Footprint, Instance, Role, Tensor};
 use roneo_runner::Image;
 
+use crate::Object;
 use crate::call::{Plan, converted, decline, with_columns};
 use crate::error::OrRaise;
+use crate::ndarray::Array;
 use crate::number::number;
-use crate::raw::{Arguments, Buffer};
-
-type Object<'py> = Bound<'py, PyAny>;
+use crate::raw::Arguments;
 
 pub const ROLES: [Role; 4] = [Role::Input, Role::Output, Role::Param, Role::State];
 
@@ -146,7 +146,7 @@ impl Code {
         steps: u32,
         threads: Option<usize>,
     ) -> PyResult<()> {
-        let buffers = params.iter().map(|param| Buffer::readable(&param.1)).collect::<PyResult<Vec<_>>>()?;
+        let buffers = params.iter().map(|param| Array::converted(&param.1)).collect::<PyResult<Vec<_>>>()?;
         let params = params.iter().zip(&buffers).map(|(param, buffer)| (&*param.0, buffer.bytes())).collect();
         let batch = Batch { params, steps, threads };
         with_columns(py, &inputs, &outputs, |inputs, outputs| {

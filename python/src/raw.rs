@@ -4,13 +4,12 @@
 use std::ffi::CStr;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::{ptr, slice};
+use std::ptr;
 
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple, PyType};
 use pyo3::{PyClass, ffi};
-use roneo::DType;
 use smallvec::SmallVec;
 
 /// The innermost Python frame and its code.
@@ -168,95 +167,4 @@ unsafe extern "C" fn enter<M: FastMethod>(
     };
     Python::attach(|py| error.restore(py));
     ptr::null_mut()
-}
-
-/// The memory of a row-major array, which cannot be freed or resized while this lives.
-pub struct Buffer<'py> {
-    /// Boxed, since an exporter may point into it.
-    view: Box<ffi::Py_buffer>,
-    _attached: Python<'py>,
-}
-
-impl<'py> Buffer<'py> {
-    /// The object's memory, with its type and shape. Not that of a Python subclass, which may mean more, as a mask does.
-    pub fn typed(object: &Bound<'py, PyAny>) -> Option<Buffer<'py>> {
-        // SAFETY: a live object has a live type.
-        let flags = unsafe { ffi::PyType_GetFlags(object.get_type_ptr()) };
-        if flags & ffi::Py_TPFLAGS_IMMUTABLETYPE == 0 {
-            return None;
-        }
-        Buffer::request(object, ffi::PyBUF_C_CONTIGUOUS | ffi::PyBUF_FORMAT).ok()
-    }
-
-    pub fn readable(object: &Bound<'py, PyAny>) -> PyResult<Buffer<'py>> {
-        Buffer::request(object, ffi::PyBUF_SIMPLE)
-    }
-
-    fn request(object: &Bound<'py, PyAny>, flags: i32) -> PyResult<Buffer<'py>> {
-        let mut view = Box::new(ffi::Py_buffer::new());
-        // SAFETY: the object is live and the view is ours. It is released only if it was filled.
-        match unsafe { ffi::PyObject_GetBuffer(object.as_ptr(), &mut *view, flags) } {
-            0 => Ok(Buffer { view, _attached: object.py() }),
-            _ => Err(PyErr::fetch(object.py())),
-        }
-    }
-
-    /// The elements' type, if Roneo has it and it is in this machine's byte order.
-    pub fn dtype(&self) -> Option<DType> {
-        // SAFETY: a format is a C string that lives as long as the view.
-        let format = (!self.view.format.is_null()).then(|| unsafe { CStr::from_ptr(self.view.format) })?;
-        let by_size = |dtypes: [DType; 4]| dtypes.get(self.view.itemsize.trailing_zeros() as usize).copied();
-        // An unaligned array's format starts with `=`.
-        match format.to_bytes().strip_prefix(b"=").unwrap_or(format.to_bytes()) {
-            b"f" => Some(DType::F32),
-            b"d" => Some(DType::F64),
-            b"?" => Some(DType::Bool),
-            b"Zf" => Some(DType::C64),
-            b"Zd" => Some(DType::C128),
-            b"b" | b"h" | b"i" | b"l" | b"q" => by_size([DType::I8, DType::I16, DType::I32, DType::I64]),
-            b"B" | b"H" | b"I" | b"L" | b"Q" => by_size([DType::U8, DType::U16, DType::U32, DType::U64]),
-            _ => None,
-        }
-    }
-
-    pub fn shape(&self) -> &[isize] {
-        if self.view.shape.is_null() {
-            return &[];
-        }
-        // SAFETY: a shape has a length for each axis, and lives as long as the view.
-        unsafe { slice::from_raw_parts(self.view.shape, self.view.ndim as usize) }
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        if self.view.len == 0 {
-            return &[];
-        }
-        // SAFETY: a contiguous view has `len` bytes. As in NumPy, a thread that writes to an array while
-        // another computes with it changes the numbers read; no address is derived from them unchecked.
-        unsafe { slice::from_raw_parts(self.view.buf.cast(), self.view.len as usize) }
-    }
-}
-
-impl Drop for Buffer<'_> {
-    fn drop(&mut self) {
-        // SAFETY: the view was filled, and the token shows that the thread is attached.
-        unsafe { ffi::PyBuffer_Release(&mut *self.view) }
-    }
-}
-
-/// The memory of an array that the package has just made for a result, and has shown to nobody.
-pub struct Destination<'py>(Buffer<'py>);
-
-impl<'py> Destination<'py> {
-    pub fn of(fresh: &Bound<'py, PyAny>) -> PyResult<Destination<'py>> {
-        Buffer::request(fresh, ffi::PyBUF_WRITABLE).map(Destination)
-    }
-
-    pub fn bytes(&mut self) -> &mut [u8] {
-        if self.0.view.len == 0 {
-            return &mut [];
-        }
-        // SAFETY: a writable, contiguous view has `len` bytes, and nothing else refers to a fresh array.
-        unsafe { slice::from_raw_parts_mut(self.0.view.buf.cast(), self.0.view.len as usize) }
-    }
 }

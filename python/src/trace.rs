@@ -10,6 +10,7 @@ use roneo::program::Math;
 use roneo::{Builder, Error, Literal, Options};
 use rustc_hash::FxHashMap;
 
+use crate::Object;
 use crate::engine::Engine;
 use crate::error::OrRaise;
 use crate::location::{Caller, Found, Lines};
@@ -19,8 +20,6 @@ use crate::operands::{Operand, args};
 use crate::package::package;
 use crate::program::Code;
 use crate::traced::{Content, Traced};
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// How many functions are being traced, on all threads.
 static OPEN: AtomicUsize = AtomicUsize::new(0);

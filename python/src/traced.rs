@@ -12,6 +12,7 @@ use pyo3::types::{PyBytes, PyInt, PyList, PyTuple, PyType};
 use roneo::graph::{NodeId, Operation};
 use roneo::{DType, Scalar, Tensor};
 
+use crate::Object;
 use crate::engine::Operator;
 use crate::error::OrRaise;
 use crate::location::located;
@@ -32,7 +33,9 @@ pub enum Content {
 }
 
 /// Its subclasses have `_index`, for all but a traced vector's integer keys.
-#[pyclass(frozen, subclass, module = "roneo._native")]
+///
+/// As a sequence, it would have NumPy hide the error for `array[i] = traced` behind one of its own.
+#[pyclass(frozen, subclass, mapping, module = "roneo._native")]
 pub struct Traced {
     content: OnceLock<Content>,
     /// Whether NumPy would have changed it in place.
@@ -108,8 +111,6 @@ pub fn bare_number<'py>(x: &Object<'py>) -> PyResult<Object<'py>> {
     let value = Box::new(number.to_scalar(number.widest_dtype()).or_raise(py)?.into());
     Traced::make(package(py)?.tensor.bind(py), Content::Constant { value, bare: true })
 }
-
-type Object<'py> = Bound<'py, PyAny>;
 
 #[inline]
 fn unary<'py>(operator: Operator, x: &Object<'py>) -> PyResult<Object<'py>> {
@@ -196,7 +197,11 @@ methods! {
     fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Object<'py>) -> PyResult<Object<'py>> {
         let position = key.cast_exact::<PyInt>().ok().and_then(|key| key.extract::<i64>().ok());
         match (this.get().content()?, position) {
-            (Content::Node(trace, x), Some(position)) if !trace.is_ambient() && trace.read(this.py(), |builder| Ok(builder.rank(*x) == 1))? => trace.item(this.py(), *x, position),
+            (Content::Node(trace, x), Some(position))
+                if !trace.is_ambient() && trace.read(this.py(), |builder| Ok(builder.rank(*x) == 1))? =>
+            {
+                trace.item(this.py(), *x, position)
+            }
             _ => this.call_method1(pyo3::intern!(this.py(), "_index"), (key,)),
         }
     }

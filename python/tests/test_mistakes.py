@@ -21,6 +21,10 @@ def set_next(state, x):
     return x
 
 
+def fill(array, key, x):
+    array[key] = x
+
+
 def escaped():
     kept = []
     ro.compile(lambda x: kept.append(x), 0.0)
@@ -44,6 +48,14 @@ WHILE_TRACING = [
     (lambda x, v: v[3], IndexError, "3"),
     (lambda x, v: v[v > 0], (TypeError, IndexError, ValueError), "where"),
     (lambda x, v: v.__setitem__(0, x), TypeError, r"at\[i\].set"),
+    (lambda x, v: fill(np.zeros(2), 0, x), TypeError, r"at\[i\].set.*roneo.zeros"),
+    (lambda x, v: fill(np.zeros(2, int), 0, x), TypeError, r"at\[i\].set.*roneo.zeros"),
+    (lambda x, v: fill(np.zeros((2, 3)), 0, v), TypeError, r"at\[i\].set.*roneo.zeros"),
+    (lambda x, v: np.interp(x, v, v, period=1), TypeError, "`numpy.interp` with `period`"),
+    (lambda x, v: np.average(v, 0, v, True), TypeError, "`numpy.average` with `returned`"),
+    (lambda x, v: np.add(v, v, where=v > 0), TypeError, "`numpy.add` with `where`"),
+    (lambda x, v: np.sum(v, 0, None, np.zeros(())), TypeError, "`out`"),
+    (lambda x, v: np.einsum("ii", v[None]), ValueError, "not square"),
     (lambda x, v: v.astype(int).at[0].set(x), TypeError, "astype"),
     (lambda x, v: x.astype("int8") + 300, OverflowError, "300"),
     (lambda x, v: x + 10**50, OverflowError, "does not fit"),

@@ -110,16 +110,73 @@ np.add.reduce(a), np.maximum.accumulate(b), np.multiply.outer(v, b), np.subtract
 np.zeros_like(b), np.full_like(v, 3), np.linspace(v[0], v[1], 5), np.lib.stride_tricks.sliding_window_view(v, 2)
 np.real(a * 1j + v), np.angle(a + 1j), (a + 2j).conj().imag, (a * 9).astype(np.int16), a.view(np.int64), np.ndim(a)
 np.array([v[0] * 2, v[1], 3.0]), np.array([[v[0], 0], [1, v[1]]]) @ v[:2], np.sin(np.asarray(v)), np.float64(2) * v
+np.sum(a, 0, None, None, True), np.sum(a, where=v > 0, initial=2), np.mean(a, 1, where=v > 0), a.prod(where=a > 0)
+np.max(a, 0, initial=0.5), np.min(a, where=a > 0, initial=9), np.max(a[:0], 0, initial=1), np.all(a > 0, where=v > 0)
+np.diff(a, prepend=0, append=b), np.take(v, [-6, 5], mode="wrap"), np.take(v, [-1, 5], mode="clip"), np.std(v, correction=1)
+np.cross(b.T, a[1:], axis=0), np.zeros_like(v, order="C"), np.copy(v, subok=False), np.atleast_1d(v[0], v), np.pad(v > 0, 1)
+np.less(v, 0, dtype=bool), np.abs(v + 1j, dtype=float), np.linspace(-v[0], 9, 5, dtype=int), np.isscalar(v[0]), np.isscalar(v)
+np.logaddexp.reduce(b.ravel()), np.hypot.reduce(b[:0]), np.add.reduce(a, 1, keepdims=True), list(reversed(v)), v.nbytes
+np.linalg.norm(b, 3, 0), np.linalg.norm(v, -2), np.linalg.norm(v, 0), np.linalg.norm(b[:0], 3, 0), np.linalg.norm(b, -1)
 accumulated(a, b, v), sum(v), a.sum(0), a.max(1), a.size, len(b), np.shape(b)[1], v.dtype == np.float64
 """
 
 
+def normal(seed):
+    rng = np.random.default_rng(seed)
+    return [rng.normal(size=shape) for shape in [(4, 4), (4, 3), 4]]
+
+
 @pytest.mark.parametrize("formula", FORMULAS.strip().splitlines())
 def test_formulas(formula):
-    rng = np.random.default_rng(1)
-    arrays = [rng.normal(size=shape) for shape in [(4, 4), (4, 3), 4]]
-    function = eval(f"lambda a, b, v: ({formula},)")
-    check(function, *arrays, tolerance=1e-11)
+    check(eval(f"lambda a, b, v: ({formula},)"), *normal(1), tolerance=1e-11)
+
+
+def floats_in(results):
+    if isinstance(results, tuple | list):
+        return [x for result in results for x in floats_in(result)]
+    if isinstance(results, np.ndarray) and results.dtype == object:
+        return [ro.array(results)]
+    return [results] if getattr(results, "dtype", None) == np.float64 else []
+
+
+@pytest.mark.parametrize("formula", FORMULAS.strip().splitlines())
+def test_formulas_have_the_slopes_of_finite_differences(formula):
+    function, point, direction = eval(f"lambda a, b, v: ({formula},)"), normal(1), normal(2)
+
+    def losses(*arrays):
+        return [np.sum(np.sin(x * 0.3)) for x in floats_in(function(*arrays))]
+
+    def slopes(*arrays):
+        def backward(y):
+            return sum(np.sum(g * d) for g, d in zip(ro.grad(y, arrays), direction, strict=True))
+
+        return [(backward(y), ro.jvp(y, arrays, direction)) for y in losses(*arrays)]
+
+    with np.errstate(all="ignore"):
+        after, before = (
+            losses(*(x + h * d for x, d in zip(point, direction, strict=True))) for h in (1e-7, -1e-7)
+        )
+    agree(ro.jit(slopes)(*point), [[(p - q) / 2e-7] * 2 for p, q in zip(after, before, strict=True)], 1e-4)
+
+
+# `u` is `uint8` and `i` is `int8`.
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "np.isclose(u, u[::-1], atol=5), np.isclose(u, u + 1, atol=2), np.isclose(i, -i, rtol=0.1)",
+        "np.average(u, weights=u), np.average(i, weights=u), np.mean(u, where=i < 9)",
+        "np.clip(u, -5, 300), np.clip(i, -500, 2), np.sum(u, initial=1000), np.max(i, initial=5, where=i < 0)",
+        "np.cumsum(u, dtype=np.uint8), np.add.accumulate(i, dtype=np.int8), np.cumprod(u, dtype=float)",
+        "np.logical_xor.reduce(u[:1]), np.bitwise_and.reduce(u[:0]), np.concatenate([u, i], dtype=float)",
+    ],
+)
+def test_small_integers_wrap_only_where_numpys_do(formula):
+    check(
+        eval(f"lambda u, i: ({formula},)"),
+        np.uint8([3, 1, 255, 0]),
+        np.int8([3, -1, 127, -128]),
+        tolerance=1e-6,
+    )
 
 
 @pytest.mark.parametrize("length", [3, 700])
@@ -140,6 +197,19 @@ def test_arrays_pass_in_any_layout(length):
     first = function(x)
     function(-x)
     agree(first, x * 2 + 1)
+
+
+@pytest.mark.parametrize("dtype", [*INTEGERS, *FLOATS, "longlong", "bool", "complex64", "complex128"])
+def test_each_type_passes_in_and_out(dtype):
+    function = ro.jit(lambda scalar, small, large: (scalar, small[::-1], large[::-1]))
+    numbers = (np.arange(3000) * (1 + 2j if "complex" in dtype else 3) + 1).astype(dtype)
+    for length in 0, 3, 3000:
+        for _ in "compiled", "found again":
+            agree(
+                function(numbers[5], numbers[:2], numbers[:length]),
+                (numbers[5], numbers[1::-1], numbers[:length][::-1]),
+            )
+    assert ro.compile(lambda x: x, 0.0)(np.float64(0.1)) == np.float32(0.1)
 
 
 @pytest.mark.parametrize("name", ["fft.fft", "linalg.eig", "unique", "nonzero"])

@@ -241,3 +241,26 @@ def test_lines_are_right_across_gaps_and_jumps_back(gap):
     exec(compile("\n".join([*lines, *[""] * gap, "    return 1 / (x - x)"]), "made.py", "exec"), names)  # noqa: S102
     program = ro.compile(names["f"], 0.0)
     assert [program.explain(x).line for x in (0.0, 2.0, 99.0)] == [3, 3, 6 + 2 * gap]
+
+
+def test_a_loop_does_not_run_if_until_holds_at_its_start():
+    def gcd(a, b):
+        return ro.loop(99, lambda i, c: (c[1], c[0] % c[1]), (a, b), until=lambda c: c[1] == 0)[0]
+
+    assert [ro.jit(gcd)(*pair) for pair in [(12, 18), (5, 0), (0, 5)]] == [6, 5, 5]
+    assert (gcd(12, 18), gcd(5, 0)) == (6, 5)
+
+    def descend(x):
+        # The carry starts as a bare number, and turns out to be an array of another type.
+        return ro.loop(10**9, lambda i, c: c - x, 0.1, until=lambda c: abs(c).max() > ro.param("most", 0.0))
+
+    steps = ro.compile(descend, np.ones(2)).instance()
+    assert steps.step(np.ones(2)).tolist() == [0.1, 0.1]
+    steps.params["most"] = 2
+    assert steps.step(np.ones(2)).tolist() == [0.1 - 1 - 1 - 1] * 2
+
+    def roots(x):
+        y = ro.loop(9, lambda i, c: np.sqrt(c), x, until=lambda c: c < 3)
+        return y, ro.grad(y, x)
+
+    assert (ro.jit(roots)(-4.0), ro.jit(roots)(16.0)) == ((-4, 1), (2, 1 / 32))

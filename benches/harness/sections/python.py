@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 
 from .. import server
 from ..peers import c, copapy
@@ -21,6 +22,7 @@ from ..table import Ratio, Table, speedup
 from .scalar import group
 
 ARGUMENTS, RESULT = (1.5, 2.5), 4.75
+ARRAYS = tuple(np.array([[1.5, 2, 3, 4], [2.5, 0, 1, 2]], np.float32))
 
 
 @cache
@@ -44,23 +46,21 @@ def _scale(a: Any, b: Any) -> Any:
     return a * b + 1.0
 
 
-def _called(name: str, function: Callable[..., float]) -> Contestant:
-    timer = timeit.Timer(f"function{ARGUMENTS}", "function = timed", globals={"timed": function})
-    return Contestant(name, timer.timeit, lambda: function(*ARGUMENTS))
+def _called(name: str, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Contestant:
+    timer = timeit.Timer(
+        "function(a, b)", "function, a, b = timed", globals={"timed": (function, *arguments)}
+    )
+    return Contestant(name, timer.timeit, lambda: function(*arguments))
 
 
 def _call(way: str) -> Row:
-    ro = _roneo()
-    ours = ro.jit(_scale) if way == "jit" else ro.compile(_scale, *ARGUMENTS).instance().step
-    peers = [numba.njit(_scale), numba.njit("float32(float32, float32)")(_scale)]
-    return race(
-        [
-            _called("Roneo", ours),
-            *(_called("Numba", peer) for peer in peers),
-            _called("plain Python", _scale),
-        ],
-        RESULT,
-    )
+    ro, on_arrays = _roneo(), way == "jit, arrays"
+    arguments: tuple[Any, ...] = ARRAYS if on_arrays else ARGUMENTS
+    ours = ro.compile(_scale, *arguments).instance().step if way == "step" else ro.jit(_scale)
+    declared = "(float32[::1], float32[::1])" if on_arrays else "float32(float32, float32)"
+    peers = [numba.njit(_scale), numba.njit(declared)(_scale)]
+    field = [("Roneo", ours), *(("Numba", peer) for peer in peers), ("plain Python", _scale)]
+    return race([_called(name, function, arguments) for name, function in field], _scale(*arguments))
 
 
 def _first_result(_: str) -> Row:
@@ -124,10 +124,10 @@ def _compiling(name: str) -> Row:
 TABLES = [
     Table(
         "Calls from Python",
-        """`a * b + 1.0` on two Python floats, through `ro.jit` and through an instance's `step`. Numba stands at the better of a
-        declared `float32` signature and its default.""",
+        """`a * b + 1.0` on two Python floats, through `ro.jit` and through an instance's `step`, and on two arrays of
+        four `float32`s. Numba stands at the better of a declared `float32` signature and its default.""",
         "ns",
-        lambda: ["jit", "step"],
+        lambda: ["jit", "step", "jit, arrays"],
         _call,
         [Ratio("× Numba", "A call from Python, against Numba", [("Numba", "Roneo")], 2, each=True)],
     ),

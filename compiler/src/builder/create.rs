@@ -2,7 +2,7 @@
 
 use roneo_types::{DType, Literal};
 
-use super::{Arg, Builder, check_shape, require, select};
+use super::{Arg, Builder, call, check_shape, require, select};
 use crate::graph::{NodeId, Operation};
 use crate::{Error, Result};
 
@@ -73,12 +73,17 @@ impl Builder {
         endpoint: bool,
         dtype: Option<DType>,
     ) -> Result<NodeId> {
-        let working = dtype.unwrap_or(self.result_type(&[start, stop])).promote(DType::F32);
+        let is_whole = dtype.is_some_and(DType::is_integer);
+        let working = if is_whole {
+            DType::F64
+        } else {
+            dtype.unwrap_or(self.result_type(&[start, stop])).promote(DType::F32)
+        };
         let (start, stop) = (self.astype(start, working)?, self.astype(stop, working)?);
         require!(self.rank(start) + self.rank(stop) == 0, "`linspace` takes scalar ends");
         let (counts, steps) = (self.iota(count)?, count.saturating_sub(endpoint.into()).max(1));
-        let values =
-            self.eval(select(counts.equals(steps), stop, counts * ((stop - start) / steps) + start))?;
+        let values = select(counts.equals(steps), stop, counts * ((stop - start) / steps) + start);
+        let values = self.eval(if is_whole { call("floor", [values]) } else { values })?;
         self.astype(values, dtype.unwrap_or(working))
     }
 

@@ -159,9 +159,7 @@ impl Builder {
 
     /// Every element as a scalar, row-major.
     pub fn elements(&mut self, x: NodeId) -> Result<Vec<NodeId>> {
-        if self.size(x) >= limits::NODES {
-            return Err(limits::too_many_nodes());
-        }
+        limits::check_count(self.size(x))?;
         (0..self.size(x)).map(|position| self.element(x, position)).collect()
     }
 

@@ -17,6 +17,11 @@ pub const NESTING: usize = 32;
 /// Iterations of one loop.
 pub const ITERATIONS: usize = i32::MAX as usize;
 
+/// Refuses to make a value for each of so many things.
+pub fn check_count(count: usize) -> Result<()> {
+    if count < NODES { Ok(()) } else { Err(too_many_nodes()) }
+}
+
 #[cold]
 pub(crate) fn too_many_nodes() -> Error {
     let advice =
@@ -25,7 +30,7 @@ pub(crate) fn too_many_nodes() -> Error {
 }
 
 /// Refuses a shape past the limits, before anything is computed from it.
-pub(crate) fn check_shape(shape: &[usize], dtype: DType) -> Result<()> {
+pub fn check_shape(shape: &[usize], dtype: DType) -> Result<()> {
     if shape.len() > RANK {
         return Err(Error::Limit { what: "axes", limit: RANK, advice: "merge some with `reshape`" });
     }

@@ -1,0 +1,62 @@
+"""Past a limit, the refusal is clear and needs little memory."""
+
+import subprocess
+import sys
+
+import pytest
+
+CAPPED = """
+import resource
+from functools import reduce
+import numpy as np
+import roneo as ro
+
+def vector(length):
+    return np.broadcast_to(np.float32(0), length)
+
+def nest(x, depth):
+    return ro.loop(2, lambda i, y: nest(y, depth - 1), x) if depth else x
+
+ro.compile(abs, 0.0)
+resource.setrlimit(resource.RLIMIT_AS, (1500 << 20,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+try:
+    {}
+except Exception as error:
+    print(type(error).__name__, error)
+assert ro.jit(abs)(-1) == 1
+"""
+
+REFUSALS = [
+    (
+        "ro.compile(lambda x: reduce(lambda y, _: y * x, range(10**9), x), 0.0)",
+        "ValueError",
+        "8388608 values",
+    ),
+    ("ro.compile(sum, vector(10**8))", "ValueError", "8388608 values"),
+    ("ro.compile(np.asarray, vector(10**8))", "ValueError", "8388608 values"),
+    ("ro.compile(np.sin, vector(10**9))", "ValueError", "shape (1000000000,)"),
+    ("ro.compile(np.sin, vector(2 * 10**8))", "ValueError", "200000000 float32 elements"),
+    ("ro.compile(np.linalg.inv, vector((15000, 15000)))", "ValueError", "shape (15000, "),
+    ("ro.compile(lambda v: ro.jacobian(np.sin(v), v), vector(10**6))", "ValueError", "a Jacobian of shape"),
+    ("ro.compile(lambda v: np.pad(v, 10**9, 'wrap'), vector(3))", "ValueError", "shape (2000000003,)"),
+    ("ro.compile(lambda v: np.repeat(v, [10**9, 1]), vector(2))", "ValueError", "shape (1000000001,)"),
+    ("ro.compile(lambda x: x * vector(10**9), 0.0)", "ValueError", "shape (1000000000,)"),
+    ("ro.compile(lambda x: x[(None,) * 33], 0.0)", "ValueError", "32 axes"),
+    ("ro.compile(lambda x: nest(x, 33), 0.0)", "ValueError", "32 nested loops"),
+    ("ro.compile(lambda x: ro.loop(2**64, lambda i, y: y, x), 0.0)", "ValueError", "iterations"),
+    ("ro.array(range(10**10))", "ValueError", "shape (10000000000,)"),
+    ("ro.eye(10**5)", "ValueError", "shape (100000, 100000)"),
+    ("ro.zeros(25 * 10**7)", "MemoryError", "2000000000 bytes"),
+    ("ro.compile(np.sin, 0.0).batch(0.0, count=10**10)", "MemoryError", "shape (10000000000,)"),
+    ("ro.load('/dev/zero')", "ValueError", "image"),
+]
+
+
+@pytest.mark.parametrize(("statement", "kind", "words"), REFUSALS)
+def test_a_refusal_under_a_memory_cap(statement, kind, words):
+    child = subprocess.run(
+        [sys.executable, "-c", CAPPED.format(statement)], capture_output=True, text=True, check=False
+    )
+    assert child.returncode == 0, child.stderr
+    assert child.stdout.startswith(kind) and words in child.stdout, child.stdout
