@@ -42,6 +42,12 @@ impl Builder {
         let (a, b) = (align(operands[0], left_batch, [m, k])?, align(operands[1], right_batch, [k, n])?);
         let product = match k {
             1 => self.eval(if dtype == DType::Bool { a & b } else { a * b })?,
+            // As a sum, which has the same order, a dot product fuses with its operands and its neighbours.
+            _ if shape.iter().all(|&length| length == 1) && dtype != DType::Bool => {
+                let [a, b] = [self.with_shape(a, &[k])?, self.with_shape(b, &[k])?];
+                let products = self.eval(a * b)?;
+                self.combine_last("add", products, 1)?
+            }
             _ => self.make(Operation::MatMul(a, b), dtype, &[&batch[..], &[m, n]].concat())?,
         };
         self.with_shape(product, &shape)

@@ -1,7 +1,7 @@
 //! Combines the terms of a few results in their [`Order`], with loops whose code does not follow their number.
 
 use roneo_stencil_db::Kind;
-use roneo_types::{Category, DType, Law, Literal, Overload, Scalar};
+use roneo_types::{Category, Law, Literal, Overload, Scalar};
 
 use super::array::At;
 use super::emitter::{Emitter, Walk};
@@ -9,7 +9,7 @@ use super::lanes::Run;
 use super::order::{Order, UPPER_RUN, halve};
 use super::pass::{Pass, Term};
 use super::reduce::Reduction;
-use crate::kernel::{Place, Storage, Value};
+use crate::kernel::{Place, Value};
 
 /// How many lanes of a sum the scalar registers of any CPU hold.
 const SCALAR_LANES: usize = 8;
@@ -48,7 +48,7 @@ impl Sum {
     }
 
     /// The first lane that takes a term left over, and the position that lane 0 would have in that last row.
-    fn leftover(&self) -> (usize, usize) {
+    pub fn leftover(&self) -> (usize, usize) {
         let Order { terms, lanes, .. } = self.order;
         (lanes - terms % lanes, terms - lanes)
     }
@@ -98,7 +98,9 @@ impl<'a> Emitter<'a> {
     fn absorb(&mut self, sum: &Sum, point: &At, run: Run, totals: &[Value]) -> Vec<Value> {
         let values = self.evaluate(&sum.pass, point, run);
         for (term, target) in &sum.pass.stores {
-            self.write(target, point, run, false, &values[*term]);
+            // Only a run that holds a whole row is written in order.
+            let overrun = run.axis == sum.axis() && self.is_open_ended(target);
+            self.write(target, point, run, overrun, &values[*term]);
         }
         let mut next = Vec::with_capacity(sum.reductions.len());
         for (position, reduction) in sum.reductions.iter().enumerate() {
@@ -131,7 +133,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// As [`Emitter::absorb`], for each point of a tile, moved to `shift` on the reduced axis.
-    fn absorb_tile(&mut self, sum: &Sum, tile: &Tile, shift: &At, totals: &[Value]) -> Vec<Value> {
+    pub fn absorb_tile(&mut self, sum: &Sum, tile: &Tile, shift: &At, totals: &[Value]) -> Vec<Value> {
         let mut totals = totals.chunks(sum.reductions.len());
         let mut absorb =
             |point: &At| self.absorb(sum, &point.plus(shift), tile.run, totals.next().unwrap_or(&[]));
@@ -202,7 +204,7 @@ impl<'a> Emitter<'a> {
     /// the reduced axis takes the lanes that follow these too.
     pub fn lane_partials(&mut self, sum: &Sum, tile: &Tile, first: usize, step: usize) -> Vec<Value> {
         let axis = sum.axis();
-        let lanes = if tile.run.axis == axis { usize::from(tile.run.filled) } else { 1 };
+        let lanes = if tile.run.axis == axis { usize::from(tile.run.lanes) } else { 1 };
         let starts = (first..sum.order.lanes).step_by(step);
         let points =
             starts.clone().flat_map(|lane| tile.points.iter().map(move |point| point.moved(axis, lane)));
@@ -214,26 +216,16 @@ impl<'a> Emitter<'a> {
         for (lane, totals) in starts.zip(&mut groups).filter(|(lane, _)| lane + lanes > first_lane) {
             let next =
                 self.scoped(|this| this.absorb_tile(sum, tile, &origin.moved(axis, last_row + lane), totals));
-            let mut mask = None;
             for ((total, next), reduction) in totals.iter_mut().zip(next).zip(sum.reductions.iter().cycle()) {
                 *total = if lane >= first_lane || self.tolerates_repeats(reduction.with) {
                     next
                 } else {
-                    let mask = *mask.get_or_insert_with(|| self.mask_from(first_lane - lane, tile.run.lanes));
+                    let mask = self.mask(tile.run.lanes, |own| lane + own >= first_lane);
                     self.basic("where", &[mask, next, *total], self.code.kind(next).dtype)
                 };
             }
         }
         halve(groups, |low, high| self.combine(sum, low, high))
-    }
-
-    /// A mask that is true from lane `first` on.
-    fn mask_from(&mut self, first: usize, lanes: u8) -> Value {
-        let bytes = self.vector_bytes as usize;
-        let mut contents = vec![0xff; bytes];
-        contents[..first * bytes / usize::from(lanes)].fill(0);
-        let buffer = self.code.buffer(Storage::Constant(contents), self.vector_bytes);
-        self.code.load(Place::at(buffer, 0), Kind { dtype: DType::Bool, lanes })
     }
 
     /// The results of a tile of scalars.

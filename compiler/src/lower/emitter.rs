@@ -43,6 +43,10 @@ pub(super) struct Emitter<'a> {
     pub compact: bool,
     /// The constants that have been laid out again, by the array that they stand for.
     pub relaid: FxHashMap<Array, Array>,
+    /// The masks and permutations so far, by their bytes.
+    pub tables: FxHashMap<Vec<u8>, BufferId>,
+    /// The outputs that get one row, of this many bytes, in each iteration of a loop around the whole step.
+    pub growing: FxHashMap<BufferId, usize>,
     pub stores: Stores,
     shared: FxHashMap<Recipe, Value>,
     /// The keys of `shared`, oldest first.
@@ -59,6 +63,8 @@ impl<'a> Emitter<'a> {
             vector_bytes,
             compact: target.machine.vector_bytes == 0 && target.machine.word_bytes < 8,
             relaid: FxHashMap::default(),
+            tables: FxHashMap::default(),
+            growing: FxHashMap::default(),
             stores: Stores::default(),
             shared: FxHashMap::default(),
             history: Vec::new(),
@@ -158,10 +164,11 @@ impl<'a> Emitter<'a> {
     /// Whether, as the array is written in order, nothing but padding and its own later elements follow.
     pub fn is_open_ended(&self, array: &Array) -> bool {
         let end = array.offset as usize + array.len() * array.dtype.bytes() as usize;
-        self.is_padded(array)
-            && array.terms.is_empty()
-            && array.is_row_major()
-            && end + self.vector_bytes as usize == self.buffer_bytes(array)
+        let is_last = match self.growing.get(&array.buffer) {
+            Some(&row) => array.terms.len() == 1 && end == row,
+            None => array.terms.is_empty() && end + self.vector_bytes as usize == self.buffer_bytes(array),
+        };
+        is_last && self.is_padded(array) && array.is_row_major()
     }
 
     pub fn place(&mut self, array: &Array, at: &At) -> Place {

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::array::{Array, At};
 use super::emitter::{Emitter, Recipe};
-use crate::kernel::{Builder, Instruction, Place, Value};
+use crate::kernel::{Builder, Instruction, Place, Storage, Value};
 
 /// One value for each lane.
 #[derive(Clone, Debug)]
@@ -205,20 +205,54 @@ impl Emitter<'_> {
         lanes > 1 && size >= 4 && self.has(Primitive::Shuffle(Shuffle::Even(size as u8)))
     }
 
-    /// The even and the odd blocks of two vectors, for blocks of `block` lanes.
-    pub fn deal(&mut self, a: Value, b: Value, block: usize) -> [Value; 2] {
+    /// The even and the odd blocks of two vectors, for blocks of `block` lanes. Without `b`, its places hold anything.
+    pub fn deal(&mut self, a: Value, b: Option<Value>, block: usize) -> [Value; 2] {
         let kind = self.code.kind(a);
         let bytes = (self.vector_bytes as usize / usize::from(kind.lanes) * block) as u8;
-        [Shuffle::Even(bytes), Shuffle::Odd(bytes)]
-            .map(|shuffle| self.code.push(Instruction::Shuffle(shuffle, [a, b]), kind))
+        let mut shuffle = |shuffle, b| self.code.push(Instruction::Shuffle(shuffle, [a, b]), kind);
+        [b.map_or(a, |b| shuffle(Shuffle::Even(bytes), b)), shuffle(Shuffle::Odd(bytes), b.unwrap_or(a))]
     }
 
-    /// Transposes a square of vectors.
-    pub fn transpose_square(&mut self, rows: &mut [Value]) {
-        for block in (0..rows.len().ilog2()).rev().map(|power| 1 << power) {
-            for low in (0..rows.len()).filter(|row| row & block == 0) {
-                [rows[low], rows[low + block]] = self.deal(rows[low], rows[low + block], block);
+    /// Picks each lane from two vectors, end to end. The target must have [`Primitive::Permute`].
+    pub fn permute(&mut self, a: Value, b: Value, pick: impl Fn(usize) -> usize) -> Value {
+        let (kind, words) = (self.code.kind(a), self.vector_bytes as usize / 4);
+        let size = words / usize::from(kind.lanes);
+        let numbers =
+            (0..words).flat_map(|word| ((pick(word / size) * size + word % size) as u32).to_le_bytes());
+        let numbers = self.table(numbers.collect(), Kind { dtype: DType::U32, lanes: words as u8 });
+        self.code.push(Instruction::Permute([a, b, numbers]), kind)
+    }
+
+    /// A mask of the lanes that pass a test.
+    pub fn mask(&mut self, lanes: u8, test: impl Fn(usize) -> bool) -> Value {
+        let size = self.vector_bytes as usize / usize::from(lanes);
+        let bytes = (0..self.vector_bytes as usize).map(|byte| if test(byte / size) { 0xff } else { 0 });
+        self.table(bytes.collect(), Kind { dtype: DType::Bool, lanes })
+    }
+
+    /// A constant vector with these bytes.
+    fn table(&mut self, bytes: Vec<u8>, kind: Kind) -> Value {
+        let declare = |bytes: &Vec<u8>| self.code.buffer(Storage::Constant(bytes.clone()), self.vector_bytes);
+        let buffer = *self.tables.entry(bytes).or_insert_with_key(declare);
+        self.share(Instruction::Load(Place::at(buffer, 0)), kind)
+    }
+
+    /// The columns of a square, from its first rows. Their lanes past those rows hold anything.
+    pub fn transpose_square(&mut self, rows: &[Value]) -> Vec<Value> {
+        let lanes = usize::from(self.code.kind(rows[0]).lanes);
+        let mut square: Vec<Option<Value>> = (0..lanes).map(|row| rows.get(row).copied()).collect();
+        // The stages commute. Small blocks first keep a few rows few, and last they spare the most for a few columns.
+        let mut blocks: Vec<usize> = (0..lanes.ilog2()).map(|power| 1 << power).collect();
+        if rows.len() == lanes {
+            blocks.reverse();
+        }
+        for block in blocks {
+            for low in (0..lanes).filter(|row| row & block == 0) {
+                let (Some(first), second) = (square[low], square[low + block]) else { continue };
+                let [even, odd] = self.deal(first, second, block);
+                (square[low], square[low + block]) = (Some(even), Some(odd));
             }
         }
+        square.into_iter().flatten().collect()
     }
 }

@@ -10,6 +10,7 @@ mod array;
 mod batch;
 mod control;
 mod emitter;
+mod fold;
 mod forward;
 mod fuse;
 mod index;

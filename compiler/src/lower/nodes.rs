@@ -52,7 +52,7 @@ pub(super) fn lower(
     if graph.nodes.iter().any(|node| matches!(node.operation, Operation::Routine(..))) {
         return Err(Error::Unfinished);
     }
-    let plan = Plan::new(graph);
+    let plan = Plan::new(graph, target.machine.float.size() * vector_bytes);
     let mut lowering = Lowering {
         graph,
         plan: &plan,
@@ -84,6 +84,9 @@ impl Lowering<'_> {
             let mut array = Array::whole(BufferId(port as u32), described.dtype, graph.shape(node));
             let bytes = array.len() as i32 * array.dtype.bytes() as i32;
             array.terms.extend(time.filter(|_| described.role <= Role::Output).map(|time| (time, bytes)));
+            if time.is_some() && described.role == Role::Output {
+                self.out.growing.insert(array.buffer, bytes as usize);
+            }
             let result = if described.role == Role::Output { Some(node) } else { nexts.get(&node).copied() };
             if let Some(result) = result {
                 self.offer(result, &array);

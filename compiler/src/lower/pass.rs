@@ -200,5 +200,5 @@ pub(super) fn gather_cost(run: Run) -> f32 {
 /// How many runs cover a shape.
 pub(super) fn run_count(shape: &[usize], run: Run) -> f32 {
     let length = shape[run.axis];
-    (shape.iter().product::<usize>() / length * length.div_ceil(run.filled.into())) as f32
+    (shape.iter().product::<usize>() / length * length.div_ceil(run.lanes.into())) as f32
 }

@@ -29,6 +29,8 @@ pub(super) struct Group {
     /// How many trailing axes its reductions take, if it has any.
     pub reduced: Option<u8>,
     results: usize,
+    /// How many of its results are scalars.
+    totals: usize,
 }
 
 /// A place within a pass.
@@ -101,10 +103,15 @@ struct Planner<'a> {
     owners: Vec<NodeId>,
     /// The earliest group so far of each region and shape.
     earliest: FxHashMap<(RegionId, ShapeId), u32>,
+    /// How many more siblings a pass may have if they are scalars, which take only registers.
+    spare_totals: usize,
 }
 
 impl Plan {
-    pub fn new(graph: &Graph) -> Plan {
+    /// `register_bytes` is the size of all vector registers together.
+    pub fn new(graph: &Graph, register_bytes: u32) -> Plan {
+        // A sum keeps 64 bytes of float32s in registers, and its formula needs about as many again.
+        let spare_totals = (register_bytes as usize / 128).saturating_sub(MOST_SIBLINGS);
         let entry = |id: usize| Entry {
             time: 2 * id as Time,
             last_use: 0,
@@ -122,7 +129,7 @@ impl Plan {
             readers: FxHashMap::default(),
         };
         let owners = vec![NodeId(0); graph.regions.len()];
-        let mut planner = Planner { graph, plan, owners, earliest: FxHashMap::default() };
+        let mut planner = Planner { graph, plan, owners, earliest: FxHashMap::default(), spare_totals };
         for id in super::ports::results(graph) {
             planner.note_use(id, RegionId(0), END, None);
         }
@@ -212,6 +219,7 @@ impl Planner<'_> {
         let group = &mut self.plan.groups[seat.group as usize];
         group.members.push(id);
         group.results += usize::from(stored);
+        group.totals += usize::from(self.graph.size(id) == 1);
         let time = 2 * group.members[0].0;
         let entry = self.entry(id);
         (entry.time, entry.seat, entry.stored) = (time, Some(seat), stored);
@@ -224,12 +232,12 @@ impl Planner<'_> {
         let suits = |&position: &u32| {
             let group = &plan.groups[position as usize];
             2 * group.members[0].0 < plan[id].first_use()
-                && group.results < MOST_SIBLINGS
+                && group.results < MOST_SIBLINGS + group.totals.min(self.spare_totals)
                 && graph[group.members[0]].dtype == graph[id].dtype
                 && (reduced.is_none() || group.reduced.is_none_or(|axes| Some(axes) == reduced))
         };
         let position = self.earliest.get(&key).copied().filter(suits).unwrap_or_else(|| {
-            plan.groups.push(Group { members: Vec::new(), shape, reduced, results: 0 });
+            plan.groups.push(Group { members: Vec::new(), shape, reduced, results: 0, totals: 0 });
             plan.groups.len() as u32 - 1
         });
         self.earliest.insert(key, position);

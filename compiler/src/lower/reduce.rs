@@ -1,5 +1,6 @@
 //! The loops of a pass that reduces its last axes: which results are worked on together, and in which lanes.
 
+use roneo_stencil_db::Primitive;
 use roneo_types::{DType, Overload};
 
 use super::accumulate::{Sum, Tile};
@@ -94,7 +95,9 @@ impl Emitter<'_> {
                 let narrowness = if order.in_lanes() { 0.4 * order.terms as f32 } else { 0.0 };
                 (each + narrowness) * run_count(&pass.shape[..reduced], run)
             };
-            (self.run_cost(pass, run, |_| false) + count) * run_count(&pass.shape, run) + count * ending
+            (self.run_cost(pass, run, |target| run.axis == reduced && self.is_open_ended(target)) + count)
+                * run_count(&pass.shape, run)
+                + count * ending
         };
 
         // Scalars keep several lanes in registers where there are enough of both, and otherwise walk the results.
@@ -106,11 +109,12 @@ impl Emitter<'_> {
             }
             let along = order.in_lanes()
                 && self.shuffles(lanes)
+                && (usize::from(lanes) <= order.lanes || self.has(Primitive::Permute))
                 && reductions.iter().all(|reduction| {
                     order.terms % order.lanes == 0 || self.can_skip_lanes(reduction.with, lanes)
                 });
             for axis in (0..reduced + usize::from(along)).rev() {
-                let run = Run::new(axis, lanes, if axis == reduced { order.lanes } else { pass.shape[axis] });
+                let run = Run::new(axis, lanes, pass.shape[axis]);
                 let cost = cost(run);
                 if cost < best.0 {
                     best = (cost, run);
@@ -144,19 +148,20 @@ impl Emitter<'_> {
         let shape = &sum.pass.shape;
         let origin = At::origin(shape.len());
         let Some(rows) = run.axis.checked_sub(1) else {
-            let totals = self.totals_along(sum, &origin, 0, 1, run);
-            for (target, total) in targets.iter().zip(&totals) {
-                self.write(target, &origin, Run::new(0, 1, 1), false, total);
+            let totals = self.whole_totals(sum, run);
+            for (target, &total) in targets.iter().zip(&totals) {
+                self.write(target, &origin, Run::new(0, 1, 1), false, &Lanes::Same(total));
             }
-            return totals.iter().map(|total| self.lane(total, 0)).collect();
+            return totals;
         };
-        let fitting = (self.accumulators(sum, run.lanes) * usize::from(run.filled) / sum.order.lanes).max(1);
+        let fitting = (self.accumulators(sum, run.lanes) / sum.order.lanes.div_ceil(run.lanes.into())).max(1);
         let height = (1 << fitting.ilog2()).min(usize::from(run.lanes));
-        let cost = sum.pass.size() * shape[run.axis].div_ceil(run.filled.into());
+        let cost = sum.pass.size() * shape[run.axis].div_ceil(run.lanes.into());
         let outer: Vec<usize> = (0..rows).collect();
         let mut block = |this: &mut Self, at: &At, height: usize| {
             let results = Run::new(rows, run.lanes, height);
-            for (target, totals) in targets.iter().zip(this.totals_along(sum, at, rows, height, run)) {
+            let tile = Tile { points: (0..height).map(|row| at.moved(rows, row)).collect(), run };
+            for (target, totals) in targets.iter().zip(this.totals_along(sum, &tile)) {
                 this.write(target, at, results, this.is_open_ended(target), &totals);
             }
         };
@@ -246,39 +251,6 @@ impl Emitter<'_> {
         if rest > 0 {
             self.scoped(|this| body(this, &at.moved(walk.axis, count * walk.step), rest));
         }
-    }
-
-    /// For each reduction, its results at `height` positions on the axis `rows`, one to a lane.
-    fn totals_along(&mut self, sum: &Sum, at: &At, rows: usize, height: usize, run: Run) -> Vec<Lanes> {
-        let tile = Tile { points: (0..height).map(|row| at.moved(rows, row)).collect(), run };
-        if run.lanes == 1 {
-            return self.scalar_totals(sum, &tile).into_iter().map(Lanes::Same).collect();
-        }
-        let partials = self.lane_partials(sum, &tile, 0, run.filled.into());
-        let reductions = sum.reductions.iter().enumerate();
-        reductions
-            .map(|(position, reduction)| {
-                let vectors = partials.iter().skip(position).step_by(sum.reductions.len()).copied().collect();
-                Lanes::Vector(self.fold_lanes(reduction.with, vectors, run.filled))
-            })
-            .collect()
-    }
-
-    /// One vector whose lane `i` combines the first `filled` lanes of vector `i`, by halving.
-    pub fn fold_lanes(&mut self, with: Overload, mut vectors: Vec<Value>, filled: u8) -> Value {
-        let kind = self.code.kind(vectors[0]);
-        for block in (0..kind.lanes.ilog2()).rev().map(|power| 1 << power) {
-            for low in 0..block.min(vectors.len()) {
-                let partner = vectors.get(low + block).copied();
-                let [even, odd] = self.deal(vectors[low], partner.unwrap_or(vectors[low]), block);
-                // Alone, a vector has its even blocks where they are wanted.
-                let even = if partner.is_some() { even } else { vectors[low] };
-                let odd_is_empty = block >= filled.into();
-                vectors[low] = if odd_is_empty { even } else { self.code.apply(with, &[even, odd], kind) };
-            }
-            vectors.truncate(block);
-        }
-        vectors[0]
     }
 }
 

@@ -1,5 +1,7 @@
 //! Moves the elements of an operand so that vectors can read them: constants now, others by shuffles.
 
+use std::ops::Range;
+
 use super::array::{Array, At, Steps};
 use super::emitter::{Emitter, Walk};
 use super::lanes::{Lanes, Run};
@@ -77,7 +79,7 @@ impl Emitter<'_> {
         // Rows are padded to whole vectors, so that each load finds its bytes in a single store.
         let run = Run { axis: source.shape.len() - 1, ..run };
         let mut shape = source.shape.clone();
-        shape[run.axis] = shape[run.axis].max(run.lanes.into());
+        shape[run.axis] = shape[run.axis].next_multiple_of(run.lanes.into());
         let copy = self.scratch(source.dtype, &shape).slice(run.axis, 0, source.shape[run.axis]);
         match self.transposition_axis(&source, run) {
             Some(dense) => self.transpose_blocks(&source, &copy, dense, run, true),
@@ -99,49 +101,56 @@ impl Emitter<'_> {
     /// Copies an array that has a [transposition axis](Emitter::transposition_axis), writing it in runs.
     pub fn transpose(&mut self, source: &Array, target: &Array, run: Run) {
         let dense = self.transposition_axis(source, run).expect("the caller has checked");
-        let overrun = self.is_open_ended(target) && dense + 2 == target.shape.len();
+        let overrun = self.is_open_ended(target)
+            && (dense + 2, run.axis + 1) == (target.shape.len(), target.shape.len());
         self.transpose_blocks(source, target, dense, run, overrun);
     }
 
+    /// With `overrun`, a store may spoil the start of the next row.
     fn transpose_blocks(&mut self, source: &Array, target: &Array, dense: usize, run: Run, overrun: bool) {
-        let shape = &source.shape;
+        let (shape, lanes) = (&source.shape, usize::from(run.lanes));
         let across = Run::new(dense, run.lanes, shape[dense]);
         let outer: Vec<usize> = (0..shape.len()).filter(|&axis| axis != dense && axis != run.axis).collect();
-        let cost = usize::from(run.lanes) * 5;
-        let mut square = |this: &mut Self, at: &At| {
-            let mut rows: Vec<_> = (0..run.lanes)
-                .map(|row| {
-                    let row = this.read(source, &at.moved(run.axis, row.min(run.filled - 1).into()), across);
-                    this.vector(&row, run.lanes)
-                })
-                .collect();
-            this.transpose_square(&mut rows);
-            for (column, &vector) in rows.iter().enumerate().take(across.filled.into()) {
-                this.write(target, &at.moved(dense, column), run, overrun, &Lanes::Vector(vector));
+        let square = |this: &mut Self, at: &At, run: Run, columns: Range<usize>| {
+            let read = |row| {
+                let row = this.read(source, &at.moved(run.axis, row), across);
+                this.vector(&row, run.lanes)
+            };
+            let rows: Vec<_> = (0..run.filled.into()).map(read).collect();
+            let transposed = this.transpose_square(&rows);
+            for column in columns {
+                this.write(
+                    target,
+                    &at.moved(dense, column),
+                    run,
+                    overrun,
+                    &Lanes::Vector(transposed[column]),
+                );
             }
         };
-        let row_cost = cost * shape[run.axis].div_ceil(run.lanes.into());
-        let plane_cost = row_cost * shape[dense].div_ceil(run.lanes.into());
+        let along = Walk { axis: run.axis, count: shape[run.axis] / lanes, step: lanes, cost: 5 * lanes };
+        let strip = |this: &mut Self, at: &At, columns: Range<usize>| {
+            // What is left over goes first, since the rest mends what it spoils. Else it overlaps the last square.
+            let (length, rest) = (shape[run.axis], shape[run.axis] % lanes);
+            if rest > 0 {
+                let run = if overrun { Run::new(run.axis, run.lanes, rest) } else { run };
+                let start = at.moved(run.axis, length - usize::from(run.filled));
+                this.scoped(|this| square(this, &start, run, columns.clone()));
+            }
+            this.repeat(at, along, &mut |this, at| square(this, at, run, columns.clone()));
+        };
+        let strip_cost = along.cost * shape[run.axis].div_ceil(lanes);
+        let down = Walk { axis: dense, count: shape[dense] / lanes, step: lanes, cost: strip_cost };
+        let plane_cost = strip_cost * shape[dense].div_ceil(lanes);
         self.nest(&At::origin(shape.len()), shape, &outer, plane_cost, &mut |this, at| {
-            this.cover(at, across, shape[dense], row_cost, &mut |this, at| {
-                this.cover(at, run, shape[run.axis], cost, &mut square);
-            });
+            this.repeat(at, down, &mut |this, at| strip(this, at, 0..lanes));
+            // The last reads overlap those before, and only their new columns are written.
+            let (filled, rest) = (usize::from(across.filled), shape[dense] % lanes);
+            if rest > 0 {
+                this.scoped(|this| {
+                    strip(this, &at.moved(dense, shape[dense] - filled), filled - rest..filled)
+                });
+            }
         });
-    }
-
-    /// Runs `body` at the start of each run of an axis. The last run overlaps the one before, if need be.
-    pub fn cover(
-        &mut self,
-        at: &At,
-        run: Run,
-        length: usize,
-        cost: usize,
-        body: &mut dyn FnMut(&mut Self, &At),
-    ) {
-        let step = usize::from(run.lanes);
-        self.repeat(at, Walk { axis: run.axis, count: length / step, step, cost }, body);
-        if !length.is_multiple_of(step) {
-            self.scoped(|this| body(this, &at.moved(run.axis, length.saturating_sub(step))));
-        }
     }
 }

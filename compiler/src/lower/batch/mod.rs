@@ -107,6 +107,9 @@ pub fn lower_batch(
     out.end_countdown(inner);
     out.stores.forget();
     for (interleaved, passed) in results {
+        if outer.is_some() {
+            out.growing.insert(passed.buffer, passed.len() * passed.dtype.bytes() as usize);
+        }
         out.fill(&passed, Term::Read(interleaved));
     }
     out.end_countdown(outer);
@@ -141,10 +144,10 @@ fn widen_layout(layout: &Layout, varies: &[bool], capacity: usize, out: &mut Emi
     let controls = ["vectors", "steps"].map(|name| Port::new(name, Role::State, DType::U32, &[], 0));
     let mut wide = Layout::default();
     for port in passed.chain(controls) {
-        let bytes = out.padded_bytes(port.dtype, port.elements()).next_multiple_of(out.vector_bytes);
+        let bytes = out.padded_bytes(port.dtype, port.elements());
         out.code.buffer(Storage::Fixed(wide.bytes), bytes);
         wide.ports.push(Port { offset: wide.bytes, ..port });
-        wide.bytes += bytes;
+        wide.bytes += bytes.next_multiple_of(out.vector_bytes);
     }
     wide
 }

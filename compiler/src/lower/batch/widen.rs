@@ -216,7 +216,7 @@ impl<'a, 'b> Widening<'a, 'b> {
             && self.out.computes(or, self.lanes)
             && self.out.shuffles(self.lanes)
         {
-            let folded = self.out.fold_lanes(or, vec![vector], self.lanes);
+            let folded = self.out.fold_lanes(or, vec![vector], self.lanes.into());
             return self.out.lane(&Lanes::Vector(folded), 0);
         }
         (1..self.lanes).fold(self.out.lane(mask, 0), |any, lane| {
