@@ -39,6 +39,8 @@ pub(super) struct Emitter<'a> {
     pub ops: &'a OpTable,
     /// The size of the vectors that may be used, or 0. Arrays have as much padding, but for some ports.
     pub vector_bytes: u32,
+    /// Whether borrowed ports have that padding too.
+    pub loans_are_padded: bool,
     /// Whether small code matters more than the last cycle, as on a microcontroller.
     pub compact: bool,
     /// The constants that have been laid out again, by the array that they stand for.
@@ -61,6 +63,7 @@ impl<'a> Emitter<'a> {
             target,
             ops,
             vector_bytes,
+            loans_are_padded: false,
             compact: target.machine.vector_bytes == 0 && target.machine.word_bytes < 8,
             relaid: FxHashMap::default(),
             tables: FxHashMap::default(),
@@ -151,7 +154,7 @@ impl<'a> Emitter<'a> {
     /// Whether a vector may be read from any element on.
     pub fn is_padded(&self, array: &Array) -> bool {
         match self.storage(array.buffer) {
-            Storage::Borrowed(_) => false,
+            Storage::Borrowed(_) => self.loans_are_padded,
             Storage::Fixed(_) => self.buffer_bytes(array) > TINY * array.dtype.bytes() as usize,
             _ => true,
         }

@@ -8,7 +8,7 @@ use roneo_runner::{Executable, PortId, Role};
 use rustc_hash::FxHashMap;
 
 use super::Program;
-use super::columns::{Slots, check_columns, check_rows, copy};
+use super::columns::{check_columns, check_rows, copy, step_on};
 use super::compile::{assemble, target};
 use crate::{Error, Result, lower};
 
@@ -202,19 +202,27 @@ impl<'a> Job<'a> {
         }
         let (vectors, steps) = (wide.ports.len() - 2, wide.ports.len() - 1);
         frame.set(steps, &[self.steps])?;
-        let sources = Slots::new(
-            self.own.iter().map(|&id| &wide.ports[id]),
-            self.own.iter().map(|&id| &image.ports[id]),
-        );
-        let results = Slots::new(wide.ports_of(Role::Output), image.ports_of(Role::Output));
+        // A port takes as much of a column, from some row on, as it has room for.
+        let span = |id: PortId, first: usize, end: usize| {
+            let row = image.ports[id].bytes();
+            first * row..(end * row).min(first * row + wide.ports[id].bytes())
+        };
         for first in instances.clone().step_by(kernel.capacity) {
             let count = kernel.capacity.min(instances.end - first);
             frame.set(vectors, &[count.div_ceil(kernel.lanes) as u32])?;
-            sources.fill(&mut frame, &self.columns, first, count);
+            let columns = self.own.iter().zip(&self.columns);
+            let inputs = columns.map(|(&id, column)| (id, &column[span(id, first, instances.end)]));
             // An idle lane with made-up inputs might keep a loop going long after the others are done.
-            sources.pad(&mut frame, count, count.next_multiple_of(kernel.lanes));
-            frame.step();
-            results.drain(&frame, outputs, first - instances.start, count);
+            for idle in count..count.next_multiple_of(kernel.lanes) {
+                for (id, rows) in inputs.clone() {
+                    let row = image.ports[id].bytes();
+                    copy(&mut frame.bytes_mut(id)[idle * row..], &rows[..row]);
+                }
+            }
+            let columns = image.ids(Role::Output).zip(&mut *outputs);
+            let outputs = columns
+                .map(|(id, column)| (id, &mut column[span(id, first - instances.start, instances.len())]));
+            step_on(&mut frame, inputs, outputs)?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Columns: the bytes of a port's values for many steps or instances, end to end.
 
-use roneo_runner::{Frame, Image, Port, Role};
+use roneo_runner::{Borrow, Frame, Image, Port, PortId, Role};
 use roneo_types::DType;
 use smallvec::SmallVec;
 
@@ -55,6 +55,39 @@ pub(super) fn copy(to: &mut [u8], from: &[u8]) {
     }
 }
 
+/// Runs one step on the caller's bytes. They are lent to the code where they can be, and else copied to or from the
+/// start of their port.
+pub(super) fn step_on<'a>(
+    frame: &mut Frame,
+    inputs: impl Iterator<Item = (PortId, &'a [u8])>,
+    outputs: impl Iterator<Item = (PortId, &'a mut [u8])>,
+) -> Result<()> {
+    let lends = |port: &Port, bytes: &[u8]| {
+        port.borrowed
+            && bytes.len() == port.bytes()
+            && bytes.as_ptr().addr().is_multiple_of(port.alignment() as usize)
+    };
+    let mut loans = SmallVec::<[Borrow; 8]>::new();
+    let mut copied = SmallVec::<[(PortId, &mut [u8]); 8]>::new();
+    for (id, bytes) in inputs {
+        match lends(&frame.image().ports[id], bytes) {
+            true => loans.push(Borrow::Input(id, bytes)),
+            false => copy(frame.bytes_mut(id), bytes),
+        }
+    }
+    for (id, bytes) in outputs {
+        match lends(&frame.image().ports[id], bytes) {
+            true => loans.push(Borrow::Output(id, bytes)),
+            false => copied.push((id, bytes)),
+        }
+    }
+    frame.step_with(&mut loans)?;
+    for (id, bytes) in copied {
+        copy(bytes, &frame.bytes(id)[..bytes.len()]);
+    }
+    Ok(())
+}
+
 /// Where some ports are in a frame, and the size of one row of each.
 pub(super) struct Slots(SmallVec<[(usize, usize); 8]>);
 
@@ -75,16 +108,6 @@ impl Slots {
         let memory = frame.memory_mut();
         for (&(offset, bytes), column) in self.0.iter().zip(columns) {
             copy(&mut memory[offset..], &column[first * bytes..][..count * bytes]);
-        }
-    }
-
-    /// Repeats the last of the frame's `count` rows until there are `rows`.
-    pub fn pad(&self, frame: &mut Frame, count: usize, rows: usize) {
-        for row in count..rows {
-            for &(offset, bytes) in &self.0 {
-                let start = offset + row * bytes;
-                frame.memory_mut().copy_within(start - bytes..start, start);
-            }
         }
     }
 

@@ -1,9 +1,8 @@
 //! Steps that take their inputs from the caller's bytes and leave their outputs there.
 
-use roneo_runner::{Borrow, Executable, Image, Role};
-use smallvec::SmallVec;
+use roneo_runner::{Executable, Image, Role};
 
-use super::columns::{Slots, check_columns, copy};
+use super::columns::{Slots, check_columns, copy, step_on};
 use super::compile::{assemble, target};
 use super::{Instance, Program, get_or_try};
 use crate::Result;
@@ -78,28 +77,9 @@ impl Instance {
     /// Runs one step on one row of each column, which it lends to the code where it can.
     fn step_row(&mut self, row: usize, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<()> {
         let ports = &self.program.image().ports;
-        let lends = |id: usize, bytes: &[u8]| {
-            ports[id].borrowed && bytes.as_ptr().addr().is_multiple_of(ports[id].alignment() as usize)
-        };
         let range = |id: usize| row * ports[id].bytes()..(row + 1) * ports[id].bytes();
-        let mut loans = SmallVec::<[Borrow; 8]>::new();
-        let mut copied = SmallVec::<[(usize, &mut [u8]); 8]>::new();
-        for (id, column) in inputs.iter().enumerate() {
-            match &column[range(id)] {
-                bytes if lends(id, bytes) => loans.push(Borrow::Input(id, bytes)),
-                bytes => copy(self.frame.bytes_mut(id), bytes),
-            }
-        }
-        for (id, column) in (inputs.len()..).zip(outputs) {
-            match &mut column[range(id)] {
-                bytes if lends(id, bytes) => loans.push(Borrow::Output(id, bytes)),
-                bytes => copied.push((id, bytes)),
-            }
-        }
-        self.frame.step_with(&mut loans)?;
-        for (id, bytes) in copied {
-            copy(bytes, self.frame.bytes(id));
-        }
-        Ok(())
+        let outputs = (inputs.len()..).zip(outputs).map(|(id, column)| (id, &mut column[range(id)]));
+        let inputs = inputs.iter().enumerate().map(|(id, column)| (id, &column[range(id)]));
+        step_on(&mut self.frame, inputs, outputs)
     }
 }

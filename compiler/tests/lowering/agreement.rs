@@ -187,3 +187,34 @@ fn batches_give_the_bits_of_single_runs() {
     }
     report(faults);
 }
+
+/// Long batches work in the caller's memory, where a vector may reach into the rows that follow but no further.
+#[test]
+fn a_long_batch_keeps_to_its_rows_at_any_width_and_alignment() {
+    const GUARD: usize = 64;
+    for (dtype, width) in
+        [DType::F32, DType::F64].into_iter().flat_map(|dtype| (1..36).map(move |n| (dtype, n)))
+    {
+        let mut builder = Builder::new().unwrap();
+        let x = builder.input("x", dtype, &[width]).unwrap();
+        let y = builder.eval(x * x).unwrap();
+        let graph = builder.finish(&[("y".into(), y)], Sources::All).unwrap();
+        let (program, count) = (graph.compile("native").unwrap(), 9000 / width + width);
+        let inputs = inputs(&graph, &mut SmallRng::seed_from_u64(1), count);
+        let expected = outputs(&program, count, |outputs| {
+            program.instance()?.simulate_into(count, &slices(&inputs), outputs)
+        });
+        for (start, threads) in [(0, 1), (0, 2), (1, 1)] {
+            let (given, end) = ([&vec![0; start][..], &inputs[0]].concat(), start + inputs[0].len());
+            let (mut found, batch) =
+                (vec![0x5a; end + GUARD], Batch { threads: Some(threads), ..Batch::default() });
+            program.batch_into(count, &[&given[start..]], &mut [&mut found[start..end]], &batch).unwrap();
+            assert_eq!(
+                compare(&graph, &vec![found[start..end].to_vec()], &expected),
+                Ok(()),
+                "{width} {dtype}"
+            );
+            assert_eq!(found[end..], [0x5a; GUARD]);
+        }
+    }
+}

@@ -24,13 +24,20 @@ const MOST_BYTES: usize = 512 << 10;
 /// A step takes as many instances as have about this many bytes of inputs and outputs.
 const CHUNK_BYTES: usize = 16 << 10;
 
+/// A port that passes fewer bytes in a step is copied to the frame, where it needs no pointer of its own.
+const SMALLEST_LOAN: usize = 512;
+
+/// A port that is borrowed or moves with the loop takes a pointer, and many of those cost more than a step does.
+const MOST_MOVING_PORTS: usize = 64;
+
 /// About how many ops it costs to run a step at all.
 const WORK_OF_A_CALL: u64 = 60;
 
 /// A batch kernel. One step of it runs up to `capacity` instances from their initial state.
 ///
 /// Its ports are the program's inputs, outputs and parameters, under the same numbers. Those that differ
-/// between instances have one more axis, of length `capacity`. Two `uint32` states follow: how many
+/// between instances have one more axis, of length `capacity`. A borrowed one has a few rows more, which a step may
+/// read or spoil. Two `uint32` states follow: how many
 /// vectors of instances to run, and for how many steps. Neither may be zero.
 #[derive(Clone, Debug)]
 pub struct Batched {
@@ -74,8 +81,11 @@ pub fn lower_batch(
     if work > single_work.saturating_add(WORK_OF_A_CALL) {
         return Ok(None);
     }
-    // Each port that moves with the loop takes a pointer, and with many those cost more than a step does.
-    let vectors = if layout.ports.len() > 64 { 1 } else { (CHUNK_BYTES / vector_bytes.max(1)).clamp(1, 128) };
+    let vectors = if layout.ports.len() > MOST_MOVING_PORTS {
+        1
+    } else {
+        (CHUNK_BYTES / vector_bytes.max(1)).clamp(1, 128)
+    };
     let capacity = vectors * usize::from(lanes);
     let wide = widen_layout(&layout, &varies, capacity, &mut out);
     let [vectors_port, steps_port] = [2, 1].map(|back| wide.ports.len() - back);
@@ -135,20 +145,31 @@ fn best_lanes(kernel: &Kernel, out: &Emitter) -> Option<u8> {
 
 /// Declares the batch kernel's ports as its first buffers.
 fn widen_layout(layout: &Layout, varies: &[bool], capacity: usize, out: &mut Emitter) -> Layout {
-    let passed = layout.ports.iter().zip(varies).filter(|(port, _)| port.role != Role::State).map(
-        |(port, &varies)| {
-            let shape = varies.then_some(capacity as u32).into_iter().chain(port.shape.iter().copied());
-            Port { shape: shape.collect(), ..port.clone() }
-        },
-    );
+    let passed = layout.ports.iter().zip(varies).filter(|(port, _)| port.role != Role::State);
     let controls = ["vectors", "steps"].map(|name| Port::new(name, Role::State, DType::U32, &[], 0));
     let mut wide = Layout::default();
-    for port in passed.chain(controls) {
-        let bytes = out.padded_bytes(port.dtype, port.elements());
-        out.code.buffer(Storage::Fixed(wide.bytes), bytes);
-        wide.ports.push(Port { offset: wide.bytes, ..port });
-        wide.bytes += bytes.next_multiple_of(out.vector_bytes);
+    for (port, &varies) in passed.chain(controls.iter().zip(&[false; 2])) {
+        let mut port = Port { offset: wide.bytes, ..port.clone() };
+        let rows = if varies { capacity } else { 1 };
+        let bytes = out.padded_bytes(port.dtype, rows * port.elements());
+        port.borrowed = port.role <= Role::Output
+            && rows * port.bytes() >= SMALLEST_LOAN
+            && layout.ports.len() <= MOST_MOVING_PORTS;
+        if varies {
+            // The rows that follow in the caller's memory serve as padding.
+            let rows = if port.borrowed { bytes.div_ceil(port.bytes() as u32) } else { rows as u32 };
+            port.shape = [rows].into_iter().chain(port.shape.iter().copied()).collect();
+        }
+        let (storage, taken) = if port.borrowed {
+            (Storage::Borrowed(wide.bytes), 1)
+        } else {
+            (Storage::Fixed(wide.bytes), bytes)
+        };
+        out.code.buffer(storage, bytes);
+        wide.ports.push(port);
+        wide.bytes += taken.next_multiple_of(out.vector_bytes);
     }
+    out.loans_are_padded = true;
     wide
 }
 
