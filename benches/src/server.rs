@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use memmap2::MmapMut;
 use roneo::program::Math;
 use roneo::{Batch, Instance, Options, Program, Role};
 use serde::Deserialize;
@@ -58,9 +59,9 @@ struct Job {
     subject: Subject,
     task: Task,
     instance: Instance,
-    inputs: Vec<u8>,
+    inputs: MmapMut,
     /// A batch's results.
-    rows: Vec<u8>,
+    rows: MmapMut,
 }
 
 /// The jobs that have been prepared.
@@ -79,6 +80,18 @@ fn port_bytes(program: &Program, role: Role) -> usize {
     program.ports(role).iter().map(|port| port.bytes()).sum()
 }
 
+/// A copy in memory like that of the peers' arrays: aligned, and in huge pages from the size at which NumPy asks for them.
+fn placed(bytes: &[u8]) -> Result<MmapMut> {
+    let mut memory = MmapMut::map_anon(bytes.len())?;
+    #[cfg(target_os = "linux")]
+    if bytes.len() >= 4 << 20 {
+        // As in NumPy, a system without them is no error.
+        _ = memory.advise(memmap2::Advice::HugePage);
+    }
+    memory.copy_from_slice(bytes);
+    Ok(memory)
+}
+
 impl Job {
     fn new(subject: Subject, task: Task, inputs: Vec<u8>) -> Result<Job> {
         let math = if matches!(task, Task::FastStep) { Math::Fast } else { Math::Exact };
@@ -94,7 +107,7 @@ impl Job {
             rest = &rest[port.bytes()..];
         }
         let rows = vec![0; inputs.len() / row * port_bytes(&program, Role::Output)];
-        Ok(Job { subject, task, instance, inputs, rows })
+        Ok(Job { subject, task, instance, inputs: placed(&inputs)?, rows: placed(&rows)? })
     }
 
     fn time(&mut self, calls: u64) -> Result<Duration> {
@@ -126,7 +139,7 @@ impl Job {
     fn outputs(&mut self) -> Result<Vec<u8>> {
         if matches!(self.task, Task::Batch(_)) {
             self.time(1)?;
-            return Ok(self.rows.clone());
+            return Ok(self.rows.to_vec());
         }
         self.instance.step();
         let frame = self.instance.frame();

@@ -85,7 +85,8 @@ def _table(threads: int, words: str, method: str) -> Table:
 ONE_THREAD = _table(
     1,
     "one thread",
-    """The time for each row, from a row-major array of inputs to one of outputs that already exists. Numba loops over the
+    """The time for each row, from a row-major array of inputs to one of outputs that already exists. Roneo's arrays are aligned
+    and in huge pages, as Numba's and NumPy's are. Numba loops over the
     rows; its forms of the three largest kernels are loops too, in which it may fuse and reorder. NumPy takes 4,096 rows at a time, with one ufunc call an op and no allocation. symjit uses its widest SIMD and its best
     optimisation level, and is held against Roneo in `float64`.""",
 )
