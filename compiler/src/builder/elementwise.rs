@@ -334,7 +334,7 @@ impl Builder {
                     }
                 }
                 let value = self.apply(*op, &args)?;
-                self.reversed.recall(value).into()
+                self.derived.recall(value).into()
             }
         })
     }

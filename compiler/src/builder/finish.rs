@@ -90,12 +90,7 @@ impl Builder {
         if !live.unfinished {
             return Ok(graph);
         }
-        let is_derived = |id: &NodeId| {
-            self.derived
-                .get(self.derived.partition_point(|range| range.end <= *id))
-                .is_some_and(|range| range.contains(id))
-        };
-        let mut derived: Vec<bool> = live.nodes.iter().map(is_derived).collect();
+        let mut derived: Vec<bool> = live.nodes.iter().map(|id| self.derived.made(*id)).collect();
         if derived.contains(&true) {
             // The rules of derivatives also hold for the values that only they use, such as a function of a zero `variable`.
             let mut exact = vec![false; derived.len()];

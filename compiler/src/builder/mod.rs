@@ -34,7 +34,6 @@ mod update;
 mod view;
 mod weak;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use hashbrown::HashTable;
@@ -55,6 +54,7 @@ pub(crate) use update::is_sparse;
 pub(crate) use view::{contiguous, positions};
 
 use crate::Result;
+use crate::derive::Derived;
 use crate::graph::limits::{self, check_shape};
 use crate::graph::{Graph, Location, LocationId, NodeId, Operation, RegionId, Shape, ShapeId};
 use crate::host::Host;
@@ -85,9 +85,7 @@ pub struct Builder {
     owners: FxHashMap<RegionId, NodeId>,
     pub(crate) location: LocationId,
     pub(crate) rules: simplify::Rules,
-    /// The nodes that derivatives made.
-    pub(crate) derived: Vec<Range<NodeId>>,
-    pub(crate) reversed: crate::derive::Reversed,
+    pub(crate) derived: Derived,
     names: sources::Names,
     weak: weak::WeakValues,
     /// Scratch for extraction, all [`NO_NODE`] between calls.
@@ -116,8 +114,7 @@ impl Builder {
             owners: FxHashMap::default(),
             location: LocationId::default(),
             rules: simplify::Rules::default(),
-            derived: Vec::new(),
-            reversed: Default::default(),
+            derived: Derived::default(),
             names: sources::Names::default(),
             weak: weak::WeakValues::default(),
             renumbered: Vec::new(),

@@ -48,12 +48,21 @@ pub(super) struct Application {
 }
 
 impl Builder {
+    /// Whether the change's value may be anything but zero while its gate is shut.
+    fn needs_gate(&self, change: Change) -> bool {
+        change.gate.is_some_and(|gate| self.derived.zero_unless.get(&change.value) != Some(&gate))
+    }
+
+    /// Notes that the change's value is zero while its gate is shut.
+    fn note_settled(&mut self, change: Change) -> Change {
+        self.derived.zero_unless.extend(change.gate.map(|gate| (change.value, gate)));
+        change
+    }
+
     /// The change with its gate applied.
     pub(super) fn settle(&mut self, change: Change) -> Result<Change> {
         match change.gate {
-            Some(gate) if self.reversed.is_zero_unless(change.value, gate) => {
-                Ok(Change::with_holes(change.value))
-            }
+            Some(_) if !self.needs_gate(change) => Ok(Change::with_holes(change.value)),
             Some(gate) => self.eval(select(gate, change.value, 0)).map(Change::with_holes),
             None => Ok(change),
         }
@@ -77,7 +86,8 @@ impl Builder {
             (a, b) = (self.settle(a)?, self.settle(b)?);
         }
         let value = self.apply(self.host.known.add, &[a.value.into(), b.value.into()])?;
-        Ok(Some(Change { value, gate, holes }))
+        let sum = Change { value, gate, holes };
+        Ok(Some(if self.needs_gate(a) || self.needs_gate(b) { sum } else { self.note_settled(sum) }))
     }
 
     /// Whether `x` is, or shows part of, a constant whose real and imaginary parts all pass a test.
@@ -175,6 +185,16 @@ impl Builder {
             let factors = if change.holes { [tamed, first.into()] } else { [first.into(), d.into()] };
             let value = self.eval(call("multiply_no_nan", factors))?;
             return Ok(Some(Change { value, holes: true, ..change }));
+        }
+        if at.overload.op == known.multiply
+            && change.gate.is_some()
+            && self.rank(change.value) == 0
+            && self.as_real(at.operands[1 - position]).is_some_and(f64::is_finite)
+        {
+            // One select then serves all of a neuron's weights, where each product would need its own.
+            let value = self.settle(change)?.value;
+            let scaled = self.scale(Change { value, ..change }, at.operands[1 - position])?;
+            return Ok(scaled.map(|scaled| self.note_settled(scaled)));
         }
         let Some(mut chained) = self.chain_formula(Change { gate: None, ..change }, at, partial)? else {
             return Ok(None);

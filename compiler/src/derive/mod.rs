@@ -13,6 +13,8 @@ mod sparse;
 mod totals;
 mod unknowns;
 
+use std::ops::Range;
+
 use roneo_types::DType;
 use rustc_hash::FxHashMap;
 
@@ -24,9 +26,32 @@ use crate::tensor::ShapeText;
 use change::Change;
 use cone::Cone;
 use forward::Tangents;
-pub(crate) use reverse_control::Reversed;
 use totals::Totals;
 use unknowns::Unknowns;
+
+/// What a builder remembers of the derivatives that it has taken.
+#[derive(Default)]
+pub(crate) struct Derived {
+    /// The nodes that they made, in order.
+    ranges: Vec<Range<NodeId>>,
+    /// For a node that would compute a stacked value again, that value.
+    recalled: Copies,
+    /// Values that are zero unless a scalar bool is true, each with that bool.
+    zero_unless: FxHashMap<NodeId, NodeId>,
+}
+
+impl Derived {
+    /// Whether a derivative made this node.
+    pub fn made(&self, id: NodeId) -> bool {
+        let position = self.ranges.partition_point(|range| range.end <= id);
+        self.ranges.get(position).is_some_and(|range| range.contains(&id))
+    }
+
+    /// The stacked value that equals `x`, or else `x`: the slope of a cosine may be a sine that was stacked.
+    pub fn recall(&self, x: NodeId) -> NodeId {
+        self.recalled.get(&x).copied().unwrap_or(x)
+    }
+}
 
 impl Builder {
     /// The same numbers as a value of their own: derivatives by it see only its own uses, even if it is constant.
@@ -129,7 +154,7 @@ impl Builder {
         (self.rules.zeros_vanish, self.rules.hidden_from) = (true, start);
         let result = derive(self);
         self.rules = rules;
-        self.derived.push(start..NodeId(self.graph.nodes.len() as u32));
+        self.derived.ranges.push(start..NodeId(self.graph.nodes.len() as u32));
         result
     }
 

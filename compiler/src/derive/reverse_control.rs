@@ -51,26 +51,6 @@ impl Carried {
     }
 }
 
-/// What is known about the values of reversed loops.
-#[derive(Default)]
-pub(crate) struct Reversed {
-    /// For a node that would compute a stacked value again, that value.
-    recalled: Copies,
-    /// Carried weights that are zero until the loop has begun, each with the bool that says so.
-    begun: Copies,
-}
-
-impl Reversed {
-    /// The stacked value that equals `x`, or else `x`: the slope of a cosine may be a sine that was stacked.
-    pub fn recall(&self, x: NodeId) -> NodeId {
-        Substitution::get(&self.recalled, x)
-    }
-
-    pub fn is_zero_unless(&self, weight: NodeId, gate: NodeId) -> bool {
-        self.begun.get(&weight) == Some(&gate)
-    }
-}
-
 /// A copy of a body in which stacked values stand for the nodes that computed them.
 struct Recalled<'a> {
     copies: Copies,
@@ -99,7 +79,7 @@ impl Substitution for Recalled<'_> {
             return Ok(new);
         }
         self.definitions.insert(recalled, new);
-        builder.reversed.recalled.insert(new, recalled);
+        builder.derived.recalled.insert(new, recalled);
         Ok(recalled)
     }
 }
@@ -313,7 +293,7 @@ impl Builder {
         let (sums, begun, mut ends) = (&carried[carries.len()..], carried[carried.len() - 1], Vec::new());
         for (position, (_, next)) in it.carries.iter().enumerate() {
             let gate = (!reversal.weighted[position]).then_some(begun);
-            self.reversed.begun.extend(gate.map(|gate| (carried[position], gate)));
+            self.derived.zero_unless.extend(gate.map(|gate| (carried[position], gate)));
             ends.extend(
                 assumed[position]
                     .change(carried[position])

@@ -44,7 +44,7 @@ fn a_loop_past_a_branchs_reach_is_refused() {
     let graph = trace(|t| {
         let x = t.input::<f32>("x");
         // The parity of a number's ones never repeats three times, so no part of this body is a loop again.
-        let term = |y, number: u32| if number.count_ones() % 2 == 0 { x * y + x } else { x / y - x };
+        let term = |y, number: u32| if number.count_ones().is_multiple_of(2) { x * y + x } else { x / y - x };
         t.output("y", t.repeat(1000, x, |_, y| (0..150_000).fold(y, term)));
     });
     let graph = graph.unwrap();

@@ -5,7 +5,7 @@ use rand::{Rng, SeedableRng};
 use roneo::builder::{Arg, Reduction, call};
 use roneo::graph::NodeId;
 use roneo::trace::Norm;
-use roneo::{Builder, Complex64, DType, Tensor};
+use roneo::{Builder, Complex64, DType, Tensor, Trace, Var};
 
 use crate::harness::{Function, apply, assert_close, finish, graph_of, reals, run, with_inputs, work};
 
@@ -367,6 +367,29 @@ fn a_reverse_pass_keeps_only_what_it_needs() {
         t.output("y", t.repeat(100_000, x, |_, v| v.sin()).sum().grad(x));
     });
     assert!(too_large.unwrap_err().to_string().contains("keeps a carry of shape (100000,) from each"));
+}
+
+#[test]
+fn a_network_of_scalars_pays_for_a_select_a_neuron_and_not_a_weight() {
+    fn network<'t>(t: &'t Trace, x: Var<'t, f64>) -> Var<'t, f64> {
+        let layer = |inputs: Vec<Var<'t, f64>>| -> Vec<_> {
+            (0..20)
+                .map(|row| {
+                    (1..20)
+                        .fold(inputs[0] * 0.5, |sum, at| sum + inputs[at] * ((20 * row + at) as f64).sin())
+                        .relu()
+                })
+                .collect()
+        };
+        t.array(layer(layer(x.elements()))).square().sum()
+    }
+    let graph = roneo::trace(|t| {
+        let x = t.input_array("x", &[20]);
+        t.output("slopes", network(t, x).grad(x));
+    });
+    let selects = work(&graph.unwrap()).iter().filter(|op| *op == "where").count();
+    assert!(selects <= 3 * 40, "{selects}");
+    check(&[0.3, -0.8], |t, x| network(t, (t.arange::<f64>(20) * x.at(0) + x.at(1)).cos()) * 0.01);
 }
 
 #[test]
