@@ -74,11 +74,7 @@ pub fn lower_batch(
     let passed =
         layout.ports.iter().zip(&varies).filter(|&(port, &varies)| varies && port.role != Role::State);
     let vector_bytes = passed.map(|(port, _)| port.bytes()).sum::<usize>() * usize::from(lanes);
-    // A program that already fills its vectors gains nothing, and would pay to have its ports transposed.
-    let transposed = layout.ports.iter().filter(|port| port.role <= Role::Output && port.elements() > 1);
-    let transposing = 5 * transposed.map(Port::elements).sum::<usize>() as u64;
-    let work = (kernel.work() / 3).saturating_mul(4).saturating_add(transposing) / u64::from(lanes);
-    if work > single_work.saturating_add(WORK_OF_A_CALL) {
+    if !repays(&kernel, &layout, lanes, single_work) {
         return Ok(None);
     }
     let vectors = if layout.ports.len() > MOST_MOVING_PORTS {
@@ -125,6 +121,15 @@ pub fn lower_batch(
     out.end_countdown(outer);
     let lowered = Lowered { kernel: out.finish(wide.bytes)?, layout: wide };
     Ok(Some(Batched { lowered, lanes: lanes.into(), capacity }))
+}
+
+/// Whether lanes beat single runs. A program that already fills its vectors gains nothing by them.
+fn repays(kernel: &Kernel, layout: &Layout, lanes: u8, single_work: u64) -> bool {
+    let arrays = layout.ports.iter().filter(|port| port.role <= Role::Output && port.elements() > 1);
+    let elements = arrays.map(Port::elements).sum::<usize>() as u64;
+    // A transposition takes about three ops an element more than a copy does, and each constant grows to a vector.
+    let moving = 3 * elements + 2 * kernel.scalars.len() as u64;
+    kernel.work().saturating_add(moving) / u64::from(lanes) <= single_work.saturating_add(WORK_OF_A_CALL)
 }
 
 /// The number of lanes at which the most ops have vector code, if that is worth having.
