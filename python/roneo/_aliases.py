@@ -25,14 +25,16 @@ class _Aliases:
 
     def family(self, x: Traced, shadow: Any) -> Iterator[tuple[Traced, Any]]:
         """An array and its views, each with a NumPy array that lies in memory as NumPy's would."""
-        yield x, shadow
-        for view, viewer in self.views.get(id(x), ()):
-            try:
-                own = viewer(shadow)
-            except (TypeError, IndexError, ValueError):
-                # A traced index may pick any part.
-                own = shadow
-            yield from self.family(view, own)
+        pending = [(x, shadow)]
+        while pending:
+            x, shadow = pending.pop()
+            yield x, shadow
+            for view, viewer in self.views.get(id(x), ()):
+                try:
+                    pending.append((view, viewer(shadow)))
+                except (TypeError, IndexError, ValueError):
+                    # A traced index may pick any part.
+                    pending.append((view, shadow))
 
     def overlapping(self, x: Traced) -> list[Traced]:
         root = x

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from typing import Any
 
 from ._convert import Array, as_array, ndim, shape
 from ._native import located
-from ._numerics import tensordot
-from ._ops import op
+from ._numerics import matmul
 from ._reductions import sum
-from ._shapes import diagonal, expand_dims, transpose
+from ._shapes import diagonal, reshape, transpose
 
 
 def _labels(subscripts: str, operands: tuple[Array, ...]) -> tuple[list[list[str]], list[str]]:
@@ -29,7 +29,7 @@ def _labels(subscripts: str, operands: tuple[Array, ...]) -> tuple[list[list[str
     if not arrow:
         wanted = "..." + "".join(sorted(x for x, uses in Counter(given).items() if uses == 1 and x.isalpha()))
     result = expand(wanted, max(hidden))
-    if list(map(len, labels)) != list(map(ndim, operands)) or not set(result) <= set().union(*labels):
+    if list(map(len, labels)) != list(map(ndim, operands)) or Counter(result) - Counter(set().union(*labels)):
         raise ValueError(located(f"{subscripts!r} does not fit shapes {list(map(shape, operands))}"))
     return labels, result
 
@@ -52,17 +52,8 @@ def einsum(subscripts: str, *operands: Array, optimize: Any = False) -> Array:
                 diagonal(x, 0, *pair),
                 [*(y for axis, y in enumerate(own) if axis not in pair), repeated[0]],
             )
-        needed, shared = set(result).union(*labels[position + 1 :]), [label for label in own if label in have]
-        axes = [have.index(label) for label in shared], [own.index(label) for label in shared]
-        if position == 0:
-            total, have = x, own
-        elif needed.isdisjoint(shared) and [shape(total)[i] for i in axes[0]] == [
-            shape(x)[i] for i in axes[1]
-        ]:
-            total, have = tensordot(total, x, axes), [label for label in have + own if label not in shared]
-        else:
-            both = list(dict.fromkeys(have + own))
-            total, have = op("multiply")(_arrange(total, have, both), _arrange(x, own, both)), both
+        needed = set(result).union(*labels[position + 1 :])
+        total, have = _contract(total, have, x, own, needed) if position else (x, own)
         if done := [axis for axis, label in enumerate(have) if label not in needed]:
             total, have = (
                 sum(total, done, as_array(total)._dtype),
@@ -71,6 +62,29 @@ def einsum(subscripts: str, *operands: Array, optimize: Any = False) -> Array:
     return _arrange(total, have, result)
 
 
+def _contract(
+    a: Array, of_a: list[str], b: Array, of_b: list[str], needed: set[str]
+) -> tuple[Array, list[str]]:
+    """The product of two operands and its labels. As a stack of matrix products, it never holds all its terms."""
+    lengths = dict(zip(of_a, shape(a), strict=True)) | dict(zip(of_b, shape(b), strict=True))
+    summed = [
+        x
+        for x, length in zip(of_a, shape(a), strict=True)
+        if x in of_b and x not in needed and length == lengths[x]
+    ]
+    stacked = [x for x in of_a if x in of_b and x not in summed]
+    rows, columns = [x for x in of_a if x not in of_b], [x for x in of_b if x not in of_a]
+
+    def matrices(x: Array, labels: list[str], down: list[str], across: list[str]) -> Array:
+        x = _arrange(x, labels, stacked + down + across)
+        sides = (math.prod(lengths[label] for label in side) for side in (down, across))
+        return reshape(x, (*shape(x)[: len(stacked)], *sides))
+
+    product = matmul(matrices(a, of_a, rows, summed), matrices(b, of_b, summed, columns))
+    return reshape(
+        product, [*shape(product)[:-2], *(lengths[x] for x in rows + columns)]
+    ), stacked + rows + columns
+
+
 def _arrange(x: Array, labels: list[str], order: list[str]) -> Array:
-    x = transpose(x, [labels.index(label) for label in order if label in labels])
-    return expand_dims(x, [axis for axis, label in enumerate(order) if label not in labels])
+    return transpose(x, [labels.index(label) for label in order])

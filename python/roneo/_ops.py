@@ -155,4 +155,8 @@ def nan_to_num(
 def sinc(x: Array) -> Array:
     """`sin(pi x) / (pi x)`, and 1 at 0."""
     angle = op("multiply")(x, 3.141592653589793)
-    return iif(angle == 0, 1.0, op("divide")(op("sin")(angle), angle))
+    # Near zero the quotient's derivatives cancel, so its series stands in.
+    series = 1.0
+    for n in 10, 8, 6, 4, 2:
+        series = 1.0 - angle * angle * series * (1 / (n * (n + 1)))
+    return iif(abs(angle) < 0.2, series, op("divide")(op("sin")(angle), angle))

@@ -8,7 +8,7 @@ use pyo3::types::{PyDict, PyTuple, PyType};
 use crate::call::{Givens, decline, read_givens};
 use crate::program::Program;
 use crate::raw::{Arguments, Entry, FastMethod, allocate};
-use crate::trace::any_open;
+use crate::recording::any_open;
 
 /// Past this many, a search costs more than the dict of the Python half.
 const MOST_PROGRAMS: usize = 32;

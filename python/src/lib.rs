@@ -17,6 +17,7 @@ mod operands;
 mod package;
 mod program;
 mod raw;
+mod recording;
 mod setting;
 mod trace;
 mod traced;

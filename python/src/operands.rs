@@ -18,7 +18,7 @@ use crate::error::OrRaise;
 use crate::location::located;
 use crate::number::{literal, number};
 use crate::package::package;
-use crate::trace::Recording;
+use crate::recording::Recording;
 use crate::traced::{Content, Traced};
 
 pub enum Operand {

@@ -20,7 +20,8 @@ use crate::number::{dtype_named, literal, number};
 use crate::operands::{self, apply};
 use crate::package::package;
 use crate::raw;
-use crate::trace::{Recording, Trace};
+use crate::recording::Recording;
+use crate::trace::Trace;
 
 #[derive(Clone)]
 pub enum Content {

@@ -91,6 +91,7 @@ np.nan_to_num(np.log(a)), np.isclose(a, a.T), np.allclose(a, a), np.array_equal(
 a @ b, v @ b, a @ v, v @ v, np.dot(a, b), a.dot(v), np.inner(a, a), np.outer(v, b), np.vdot(b, b), np.dot(2, v)
 np.tensordot(a, b, 1), np.tensordot(a, b, (0, 0)), np.kron(b, v), np.cross(b[0], b[1]), np.vecdot(a, v)
 np.einsum("ij,jk", a, b), np.einsum("ii", a), np.einsum("ii->i", a), np.einsum("i,ij,j", v, a, v)
+np.einsum("bij,bjk->kbi", b.reshape(2, 3, 2), a.reshape(2, 2, 4)), np.einsum("ij,ij->", a, a[:1]), np.einsum(",i", v[0], v)
 np.einsum("...i,i->...", a, v), np.einsum("ij,ik->ikj", a, b), np.einsum("ij->j", b), np.trace(a, 1)
 np.linalg.solve(a, v), np.linalg.solve(a, b), np.linalg.inv(a), np.linalg.det(a), np.linalg.matrix_power(a, 3)
 np.linalg.cholesky(a @ a.T + np.eye(4)), np.linalg.cholesky(a @ a.T, upper=True), np.linalg.multi_dot([a, a, b])
@@ -166,6 +167,7 @@ def test_formulas_have_the_slopes_of_finite_differences(formula):
         "np.isclose(u, u[::-1], atol=5), np.isclose(u, u + 1, atol=2), np.isclose(i, -i, rtol=0.1)",
         "np.average(u, weights=u), np.average(i, weights=u), np.mean(u, where=i < 9)",
         "np.clip(u, -5, 300), np.clip(i, -500, 2), np.sum(u, initial=1000), np.max(i, initial=5, where=i < 0)",
+        "np.searchsorted(np.sort(u), 300), np.searchsorted(np.float32([2**24]), i.astype(np.int32) + 2**24 - 2)",
         "np.cumsum(u, dtype=np.uint8), np.add.accumulate(i, dtype=np.int8), np.cumprod(u, dtype=float)",
         "np.logical_xor.reduce(u[:1]), np.bitwise_and.reduce(u[:0]), np.concatenate([u, i], dtype=float)",
     ],
@@ -177,6 +179,17 @@ def test_small_integers_wrap_only_where_numpys_do(formula):
         np.int8([3, -1, 127, -128]),
         tolerance=1e-6,
     )
+
+
+def test_sinc_has_its_derivatives_near_zero():
+    slope, curvature = ro.jit(lambda x: (ro.grad(np.sinc(x), x), ro.hessian(np.sinc(x), x)))(1e-6)
+    assert (slope, curvature) == pytest.approx((-1e-6 * np.pi**2 / 3, -(np.pi**2) / 3), rel=1e-6)
+    check(np.sinc, np.linspace(-0.1, 0.1, 21), tolerance=3e-16)
+
+
+def test_einsum_does_not_hold_all_terms_of_a_stack_of_products():
+    program = ro.compile(lambda x: np.einsum("bij,bjk->bik", x, x), np.ones((100, 200, 200), np.float32))
+    assert program.report.frame_bytes < 3 * 4 * 100 * 200 * 200
 
 
 @pytest.mark.parametrize("length", [3, 700])
@@ -247,6 +260,7 @@ def run_lines(lines):
         "t = m.T[1:]; m *= 2; return t",
         "a, b = np.split(m.ravel(), 2); c = m[0]; a -= 1; return c",
         "r = m[np.argmax(m[0])]; r += 1; return m",
+        "r = m; for _ in range(2000): r = r[:]; r += 1; return m",
         "a = np.zeros(2); b = a; b += m[0]; return a",
         "a = np.zeros((2, 2)); r = a[0]; r += m[0]; return a",
     ],

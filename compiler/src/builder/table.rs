@@ -22,8 +22,15 @@ impl Builder {
             "`searchsorted` needs a vector, not shape {}",
             ShapeText(self.shape(sorted))
         );
-        let both = self.promote(&[sorted.into(), x])?;
-        let count = self.count_before(both[0], both[1], |item, x| {
+        // Values keep their types, since comparisons between types are exact.
+        let x = match x {
+            Arg::Node(x) => x,
+            Arg::Literal(whole @ Literal::Int(_)) if !self.dtype(sorted).is_inexact() => {
+                self.convert(x, whole.widest_dtype())?
+            }
+            Arg::Literal(_) => self.convert(x, self.result_type(&[sorted.into(), x]))?,
+        };
+        let count = self.count_before(sorted, x, |item, x| {
             if right {
                 !x.below(item) & (item.equals(item) | x.differs(x))
             } else {

@@ -1,0 +1,183 @@
+//! The builder that a function's traced values share, and the objects that stand for its nodes.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use pyo3::prelude::*;
+use roneo::builder::Index;
+use roneo::graph::NodeId;
+use roneo::{Builder, Error, Literal};
+use rustc_hash::FxHashMap;
+
+use crate::engine::Engine;
+use crate::error::OrRaise;
+use crate::location::{Caller, Found, Lines};
+use crate::package::package;
+use crate::traced::{Content, Traced};
+use crate::{Object, lock};
+
+/// How many functions are being traced, on all threads.
+static OPEN: AtomicUsize = AtomicUsize::new(0);
+
+#[inline]
+pub fn any_open() -> bool {
+    OPEN.load(Ordering::Relaxed) > 0
+}
+
+/// A builder that its values share. No Python code runs while it is locked, so no thread waits for it.
+pub struct Recording {
+    pub engine: Arc<Engine>,
+    /// Whether it holds the free `value`s of a Copapy program, and not a function's.
+    ambient: bool,
+    open: Mutex<Option<Open>>,
+}
+
+struct Open {
+    builder: Builder,
+    lines: Lines,
+    /// `x[i]`, which scalar code asks for again and again.
+    items: FxHashMap<(NodeId, i64), NodeId>,
+}
+
+impl Recording {
+    pub fn new(engine: Arc<Engine>, builder: Builder, ambient: bool) -> Arc<Recording> {
+        OPEN.fetch_add(usize::from(!ambient), Ordering::Relaxed);
+        Arc::new(Recording {
+            engine,
+            ambient,
+            open: Mutex::new(Some(Open { builder, lines: Lines::default(), items: FxHashMap::default() })),
+        })
+    }
+
+    #[inline]
+    pub fn is_ambient(&self) -> bool {
+        self.ambient
+    }
+
+    pub fn is_open(&self) -> bool {
+        lock(&self.open).is_some()
+    }
+
+    /// Frees the graph.
+    pub fn close(&self) {
+        let open = lock(&self.open).take();
+        OPEN.fetch_sub(usize::from(open.is_some() && !self.ambient), Ordering::Relaxed);
+    }
+
+    /// Runs `work`, and closes the loops and conds that it leaves open if it fails.
+    pub fn unwinding<T>(&self, py: Python<'_>, work: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
+        let depth = self.read(py, |builder| Ok(builder.depth()))?;
+        work().inspect_err(|_| lock(&self.open).iter_mut().for_each(|open| open.builder.unwind(depth)))
+    }
+
+    #[inline]
+    fn locked<T>(&self, py: Python<'_>, work: impl FnOnce(&mut Open) -> roneo::Result<T>) -> PyResult<T> {
+        let message = "a traced value was used after its function was compiled; return it from the function";
+        let result = lock(&self.open).as_mut().map_or_else(|| Err(Error::Misuse(message.into())), work);
+        result.or_raise(py)
+    }
+
+    pub fn read<T>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Builder) -> roneo::Result<T>,
+    ) -> PyResult<T> {
+        self.locked(py, |open| work(&mut open.builder))
+    }
+
+    /// Adds values that are attributed to the user's line.
+    #[inline]
+    pub fn record<T>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Builder) -> roneo::Result<T>,
+    ) -> PyResult<T> {
+        let mut caller = Caller::innermost(py);
+        loop {
+            let mut guard = lock(&self.open);
+            let Some(open) = guard.as_mut() else {
+                drop(guard);
+                return self.read(py, work);
+            };
+            let found = open.lines.find(&mut open.builder, caller.as_ref());
+            if let Found::Line(line) = found {
+                open.builder.set_location(line);
+                let result = work(&mut open.builder);
+                drop(guard);
+                return result.or_raise(py);
+            }
+            drop(guard);
+            match (found, &caller) {
+                (Found::Unknown, Some(unknown)) => {
+                    let source = unknown.source();
+                    if let Some(open) = lock(&self.open).as_mut() {
+                        open.lines.learn(unknown, source);
+                    }
+                }
+                _ => caller = caller.and_then(|library| library.outer()),
+            }
+        }
+    }
+
+    #[inline]
+    fn wrap<'py>(
+        self: &Arc<Self>,
+        py: Python<'py>,
+        x: NodeId,
+        rank: usize,
+        is_tensor: bool,
+    ) -> PyResult<Object<'py>> {
+        let package = package(py)?;
+        let class = match rank {
+            0 => &package.value,
+            1 if !is_tensor => &package.vector,
+            _ => &package.tensor,
+        };
+        Traced::make(class.bind(py), Content::Node(self.clone(), x))
+    }
+
+    /// Records one value. With one axis, it is a `vector` unless `is_tensor`.
+    #[inline]
+    pub fn make<'py>(
+        self: &Arc<Self>,
+        py: Python<'py>,
+        is_tensor: impl FnOnce() -> bool,
+        work: impl FnOnce(&mut Builder) -> roneo::Result<NodeId>,
+    ) -> PyResult<Object<'py>> {
+        let (x, rank) = self.record(py, |builder| work(builder).map(|x| (x, builder.rank(x))))?;
+        self.wrap(py, x, rank, rank == 1 && is_tensor())
+    }
+
+    /// `x[position]`.
+    pub fn item<'py>(self: &Arc<Self>, py: Python<'py>, x: NodeId, position: i64) -> PyResult<Object<'py>> {
+        let known =
+            |open: &mut Open| open.items.get(&(x, position)).map(|item| (*item, open.builder.rank(*item)));
+        let known = lock(&self.open).as_mut().and_then(known);
+        let (item, rank) = match known {
+            Some(known) => known,
+            None => {
+                let index = [Index::At(Literal::Int(position.into()).into())];
+                let item = self.record(py, |builder| builder.index(x, &index))?;
+                self.locked(py, |open| {
+                    // One that is made inside a loop or cond may not outlast it.
+                    if open.builder.depth() == 0 {
+                        open.items.insert((x, position), item);
+                    }
+                    Ok((item, open.builder.rank(item)))
+                })?
+            }
+        };
+        self.wrap(py, item, rank, false)
+    }
+
+    pub fn make_all<'py>(
+        self: &Arc<Self>,
+        py: Python<'py>,
+        is_tensor: bool,
+        work: impl FnOnce(&mut Builder) -> roneo::Result<Vec<NodeId>>,
+    ) -> PyResult<Vec<Object<'py>>> {
+        let ranked: Vec<_> = self
+            .record(py, |builder| Ok(work(builder)?.into_iter().map(|x| (x, builder.rank(x))).collect()))?;
+        ranked.into_iter().map(|(x, rank)| self.wrap(py, x, rank, is_tensor)).collect()
+    }
+}
