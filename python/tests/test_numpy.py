@@ -62,6 +62,51 @@ def test_any_index_picks_numpys_elements(data, shape):
     agree(ro.jit(lambda x: x.at[key].add(100))(x), added)
 
 
+@settings(max_examples=40)
+@given(st.integers(0, 10**6))
+def test_chains_of_small_updates_of_a_large_array(seed):
+    rng = np.random.default_rng(seed)
+
+    def block(rows, columns):
+        top, left, step = rng.integers(20), rng.integers(30), rng.choice([1, 1, 2])
+        return slice(top, top + rows * step, step) if rows else top, slice(
+            left, left + columns
+        ) if columns else left
+
+    def link():
+        lengths = rng.choice([0, 0, 1, 3, 9], 2)
+        keys = [block(*lengths), block(*lengths)] if rng.random() < 0.7 else list(rng.integers(40, size=2))
+        return *keys, rng.random() < 0.3
+
+    links = [link() for _ in range(8)]
+
+    def chain(x, updated):
+        parts = []
+        for read, written, is_transposed in links:
+            parts.append(np.sin(x[read]) * x[read])
+            x = updated(x.T if is_transposed else x, written, parts[-1] + np.sum(parts[len(parts) // 2]))
+        return x
+
+    def copied(x, key, value):
+        x = x.copy()
+        x[key] = value
+        return x
+
+    def traced(x):
+        y = ro.loop(2, lambda i, x: chain(x, set_at), chain(x, set_at))
+        return y, np.sum(ro.grad(np.sum(np.sin(y)), x) * direction)
+
+    def set_at(x, key, value):
+        return x.at[key].set(value)
+
+    def plain(x):
+        return chain(chain(chain(x, copied), copied), copied)
+
+    x, direction = rng.normal(size=(2, 40, 40)) * 0.1
+    slope = np.sum(np.sin(plain(x + 1e-30j * direction))).imag * 1e30
+    agree(ro.jit(traced)(x), (plain(x), slope), 1e-6)
+
+
 @settings(max_examples=100)
 @given(
     st.data(),

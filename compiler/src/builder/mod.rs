@@ -11,6 +11,7 @@
 mod assemble;
 mod control;
 mod create;
+mod determinant;
 mod elementwise;
 mod fast_math;
 mod finish;

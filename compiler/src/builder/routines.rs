@@ -40,37 +40,16 @@ impl Builder {
             Routine::Solve => {
                 let (n, columns, augmented) =
                     (self.shape(b)[0], self.shape(b)[1], self.concatenate(&[a, b], 1)?);
-                let [rows, ..] = self.eliminate(augmented)?;
+                let [rows, _] = self.eliminate(augmented)?;
                 let (upper, right) = (self.narrow(rows, 1, 0, n)?, self.narrow(rows, 1, n, columns)?);
                 self.substitute(upper, right, true)
             }
             Routine::Determinant => {
-                let [_, pivots, sign] = self.eliminate(a)?;
-                self.eval(pivots * sign)
+                let [rows, sign] = self.eliminate(a)?;
+                self.triangle_determinant(rows, sign)
             }
             Routine::Cofactors => self.cofactors(a),
         }
-    }
-
-    /// If row operations `M` turn `A` into the triangle `U`, its adjugate is `det(M) adj(U) M`. That of `U` grows by
-    /// a row and a column at a time with no division, so a singular matrix is no trouble.
-    fn cofactors(&mut self, a: NodeId) -> Result<NodeId> {
-        let n = self.shape(a)[0];
-        let parts = [a, self.eye(n, n, 0, self.dtype(a))?];
-        let augmented = self.concatenate(&parts, 1)?;
-        let [rows, _, sign] = self.eliminate(augmented)?;
-        let (numbers, empty) = (self.iota(n)?, self.zeros_like(a)?);
-        let [cofactors, _] = self.fold_loop(n, false, [empty, sign], |builder, k, [cofactors, minor]| {
-            let column = builder.take(rows, k.into(), 1)?;
-            let (pivot, above) =
-                (builder.take_row(column, k)?, builder.eval(select(numbers.below(k), column, 0))?);
-            let row = select(numbers.equals(k), minor, -builder.matmul(above, cofactors)?);
-            let (row, scaled) = (builder.eval(row)?, builder.eval(cofactors * pivot)?);
-            Ok([builder.put_row(scaled, k, row)?, builder.eval(minor * pivot)?])
-        })?;
-        let operations = self.narrow(rows, 1, n, n)?;
-        let operations = self.matrix_transpose(operations)?;
-        self.matmul(operations, cofactors)
     }
 
     /// The root of a pivot, or NaN unless it is positive.
@@ -124,7 +103,7 @@ impl Builder {
     }
 
     /// Solves a triangular system a row at a time, upward if `upper`.
-    fn substitute(&mut self, a: NodeId, b: NodeId, upper: bool) -> Result<NodeId> {
+    pub(super) fn substitute(&mut self, a: NodeId, b: NodeId, upper: bool) -> Result<NodeId> {
         let (n, diagonal) = (self.shape(a)[0], self.diagonal(a, 0, [0, 1])?);
         if n > UNROLLED_TRIANGLE {
             let (numbers, empty, regular) =
@@ -159,15 +138,15 @@ impl Builder {
     }
 
     /// Makes the leading square of a matrix upper triangular by row operations; what is below its diagonal is
-    /// left undefined. Gives that, the product of its diagonal, and the determinant of the operations: 1 or -1.
-    fn eliminate(&mut self, matrix: NodeId) -> Result<[NodeId; 3]> {
+    /// left undefined. Gives that, and the determinant of the operations: 1 or -1.
+    pub(super) fn eliminate(&mut self, matrix: NodeId) -> Result<[NodeId; 2]> {
         let (n, width, one) =
             (self.shape(matrix)[0], self.shape(matrix)[1], self.convert(1, self.dtype(matrix))?);
         if n <= UNROLLED_PIVOTING && width <= n + UNROLLED_PIVOTING {
             return self.unrolled_elimination(matrix, one);
         }
         let numbers = self.iota(n)?;
-        self.fold_loop(n, false, [matrix, one, one], |builder, k, [matrix, pivots, sign]| {
+        self.fold_loop(n, false, [matrix, one], |builder, k, [matrix, sign]| {
             let column = builder.take(matrix, k.into(), 1)?;
             let sizes = builder.eval(select(numbers.at_least(k), call("absolute", [column]), -1))?;
             let best = builder.reduce_last(Reduction::ArgMax, sizes, 1)?;
@@ -178,16 +157,11 @@ impl Builder {
             let (column, pivot) = (builder.take(matrix, k.into(), 1)?, builder.take_row(leading, k)?);
             let factors = builder.eval(select(numbers.above(k) & pivot.differs(0), column / pivot, 0))?;
             let update = builder.outer(factors, leading)?;
-            Ok([
-                builder.eval(matrix - update)?,
-                builder.eval(pivots * pivot)?,
-                builder.eval(select(best.equals(k), sign, -sign))?,
-            ])
+            Ok([builder.eval(matrix - update)?, builder.eval(select(best.equals(k), sign, -sign))?])
         })
     }
 
-    fn unrolled_elimination(&mut self, matrix: NodeId, one: NodeId) -> Result<[NodeId; 3]> {
-        let (mut pivots, mut sign) = (one, one);
+    fn unrolled_elimination(&mut self, matrix: NodeId, mut sign: NodeId) -> Result<[NodeId; 2]> {
         let (shape, mut elements) = (self.dims(matrix), self.elements(matrix)?);
         let (n, width) = (shape[0], shape[1]);
         for k in 0..n {
@@ -201,7 +175,6 @@ impl Builder {
                         (self.eval(select(swap, *lower, *upper))?, self.eval(select(swap, *upper, *lower))?);
                 }
             }
-            pivots = self.eval(pivots * leading[k])?;
             for row in below.chunks_mut(width) {
                 let factor = self.eval(select(leading[k].equals(0), 0, row[k] / leading[k]))?;
                 for (upper, lower) in leading.iter().zip(row).skip(k + 1) {
@@ -209,6 +182,6 @@ impl Builder {
                 }
             }
         }
-        Ok([self.pack_as(&elements, &shape)?, pivots, sign])
+        Ok([self.pack_as(&elements, &shape)?, sign])
     }
 }

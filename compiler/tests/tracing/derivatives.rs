@@ -315,6 +315,19 @@ fn a_singular_determinant_has_derivatives() {
 }
 
 #[test]
+fn a_determinant_survives_a_partial_product_that_overflows_or_vanishes() {
+    for side in [4, 64] {
+        for scale in [1e200f64, 1e-200] {
+            let pivots: Vec<f64> =
+                (0..side).map(|at| if at < side / 2 { scale } else { -scale.recip() }).collect();
+            assert_close(&apply(pivots.clone(), |_, x| x.diag(0).det()), &[1.0], 1e-9);
+            assert_close(&apply(pivots.clone(), |_, x| x.diag(0).det().grad(x) * x), &vec![1.0; side], 1e-9);
+            assert_close(&apply(pivots, |_, x| x.set(-1, 0.0).diag(0).det()), &[0.0], 0.0);
+        }
+    }
+}
+
+#[test]
 fn derivatives_pass_through_small_parts_of_a_large_array() {
     check(&[0.3, -0.8, 1.1], |t, x| {
         let mut grid = (t.linspace::<f64>(0.0, 1.0, 1200) * x.at(0)).reshape(&[3, 400]);
