@@ -25,6 +25,20 @@ impl Carried {
     }
 }
 
+/// A loop of the graph whose body is being lowered.
+#[derive(Clone, Copy)]
+pub(super) struct OpenLoop {
+    /// The kernel's loop.
+    pub counter: Value,
+    /// The graph's counter as a number, if anything reads it.
+    index: Option<Value>,
+}
+
+/// The first value of a loop's counter, and its step.
+fn direction(body: &Loop) -> (i32, i32) {
+    if body.reverse { (body.count as i32 - 1, -1) } else { (0, 1) }
+}
+
 impl<'a> Lowering<'a> {
     fn readers(&self, owner: NodeId) -> impl Iterator<Item = (NodeId, &'a Operation)> + use<'a> {
         let graph = self.graph;
@@ -80,14 +94,18 @@ impl<'a> Lowering<'a> {
     }
 
     /// Whether a carry is kept as scalars. One whose rows are replaced needs addresses, however small it is.
-    fn is_in_registers(&self, next: NodeId) -> bool {
+    pub fn is_in_registers(&self, next: NodeId) -> bool {
         self.graph.size(next) <= TINY && !matches!(self.graph[next].operation, Operation::Put { .. })
     }
 
     /// The elements of the first or next value, as `choose` says, of each carry that is kept as scalars.
-    fn carried_elements(&mut self, body: &Loop, choose: fn(&(NodeId, NodeId)) -> NodeId) -> Vec<Value> {
+    pub fn carried_elements(
+        &mut self,
+        carries: &[(NodeId, NodeId)],
+        choose: fn(&(NodeId, NodeId)) -> NodeId,
+    ) -> Vec<Value> {
         let mut elements = Vec::new();
-        for carry in &body.carries {
+        for carry in carries {
             if self.is_in_registers(carry.1) {
                 elements
                     .extend((0..self.graph.size(carry.1)).map(|number| self.element(choose(carry), number)));
@@ -116,9 +134,41 @@ impl<'a> Lowering<'a> {
         body.carries.iter().enumerate().map(&mut start).collect()
     }
 
+    /// Starts the kernel's loop, and gives its carries.
+    pub fn begin_iterations(
+        &mut self,
+        id: NodeId,
+        body: &Loop,
+        mut firsts: Vec<Value>,
+    ) -> (OpenLoop, Vec<Value>) {
+        let (first, step) = direction(body);
+        let readers: Vec<_> =
+            self.readers(id).filter(|(_, operation)| **operation == Operation::Counter).collect();
+        // The index is a carry too. Where it only forms addresses, it is pruned.
+        firsts.extend((!readers.is_empty()).then(|| self.out.code.constant(first.into(), 1)));
+        let (counter, mut carries) = self.out.code.begin_loop(body.count, &firsts);
+        self.counters.insert(body.body, (counter, first.into(), step.into(), body.count));
+        self.out.stores.forget();
+        let index = carries.pop_if(|_| !readers.is_empty());
+        for ((reader, _), index) in readers.into_iter().zip(index.into_iter().cycle()) {
+            self.hold(reader, Held::Same(index));
+        }
+        (OpenLoop { counter, index }, carries)
+    }
+
+    pub fn end_iterations(&mut self, id: NodeId, body: &Loop, open: OpenLoop, mut nexts: Vec<Value>) {
+        self.out.code.origin = id.0;
+        if let Some(index) = open.index {
+            let step = self.out.code.constant(direction(body).1.into(), 1);
+            nexts.push(self.out.basic("add", &[index, step], DType::I32));
+        }
+        self.out.code.end_loop(&nexts, body.until.map(|until| self.scalars[until.0 as usize]));
+    }
+
     pub fn run_loop(&mut self, id: NodeId, body: &Loop) {
         let graph = self.graph;
-        let mut firsts = self.carried_elements(body, |carry| carry.0);
+        let ahead = self.compute_ahead(id, body);
+        let firsts = self.carried_elements(&body.carries, |carry| carry.0);
         let carried = self.start_carries(id, body);
         let mut stacks = Vec::with_capacity(body.stacks.len());
         for &row in &body.stacks {
@@ -131,12 +181,9 @@ impl<'a> Lowering<'a> {
             stacks.push(stack);
         }
 
-        // The counter is a carry too. Where it only indexes, it is pruned.
-        let (first, step) = if body.reverse { (body.count as i32 - 1, -1) } else { (0, 1) };
-        let counted = self.readers(id).any(|(_, operation)| *operation == Operation::Counter);
-        firsts.extend(counted.then(|| self.out.code.constant(first.into(), 1)));
-        let (counter, carries) = self.out.code.begin_loop(body.count, &firsts);
-        self.counters.insert(body.body, (counter, first.into(), step.into(), body.count));
+        let (open, carries) = self.begin_iterations(id, body, firsts);
+        self.ahead
+            .extend(ahead.into_iter().map(|(call, results)| (call, results.row(0, &[(open.counter, 1)]))));
 
         let mut results: Vec<(NodeId, Array)> = Vec::new();
         for (&(_, next), carried) in body.carries.iter().zip(&carried) {
@@ -144,27 +191,19 @@ impl<'a> Lowering<'a> {
                 results.push((next, array.clone()));
             }
         }
-        let rows = stacks.iter().map(|stack| stack.row(first as usize, &[(counter, step as isize)]));
+        let (first, step) = direction(body);
+        let rows = stacks.iter().map(|stack| stack.row(first as usize, &[(open.counter, step as isize)]));
         results.extend(body.stacks.iter().copied().zip(rows));
         self.enter(body.body, &results, |this| {
             for (reader, operation) in this.readers(id) {
-                match *operation {
-                    Operation::Counter => this.hold(reader, Held::Same(carries[carries.len() - 1])),
-                    Operation::Carry(position) => {
-                        this.hold(reader, carried[position as usize].held(&carries))
-                    }
-                    _ => {}
+                if let Operation::Carry(position) = *operation {
+                    this.hold(reader, carried[position as usize].held(&carries));
                 }
             }
         });
-        let mut nexts = self.carried_elements(body, |carry| carry.1);
+        let nexts = self.carried_elements(&body.carries, |carry| carry.1);
         self.hand_over(&results);
-        self.out.code.origin = id.0;
-        if counted {
-            let step = self.out.code.constant(step.into(), 1);
-            nexts.push(self.out.basic("add", &[carries[carries.len() - 1], step], DType::I32));
-        }
-        self.out.code.end_loop(&nexts, body.until.map(|until| self.scalars[until.0 as usize]));
+        self.end_iterations(id, body, open, nexts.clone());
 
         let finals = carried.iter().map(|carried| carried.held(&nexts));
         self.leave(id, &finals.chain(stacks.into_iter().map(Held::Memory)).collect::<Vec<_>>());

@@ -6,6 +6,7 @@
 //! to where it is wanted. The emitter turns each pass into loops that suit the target.
 
 mod accumulate;
+mod ahead;
 mod array;
 mod batch;
 mod control;

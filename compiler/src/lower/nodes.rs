@@ -32,6 +32,8 @@ pub(super) struct Lowering<'a> {
     pub reserved: FxHashMap<NodeId, Reserved>,
     /// For each loop body: the kernel's loop, the first counter, its step, and the count.
     pub counters: FxHashMap<RegionId, (Value, i64, i64, u32)>,
+    /// The calls that were computed ahead of their loop, and where the current iteration finds each.
+    pub ahead: FxHashMap<NodeId, Array>,
     pub region: RegionId,
     pub now: Time,
 }
@@ -63,6 +65,7 @@ pub(super) fn lower(
         wishes: FxHashMap::default(),
         reserved: FxHashMap::default(),
         counters: FxHashMap::default(),
+        ahead: FxHashMap::default(),
         region: RegionId(0),
         now: 0,
     };
@@ -116,12 +119,13 @@ impl Lowering<'_> {
         }
     }
 
-    fn node(&mut self, id: NodeId) {
+    pub fn node(&mut self, id: NodeId) {
         let graph = self.graph;
         let (node, shape) = (&graph[id], graph.shape(id));
         let kind = Kind::scalar(node.dtype);
         let held = match &node.operation {
             &Operation::Scalar(scalar) => Held::Same(self.out.code.constant(scalar, 1)),
+            Operation::Apply(..) if self.ahead.contains_key(&id) => Held::Memory(self.ahead[&id].clone()),
             &Operation::Apply(overload, operands) if shape.is_empty() => {
                 let operands = operands.map(|operand| self.scalars[operand.0 as usize]);
                 Held::Same(self.out.code.push(Instruction::Apply(overload, operands), kind))

@@ -91,6 +91,32 @@ fn a_scalar_of_any_type_fills_an_array_on_every_target() {
 }
 
 #[test]
+fn a_rollout_takes_its_sines_in_vectors_with_the_same_bits() {
+    let mut runners: Vec<Runner> = Runner::all().collect();
+    for steps in [7, 8, 20, 37] {
+        let graph = roneo::trace(|t| {
+            let (start, moves) = (t.input_array::<f32>("start", &[2]), t.input_array("moves", &[steps, 2]));
+            let ((_, x), path) = t.scan((start, t.constant(0.0f32)), moves, |(pose, x), controls| {
+                // The sine of the pose needs no call before it. The `tanh` needs the last one.
+                let x = (x + pose.at(0).sin() * pose.at(1)).tanh() + controls.at(1).exp();
+                ((pose + controls * 0.1, x), x)
+            });
+            t.output("path", path);
+            t.output("slope", x.grad(moves));
+        })
+        .unwrap();
+        let listing = graph.compile("x86_64-v3").unwrap().disassemble();
+        assert_eq!(["sin_vf32", "tanh_vf32"].map(|name| listing.contains(name)), [steps >= 8, false]);
+        let inputs = inputs(&graph, &mut SmallRng::seed_from_u64(2), STEPS);
+        let expected = interpret(&graph, STEPS, &inputs);
+        for runner in &mut runners {
+            let found = runner.simulate(&graph, STEPS, &inputs).unwrap();
+            assert_eq!(compare(&graph, &found, &expected), Ok(()), "{steps} on {}", runner.target);
+        }
+    }
+}
+
+#[test]
 fn borrowed_arrays_give_the_same_bits() {
     let (mut faults, mut borrowed) = (Vec::new(), 0);
     for seed in seeds(150) {

@@ -69,7 +69,8 @@ impl Maker {
     pub fn run_loop(&mut self, first: NodeId) -> NodeId {
         let firsts: Vec<NodeId> = (0..self.rng.random_range(0..3)).map(|_| self.pick()).collect();
         let firsts = [vec![first], firsts].concat();
-        let count = *[1, 2, 3, 3, 4, 5].choose(&mut self.rng).unwrap();
+        let long = if self.region == RegionId(0) { 19 } else { 3 };
+        let count = *[1, 2, 3, long, 4, 5].choose(&mut self.rng).unwrap();
         let (body, (carries, stacks, until)) = self.within(false, |this| {
             let counter = this.push(Operation::Counter, I32, &[]);
             this.counters.push(counter);
