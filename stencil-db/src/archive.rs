@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use crate::error::IoContext;
 use crate::index::{Index, Register, VERSION};
 use crate::methods::Methods;
-use crate::{Error, Machine, Manifest, Method, Primitive, Reach, Repertoire, RoutineId, Search, StencilId};
+use crate::{Error, Machine, Manifest, Method, Primitive, Reach, Repertoire, Search, StencilId};
 
 /// The names of an archive's members.
 pub(crate) mod member {
@@ -200,11 +200,6 @@ impl Archive {
             .get(stencil.0 as usize)
             .and_then(first_piece)
             .map_or(0, |piece| piece.bytes.into())
-    }
-
-    /// A routine's name, such as `sin_f32`.
-    pub fn routine_name(&self, routine: RoutineId) -> &str {
-        self.index.routines.get(routine.0 as usize).map_or("(unknown)", |routine| &routine.name)
     }
 
     /// A register's bank as a result, as each input and as a base. Each combination of banks has its own code.

@@ -20,7 +20,7 @@ pub enum Error {
     NoCache,
     #[error(
         "no archive for {target} was found; set RONEO_STENCILS to a folder that `cargo xtask dist` or \
-         `roneo build-stencils` wrote"
+         `roneo build-stencils --out` wrote"
     )]
     NotFound { target: String },
     #[error("the lock has no archive for {target}; build it with --update-lock")]

@@ -60,7 +60,10 @@ impl SourceFile {
             // serde quotes the unknown name first, then those that it expected.
             let mut names = error.message().split('`').skip(1).step_by(2);
             let unknown = names.next().filter(|_| error.message().starts_with("unknown"));
-            let hint = unknown.map(|name| suggestion(name, names)).unwrap_or_default();
+            let mut hint = unknown.map(|name| suggestion(name, names)).unwrap_or_default();
+            if self.text.lines().nth(line - 1).is_some_and(|text| text.contains('\u{a0}')) {
+                hint += "; the line holds a no-break space, where TOML needs a plain one";
+            }
             self.error(line, format!("{}{hint}", error.message()))
         })
     }

@@ -85,6 +85,7 @@ fn a_mistake_gets_its_file_line_and_a_suggestion() {
         ("arch = \"riscv46\"", r#"mine.toml:3: `arch` must be one of ["riscv32", "riscv64"]"#),
         ("\nfeatures = [\"m\", \"cc\"]", "mine.toml:4: `cc` is no feature of riscv64 (did you mean `c`?)"),
         ("features = [\"z b\"]\nown_features = [\"z b\"]", "mine.toml:3: `z b` must be letters"),
+        ("flags\u{a0}= []", "no-break space"),
         ("flags = 3", "mine.toml:3: invalid type"),
         ("[registers]\nword_bytes = 2", "mine.toml:4: `word_bytes` must be 4 or 8"),
         ("[registers]\n\npreserved = [\"x119\"]", "mine.toml:5: `x119` is not allocated (did you mean"),

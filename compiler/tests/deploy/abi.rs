@@ -74,25 +74,27 @@ fn the_device_runner_keeps_the_doubles_of_a_riscv32_that_has_them() {
 
 #[test]
 fn an_export_leaves_branch_protection_on() {
-    let source = "#include \"probe.h\"\nvoid _start(void) { static probe frame; probe_step(&frame); }";
+    let source = r#"#include "firmware.h"
+        #include "probe.h"
+        static void run(void) {
+            static probe frame;
+            void (*volatile step)(probe *) = probe_step;
+            step(&frame);
+            send("done", 4);
+        }"#;
     for (name, flag, features) in [
         ("x86_64", "-fcf-protection=full", "feature: IBT, SHSTK"),
         ("i686", "-fcf-protection=full", "feature: IBT, SHSTK"),
         ("aarch64", "-mbranch-protection=bti", "feature: BTI"),
     ] {
-        let target = target(name);
+        let mut target = target(name);
+        // QEMU's newest CPU enforces BTI. None has CET.
+        *target.emulator.last_mut().unwrap() = "max".to_owned();
         let firmware = Firmware::new(&target, source);
         probe(2.0).compile(name).unwrap().export(&firmware, "probe").unwrap();
         for mut compiler in compilers(&target) {
-            firmware.tool(compiler.args([
-                flag,
-                "-ffreestanding",
-                "-nostdlib",
-                "-static",
-                "main.c",
-                "probe.o",
-            ]));
-            let notes = firmware.tool(Command::new("readelf").args(["--notes", "a.out"]));
+            assert_eq!(firmware.run(compiler.args([flag, "probe.o"])), b"done");
+            let notes = firmware.tool(Command::new("readelf").args(["--notes", "main"]));
             assert!(notes.contains(features), "{compiler:?}\n{notes}");
         }
     }

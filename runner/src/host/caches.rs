@@ -1,7 +1,5 @@
 //! Makes the instruction cache see code that was just written.
 
-// SAFETY, for each block: the range is mapped and readable, and the routine changes no memory.
-#[allow(clippy::undocumented_unsafe_blocks)]
 pub(super) fn synchronise(code: &[u8]) {
     cfg_select! {
         any(target_arch = "x86", target_arch = "x86_64") => {
@@ -12,6 +10,7 @@ pub(super) fn synchronise(code: &[u8]) {
             unsafe extern "C" {
                 fn sys_icache_invalidate(start: *const u8, bytes: usize);
             }
+            // SAFETY: the range is mapped, and the routine changes no memory.
             unsafe { sys_icache_invalidate(code.as_ptr(), code.len()) };
         }
         windows => {
@@ -19,6 +18,7 @@ pub(super) fn synchronise(code: &[u8]) {
             unsafe extern "system" {
                 fn FlushInstructionCache(process: isize, start: *const u8, bytes: usize) -> i32;
             }
+            // SAFETY: the range is mapped, and the routine changes no memory.
             unsafe { FlushInstructionCache(THIS_PROCESS, code.as_ptr(), code.len()) };
         }
         // Here libgcc's `__clear_cache` links, but does nothing.
@@ -27,17 +27,20 @@ pub(super) fn synchronise(code: &[u8]) {
             unsafe extern "C" {
                 fn __riscv_flush_icache(start: *const u8, end: *const u8, flags: usize) -> i32;
             }
+            // SAFETY: the range is mapped, and the routine changes no memory.
             unsafe { __riscv_flush_icache(code.as_ptr(), code.as_ptr_range().end, EVERY_THREAD) };
         }
         target_arch = "loongarch64" => {
             // The caches are coherent, but the pipeline is not.
             let _ = code;
+            // SAFETY: a barrier changes no state.
             unsafe { std::arch::asm!("ibar 0") };
         }
         _ => {
             unsafe extern "C" {
                 fn __clear_cache(start: *const u8, end: *const u8);
             }
+            // SAFETY: the range is mapped, and the routine changes no memory.
             unsafe { __clear_cache(code.as_ptr(), code.as_ptr_range().end) };
         }
     }

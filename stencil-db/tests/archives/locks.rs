@@ -9,7 +9,8 @@ use roneo_stencil_db::{Error, Lock};
 use tempfile::NamedTempFile;
 
 fn read(file: &NamedTempFile, bytes: impl AsRef<[u8]>) -> Result<Lock, Error> {
-    fs::write(file, bytes).unwrap();
+    // A new file, since some file systems wait for the disk when one is overwritten.
+    fs::remove_file(file).and_then(|()| fs::write(file, bytes)).unwrap();
     Lock::read(file.path())
 }
 
