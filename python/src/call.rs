@@ -24,8 +24,8 @@ const WORK_WITHOUT_GIL: u64 = 1 << 15;
 /// The ops from which a step may take long enough for someone to press Ctrl-C.
 pub const WORK_TO_INTERRUPT: u64 = 1 << 30;
 
-/// Up to this many bytes of inputs and outputs, copying them is quicker than lending them.
-const COPIED_BYTES: usize = 2048;
+/// Below this many bytes of inputs and outputs, copying them is quicker than lending them.
+const COPIED_BYTES: usize = 1024;
 
 /// What calls of one program have in common.
 pub struct Plan {
@@ -108,7 +108,7 @@ impl Plan {
         let scalars = inputs.iter().chain(&outputs).all(|port| port.shape.is_empty());
         Ok(Plan {
             has_only_scalars: scalars,
-            is_small: inputs.iter().chain(&outputs).map(Port::bytes).sum::<usize>() <= COPIED_BYTES,
+            is_small: inputs.iter().chain(&outputs).map(Port::bytes).sum::<usize>() < COPIED_BYTES,
             is_long: work.is_none_or(|work| work >= WORK_TO_INTERRUPT).into(),
             has_state: !program.ports(Role::State).is_empty(),
             program,

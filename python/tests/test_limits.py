@@ -17,7 +17,11 @@ def vector(length):
 def nest(x, depth):
     return ro.loop(2, lambda i, y: nest(y, depth - 1), x) if depth else x
 
-ro.compile(abs, 0.0)
+def sprawl(x):
+    # The parity of a number's ones never repeats three times, so no part of this is rolled again.
+    return reduce(lambda y, n: x / y - x if n.bit_count() % 2 else x * y + x, range(150_000), x)
+
+ro.compile(abs, 0.0, target="cortex-m4f")
 resource.setrlimit(resource.RLIMIT_AS, (1500 << 20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 try:
@@ -45,6 +49,11 @@ REFUSALS = [
     ("ro.compile(lambda x: x[(None,) * 33], 0.0)", "ValueError", "32 axes"),
     ("ro.compile(lambda x: nest(x, 33), 0.0)", "ValueError", "32 nested loops"),
     ("ro.compile(lambda x: ro.loop(2**64, lambda i, y: y, x), 0.0)", "ValueError", "iterations"),
+    (
+        "ro.compile(lambda x: ro.loop(99, lambda i, y: sprawl(y), x), 0.0, target='cortex-m4f')",
+        "ValueError",
+        "reaches 1048576",
+    ),
     ("ro.array(range(10**10))", "ValueError", "shape (10000000000,)"),
     ("ro.eye(10**5)", "ValueError", "shape (100000, 100000)"),
     ("ro.zeros(25 * 10**7)", "MemoryError", "2000000000 bytes"),

@@ -1,4 +1,4 @@
-//! How large a program may be. Past any of these, tracing stops with an error that names it.
+//! How large a program may be. Past any of these, tracing or compiling stops with an error that names it.
 
 use roneo_types::DType;
 
@@ -8,6 +8,8 @@ use crate::{Error, Result, backend, lower};
 
 /// Values in one graph.
 pub const NODES: usize = 1 << 23;
+/// Instructions that one program is lowered to. An operation on arrays takes up to some hundreds.
+pub const INSTRUCTIONS: usize = 1 << 24;
 /// Axes of one array.
 pub const RANK: usize = 32;
 /// Bytes of one array, broadcasts counted in full.

@@ -75,7 +75,14 @@ impl<'a> Emitter<'a> {
         }
     }
 
+    pub fn is_too_long(&self) -> bool {
+        self.code.kernel().instructions.len() > crate::graph::limits::INSTRUCTIONS
+    }
+
     pub fn finish(self, fixed_bytes: u32) -> Result<Kernel, Error> {
+        if self.is_too_long() {
+            return Err(Error::TooLong);
+        }
         if let Some(bytes) = self.oversized {
             return Err(Error::TooLarge { bytes });
         }

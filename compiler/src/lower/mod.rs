@@ -34,7 +34,7 @@ pub use order::Order;
 pub use ports::{Layout, Passing};
 
 use crate::backend::MAX_FRAME_BYTES;
-use crate::graph::Graph;
+use crate::graph::{Graph, limits};
 use crate::kernel::Kernel;
 
 /// Why a graph could not be lowered.
@@ -48,6 +48,12 @@ pub enum Error {
         /// The size that was needed.
         bytes: usize,
     },
+    /// The code passes [`limits::INSTRUCTIONS`].
+    #[error(
+        "the program exceeds the limit of {} instructions: keep long loops rolled with `scan` or `loop` (`repeat` in Rust)",
+        limits::INSTRUCTIONS
+    )]
+    TooLong,
     /// The graph holds a node that tracing writes out when it finishes.
     #[error("the graph is not finished: it still holds a routine")]
     Unfinished,

@@ -112,10 +112,19 @@ impl Lowering<'_> {
         let plan = self.plan;
         for &id in &plan.order[self.region.0 as usize] {
             (self.now, self.out.code.origin) = (plan[id].time, id.0);
-            match plan[id].seat {
-                Some(seat) => self.fuse(&plan.groups[seat.group as usize]),
+            match plan[id].seat.map(|seat| &plan.groups[seat.group as usize]) {
+                group if self.out.is_too_long() => self.skip(group.map_or(&[id], |group| &group.members)),
+                Some(group) => self.fuse(group),
                 None => self.node(id),
             }
+        }
+    }
+
+    /// Gives nodes any value, so that the regions of a program that will be refused can end.
+    fn skip(&mut self, nodes: &[NodeId]) {
+        for &id in nodes {
+            let zero = self.out.code.constant(roneo_types::Scalar::zero(self.graph[id].dtype), 1);
+            self.hold(id, Held::Same(zero));
         }
     }
 

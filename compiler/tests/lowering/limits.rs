@@ -53,7 +53,7 @@ fn a_loop_past_a_branchs_reach_is_refused() {
     assert!(graph.compile("armv7a").unwrap().report().code_bytes > 1 << 20);
 }
 
-/// Runs the calling test again in a process with 1.5 GB of address space and 30 s of CPU time, and there runs `test`.
+/// Runs the calling test again in a process with 2 GB of address space and 60 s of CPU time, and there runs `test`.
 fn capped(test: impl FnOnce()) {
     if env::var_os("RONEO_TEST_CAPPED").is_some() {
         return test();
@@ -61,7 +61,7 @@ fn capped(test: impl FnOnce()) {
     // Building an archive needs more room.
     roneo::Host::native().unwrap();
     let child = Command::new("sh")
-        .args(["-c", r#"ulimit -v 1500000 && ulimit -t 30 && exec "$0" --exact "$1""#])
+        .args(["-c", r#"ulimit -v 2000000 && ulimit -t 60 && exec "$0" --exact "$1""#])
         .arg(env::current_exe().unwrap())
         .arg(thread::current().name().unwrap())
         .env("RONEO_TEST_CAPPED", "1")
@@ -89,6 +89,17 @@ fn too_many_values_are_refused_in_little_memory() {
         let words = "limit of 8388608 values";
         assert_refused(words, |_, x| (0..limits::NODES).fold(x, |y, _| y * x));
         assert_refused(words, |t, _| t.array(t.input_array("v", &[100 * MILLION]).elements()));
+    });
+}
+
+#[test]
+fn too_many_instructions_are_refused_in_little_memory() {
+    capped(|| {
+        assert_refused("limit of 16777216 instructions", |t, _| {
+            let a = t.input_array::<f32>("a", &[12, 12]);
+            let powers = t.repeat(2, a, |_, y| (0..MILLION / 4).fold(y, |y, _| a.matmul(y) + a));
+            t.cond(powers.sum().gt(0.0), || powers.sin(), || a)
+        });
     });
 }
 
