@@ -5,7 +5,7 @@ use roneo_types::{Element, Literal};
 use super::{Inexact, Number, Operand, Trace, Typed, Var};
 
 impl Trace {
-    /// A number, a Rust array or slice of numbers, or a [`Tensor`], as a value.
+    /// A number, a Rust array or slice of numbers, or a [`Tensor`](crate::Tensor), as a value.
     #[track_caller]
     pub fn constant<'t, T: Element>(&'t self, value: impl Typed<'t, T>) -> Var<'t, T> {
         self.operand(value)
