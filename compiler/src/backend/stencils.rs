@@ -12,6 +12,9 @@ pub(super) struct Reaching {
     pub reach: Reach,
 }
 
+/// In bytes: a move and one long instruction.
+const LONGEST_PERMUTE: u32 = 16;
+
 /// Scalars and vectors of up to 16 lanes.
 const KINDS: usize = DType::ALL.len() * 5;
 
@@ -27,6 +30,7 @@ pub(super) struct Stencils<'a> {
     stores: [Option<Reaching>; KINDS],
     broadcasts: [Option<Reaching>; KINDS],
     permute: Option<Reaching>,
+    permutes: bool,
     pub move_int: StencilId,
     pub move_float: StencilId,
     pub immediate: Reaching,
@@ -60,6 +64,7 @@ impl<'a> Stencils<'a> {
             archive,
             broadcasts,
             permute,
+            permutes: permute.is_some_and(|permute: Reaching| archive.stencil_bytes(permute.id) <= LONGEST_PERMUTE),
             loads,
             stores,
             move_int,
@@ -89,9 +94,9 @@ impl<'a> Stencils<'a> {
         self.address.reach.max >= MAX_FRAME_BYTES - 1
     }
 
-    /// Whether one stencil picks any lanes of two vectors.
+    /// Whether picking any lanes of two vectors takes about one instruction. With more, fixed shuffles are quicker.
     pub fn permutes(&self) -> bool {
-        self.permute.is_some()
+        self.permutes
     }
 
     pub fn missing(&self, what: String) -> Error {

@@ -183,8 +183,7 @@ impl Chooser<'_> {
             arity,
             segment: self.segment,
             team: (id, id),
-            inputs: [Input::Constants; 3],
-        };
+            inputs: [Input::Pack(id); 3], urgency: self.classes.urgency };
         self.packs.all.push(pack);
         self.open = self.packs.lanes.len();
         pack

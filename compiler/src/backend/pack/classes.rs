@@ -23,6 +23,9 @@ const INPUT: u32 = 2;
 /// How many of the shapes that were built on a class are remembered. This keeps sorting linear.
 const REMEMBERED_SHAPES: usize = 16;
 
+/// About how many scalar ops a CPU with vectors runs in a cycle.
+const OPS_PER_CYCLE: f32 = 2.0;
+
 /// Phases take about one permute for each operand, so they must fill this many times fewer vectors than shapes.
 const PHASE_ADVANTAGE: usize = 3;
 
@@ -37,8 +40,9 @@ pub(super) struct Class {
     /// How many times its op has been applied to its own result, as in a running sum.
     pub chain: u8,
     count: u32,
-    /// The ops on the longest path to it.
+    /// The ops and the cycles on the longest path to it.
     depth: u32,
+    ready: u32,
     /// The classes of a shape's operands.
     operands: [u32; 3],
     /// The latest shape whose deepest operand is of this class, and the one that was latest before this.
@@ -54,12 +58,14 @@ pub(super) struct Classes<'a> {
     members: Vec<Value>,
     segment: Range<u32>,
     of_value: Vec<u32>,
+    /// See [`Pack::urgency`](super::Pack::urgency).
+    pub urgency: f32,
 }
 
 impl<'a> Classes<'a> {
     pub fn new(context: Context<'a>) -> Self {
         let of_value = vec![OUTSIDE; context.kernel.instructions.len()];
-        Classes { context, all: Vec::new(), ends: Vec::new(), members: Vec::new(), segment: 0..0, of_value }
+        Classes { context, all: Vec::new(), ends: Vec::new(), members: Vec::new(), segment: 0..0, of_value, urgency: 0.0 }
     }
 
     #[inline]
@@ -79,13 +85,13 @@ impl<'a> Classes<'a> {
             *class = if *class == CONSTANT { CONSTANT } else { OUTSIDE };
         }
         self.assign(Classes::by_shape);
-        let (ops, depth) = self
-            .all
-            .iter()
-            .fold((0, 0), |(ops, depth), class| (ops + class.count as usize, class.depth.max(depth)));
+        let (ops, depth, cycles) = self.all.iter().fold((0, 0, 0), |(ops, depth, cycles), class| {
+            (ops + class.count as usize, class.depth.max(depth), class.ready.max(cycles))
+        });
+        self.urgency = (cycles as f32 * OPS_PER_CYCLE / ops.max(1) as f32).min(1.0).powi(2);
         let by_shape = self.vectors();
         let lanes = self.context.stencils.machine.vector_bytes as usize / 4;
-        if self.context.stencils.permutes() && by_shape > PHASE_ADVANTAGE * (ops / lanes + depth as usize) {
+        if self.context.stencils.permutes() && by_shape > PHASE_ADVANTAGE * (ops / lanes + 2 * depth as usize) {
             let mut phases = Vec::new();
             self.assign(|classes, overload, operands| classes.by_phase(overload, operands, &mut phases));
             if by_shape < PHASE_ADVANTAGE * self.vectors() {
@@ -194,10 +200,11 @@ impl<'a> Classes<'a> {
     /// A new class, whose deepest operands are of the given one.
     fn add(&mut self, overload: Option<Overload>, deepest: usize) -> u32 {
         let deepest = &self.all[deepest];
-        let mut class = Class { overload, depth: deepest.depth + 1, ..Class::default() };
+        let mut class = Class { overload, depth: deepest.depth + 1, ready: deepest.ready, ..Class::default() };
         let methods = overload.map_or(&[][..], |overload| self.context.stencils.archive.methods(overload));
         if let [scalar, vectors @ ..] = methods {
             (class.arity, class.commutative) = (scalar.arity, scalar.commutative);
+            class.ready = class.ready.saturating_add(scalar.latency.into());
             // An op on masks alone is as wide as the comparison that made them.
             let is_on_masks = scalar.output == DType::Bool && scalar.inputs == [DType::Bool; 3];
             let mut widths = vectors.iter().map(|method| method.lanes);

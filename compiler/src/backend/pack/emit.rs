@@ -175,11 +175,11 @@ impl Emitter<'_> {
         for &input in packs.all[pack].inputs() {
             match input {
                 Input::Pack(producer) => need(packs.values(packs.all[producer as usize].members)[0]),
-                Input::Gather(id) if self.gathers[id as usize] == UNSET => {
+                Input::Gather(id) if self.gathers[id as usize] == UNSET && !packs.gathers[id as usize].is_table => {
                     let values = packs.values(packs.gathers[id as usize].values);
                     values.iter().for_each(|&value| need(self.context.kernel.underlying(value)));
                 }
-                Input::Gather(_) | Input::Constants => {}
+                Input::Gather(_) => {}
             }
         }
     }
@@ -225,10 +225,9 @@ impl Emitter<'_> {
         self.origin = old.origins[first.index()];
         let mut operands = [UNSET; 3];
         for position in 0..3 {
-            operands[usize::from(position)] = match pack.inputs().get(usize::from(position)) {
+            operands[position] = match pack.inputs().get(position) {
                 Some(&Input::Pack(producer)) => self.vectors[producer as usize],
                 Some(&Input::Gather(gather)) => self.gather(gather),
-                Some(Input::Constants) => self.constants(packs.values(pack.operand(position)), pack.width),
                 None => operands[0],
             };
         }

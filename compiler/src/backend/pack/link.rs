@@ -22,19 +22,13 @@ pub(super) fn link(context: Context, packs: &mut Packs, first: usize) {
                     other.width == pack.width && values(other.members).starts_with(wanted)
                 });
             let is_constant = |&value: &Value| matches!(kernel[value], Instruction::Constant(_));
-            if wanted.iter().all(|&value| value == wanted[0]) {
-                list.count = 1;
-            }
             all[id].inputs[usize::from(position)] = if is_in_place {
                 Input::Pack(producer as u32)
-            } else if list.count > 1
-                && wanted.iter().all(is_constant)
-                && kernel.kind(wanted[0]).dtype != DType::Bool
-            {
-                Input::Constants
             } else {
+                list.count = if wanted.iter().all(|&value| value == wanted[0]) { 1 } else { list.count };
                 Input::Gather(*known.entry((values(list), pack.width)).or_insert_with(|| {
-                    gathers.push(Gather { values: list, width: pack.width, segment: pack.segment });
+                    let is_table = list.count > 1 && wanted.iter().all(is_constant) && kernel.kind(wanted[0]).dtype != DType::Bool;
+                    gathers.push(Gather { values: list, width: pack.width, segment: pack.segment, is_table });
                     gathers.len() as u32 - 1
                 }))
             };

@@ -85,6 +85,8 @@ struct Pack {
     /// The first and last of the packs that are emitted in step with it.
     team: (u32, u32),
     inputs: [Input; 3],
+    /// How far its segment waits on latency rather than on issuing ops, from 0 to 1.
+    urgency: f32,
 }
 
 impl Pack {
@@ -109,8 +111,6 @@ impl Pack {
 enum Input {
     /// This pack has it in just these lanes.
     Pack(u32),
-    /// It is constants that differ, and no mask.
-    Constants,
     /// A position in [`Packs::gathers`].
     Gather(u32),
 }
@@ -122,6 +122,8 @@ struct Gather {
     values: List,
     width: u8,
     segment: u32,
+    /// Whether its values are constants that differ, and no mask.
+    is_table: bool,
 }
 
 struct Packs {

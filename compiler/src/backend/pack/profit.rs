@@ -6,9 +6,10 @@ use roneo_types::DType;
 use super::routes::{Route, Routes};
 use super::sources::{Finder, Source};
 use super::{Context, Input, Pack, Packs, Seat};
+use crate::backend::usage::Role;
 use crate::kernel::Instruction;
 
-/// A group must save this much, and this share of its scalar cost: moving data also adds latency.
+/// A group must save this much, and this share of its scalar cost.
 const LEAST_SAVING: f32 = 6.0;
 const LEAST_SHARE: f32 = 0.1;
 const SHUFFLE: f32 = 1.0;
@@ -18,6 +19,9 @@ const PERMUTE: f32 = 2.0;
 const SCALAR_TRAFFIC: f32 = 0.4;
 /// A load, which is often a memory operand.
 const LOAD: f32 = 0.5;
+
+/// The wait for a value to change lanes, where nothing else can run meanwhile.
+const DELAY: f32 = 4.0;
 
 /// Taking a comparison's operands out of their vectors, and comparing them again.
 const RECOMPUTED_TEST: f32 = 3.0;
@@ -111,22 +115,26 @@ fn charge_movement(
 ) {
     // For each pack: the reads of its lanes by other packs, and whether any goes through memory.
     let mut reads = vec![(0, false); packs.all.len()];
-    let mut shares = vec![0.0; packs.gathers.len()];
-    for (id, route) in routes.of_gather.iter().enumerate().filter(|(_, route)| route.users > 0) {
-        let finder = Finder { context, packs, gather: packs.gathers[id] };
+    let mut shares = vec![[0.0; 2]; packs.gathers.len()];
+    for (id, route) in routes.of_gather.iter().enumerate().filter(|&(id, route)| route.users > 0 && !packs.gathers[id].is_table) {
+        let (finder, mut is_computed) = (Finder { context, packs, gather: packs.gathers[id] }, false);
         for &value in packs.values(finder.gather.values) {
             if let Some(read) = reads.get_mut(packs.seat(value).pack()) {
                 *read = (read.0 + route.reads, read.1 || !finder.is_woven());
             }
+            is_computed |= context.usage[value].role == Role::Compute;
         }
-        shares[id] = gathering(finder, routes, route, id as u32) / route.users as f32;
+        let delay = if is_computed && !route.is_in_place { DELAY } else { 0.0 };
+        shares[id] = [gathering(finder, routes, route, id as u32), delay].map(|cost| cost / route.users as f32);
     }
     for &id in kept {
         for input in packs.all[id].distinct_inputs() {
             match input {
                 Input::Pack(producer) => reads[producer as usize].0 += u32::from(packs.all[id].members.count),
-                Input::Gather(gather) => charge(id, shares[gather as usize]),
-                Input::Constants => {}
+                Input::Gather(gather) => {
+ let [work, delay] = shares[gather as usize];
+ charge(id, work + delay * packs.all[id].urgency);
+ }
             }
         }
     }
@@ -136,7 +144,8 @@ fn charge_movement(
         let scalar_reads = all_reads.saturating_sub(packed_reads).min(members.len() as u32);
         let is_mask = context.kernel.kind(members[0]).dtype == DType::Bool;
         if scalar_reads > 0 || is_copied {
-            charge(id, 1.0 + scalar_reads as f32 * if is_mask { RECOMPUTED_TEST } else { LOAD });
+            let each = if is_mask { RECOMPUTED_TEST } else { LOAD };
+ charge(id, 1.0 + scalar_reads as f32 * each + DELAY * packs.all[id].urgency);
         }
     }
 }

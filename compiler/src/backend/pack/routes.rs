@@ -18,7 +18,7 @@ pub(super) struct Route {
     /// How many packs use it, and how often they read each of its values.
     pub users: u32,
     pub reads: u32,
-    /// A position in [`Routes::families`]; none for one value in every lane.
+    /// A position in [`Routes::families`]; none for a table, or for one value in every lane.
     pub family: Option<u32>,
     /// Whether its one source has every value in the right lane.
     pub is_in_place: bool,
@@ -48,7 +48,7 @@ impl Routes {
         let (mut families, mut all_picks, mut by_sources) =
             (Vec::<Family>::new(), Vec::new(), FxHashMap::default());
         for ((route, &gather), id) in of_gather.iter_mut().zip(&packs.gathers).zip(0..) {
-            if route.users == 0 || gather.values.count == 1 {
+            if route.users == 0 || gather.values.count == 1 || gather.is_table {
                 continue;
             }
             let picks = Finder { context, packs, gather }.picks();
