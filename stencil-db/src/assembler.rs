@@ -44,12 +44,19 @@ impl<'a> Assembler<'a> {
         }
     }
 
+    /// Makes room for this many more bytes of code.
+    pub fn reserve(&mut self, bytes: usize) {
+        self.code.reserve(bytes);
+    }
+
     /// How many bytes have been emitted. They keep their offsets in the finished code.
+    #[inline]
     pub fn position(&self) -> u32 {
         self.code.len() as u32
     }
 
     /// Appends a stencil that neither branches nor calls. Operands that it has no field for are ignored.
+    #[inline]
     pub fn emit(&mut self, stencil: StencilId, operands: &Operands) -> Result<(), Error> {
         self.append(stencil, operands, Exit::None)
     }
@@ -89,7 +96,7 @@ impl<'a> Assembler<'a> {
         link(self.archive, self.code, self.relocations, constants, stack_bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     fn append(&mut self, id: StencilId, operands: &Operands, exit: Exit) -> Result<(), Error> {
         let stencil = self.archive.index.stencils.get(id.0 as usize);
         let selected = stencil.and_then(|stencil| select(self.archive, stencil, operands));
@@ -119,6 +126,7 @@ impl<'a> Assembler<'a> {
         self.record(id, piece, start as u32, exit)
     }
 
+    #[inline(never)]
     fn record(&mut self, id: StencilId, piece: &Piece, start: u32, mut exit: Exit) -> Result<(), Error> {
         let index = &self.archive.index;
         for relocation in &index.relocations[span(&piece.relocations)] {
@@ -153,7 +161,7 @@ impl<'a> Assembler<'a> {
 }
 
 /// The piece for these operands and the word that its runs read, if every field takes its operand.
-#[inline]
+#[inline(always)]
 pub(crate) fn select<'a>(
     archive: &'a Archive,
     stencil: &Stencil,
@@ -162,19 +170,25 @@ pub(crate) fn select<'a>(
     let holes = &stencil.holes;
     let [a, b, c] = operands.inputs;
     let result = holes.tied.map_or(operands.result, |input| operands.inputs[usize::from(input)]);
-    let (mut piece, mut word, mut fits) = (0, 0, true);
+    let (mut piece, mut word) = (0, 0);
     for (field, reg) in [result, a, b, c, operands.base].into_iter().enumerate() {
         let register = &archive.registers[usize::from(reg.0 & 63)];
         let taken = holes.registers[field].0;
-        fits &= (taken == 0) | (reg.0 < 64) & (taken >> (reg.0 & 63) & 1 != 0);
+        if taken == 0 {
+            continue;
+        }
+        if reg.0 >= 64 || taken >> reg.0 & 1 == 0 {
+            return None;
+        }
         piece += usize::from(register.banks[field]) * usize::from(holes.strides[field]);
         word |= u64::from(register.number) << (field * FIELD_BITS);
     }
     if let Some(reach) = holes.reach {
-        fits &= reach.holds(operands.number.into());
+        if !reach.holds(operands.number.into()) {
+            return None;
+        }
         piece += usize::from(!holes.short.holds(operands.number.into()));
         word |= u64::from(operands.number) << NUMBER_SHIFT;
     }
-    let piece = archive.index.pieces[span(&stencil.pieces)].get(piece)?;
-    fits.then_some((piece, word))
+    Some((archive.index.pieces[span(&stencil.pieces)].get(piece)?, word))
 }

@@ -127,6 +127,7 @@ impl Run {
 
 impl Piece {
     /// The template and the runs.
+    #[inline]
     pub fn split<'a>(&self, code: &'a [u8]) -> (&'a [u8], impl Iterator<Item = Run> + use<'a>) {
         let (template, rest) = code[self.start as usize..].split_at(usize::from(self.bytes));
         let runs = rest.as_chunks().0[..usize::from(self.runs)].iter();
@@ -178,6 +179,7 @@ pub(crate) enum Referent<S = u32> {
     Callee,
 }
 
+#[inline]
 pub(crate) fn span(range: &Range<u32>) -> Range<usize> {
     range.start as usize..range.end as usize
 }

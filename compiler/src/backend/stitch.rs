@@ -8,6 +8,8 @@ use super::step::Step;
 use super::{Code, Error};
 use crate::kernel::{Instruction, Kernel};
 
+const USUAL_STEP_BYTES: usize = 10;
+
 pub(super) fn stitch(
     kernel: &Kernel,
     archive: &Archive,
@@ -20,6 +22,7 @@ pub(super) fn stitch(
     let (mut assembler, mut labels) = (Assembler::new(archive), Vec::new());
     let mut listing: Vec<(u32, u32)> = Vec::with_capacity(allocation.steps.len());
 
+    assembler.reserve(USUAL_STEP_BYTES * allocation.steps.len() + allocation.constants.len());
     assembler.emit(stencil(Primitive::Enter)?, &Operands::default())?;
     for step in &allocation.steps {
         if let Step::Run { source, .. }

@@ -71,12 +71,11 @@ impl Usage {
         for (position, instruction) in kernel.instructions.iter().enumerate().rev() {
             let users = usage.nodes[position].users;
             match *instruction {
-                Instruction::Apply(_, [a, b, c]) if users > 0 => {
-                    let (reads, count) = match (b != a, c != a && c != b) {
-                        (true, third) => ([a, b, c], 2 + u8::from(third)),
-                        (false, third) => ([a, c, c], 1 + u8::from(third)),
-                    };
-                    usage.record(position, Node { reads, count, role: Role::Compute, users });
+                // Most instructions are ops on two values.
+                Instruction::Apply(_, [a, b, c]) if users > 0 && a != b && c == a => {
+                    usage.nodes[position] = Node { reads: [a, b, c], count: 2, role: Role::Compute, users };
+                    usage.add_users(a, 1);
+                    usage.add_users(b, 1);
                 }
                 Instruction::Constant(_) => usage.nodes[position].role = Role::Ambient,
                 _ => {
@@ -94,6 +93,7 @@ impl Usage {
         usage
     }
 
+    #[inline(never)]
     fn visit(&mut self, kernel: &Kernel, position: usize) {
         let (instruction, mut node) = (kernel.instructions[position], self.nodes[position]);
         node.role = match instruction {
@@ -116,11 +116,6 @@ impl Usage {
             clamps.next_back().into_iter().for_each(|last| node.read(last));
             clamps.for_each(|clamp| self.add_users(clamp, 1));
         }
-        self.record(position, node);
-    }
-
-    #[inline]
-    fn record(&mut self, position: usize, node: Node) {
         self.nodes[position] = node;
         node.reads().iter().for_each(|&operand| self.add_users(operand, 1));
     }
@@ -132,9 +127,11 @@ impl Usage {
     }
 
     fn look_through_reinterpretations(&mut self, kernel: &Kernel) {
-        for node in &mut self.nodes {
-            let named = *node;
-            if named.reads().iter().any(|&operand| matches!(kernel[operand], Instruction::Reinterpret(_))) {
+        // Of the values that are read, only reinterpretations are idle.
+        for position in 0..self.nodes.len() {
+            let named = self.nodes[position];
+            if named.reads().iter().any(|&operand| self[operand].role == Role::Idle) {
+                let node = &mut self.nodes[position];
                 node.count = 0;
                 named.reads().iter().for_each(|&operand| node.read(kernel.underlying(operand)));
             }

@@ -50,16 +50,18 @@ impl Instruction {
     /// The values that it names, repeats included, as [`Instruction::map_operands`] meets them.
     #[inline]
     pub fn operands(self) -> Operands {
-        let mut operands = Operands { values: [Value(0); 3], count: 0 };
-        self.map_operands(|value| {
-            operands.values[usize::from(operands.count)] = value;
-            operands.count += 1;
-            value
-        });
-        operands
+        use Instruction::*;
+        let (values, count) = match self {
+            Apply(_, values) | Permute(values) => (values, 3),
+            Shuffle(_, [a, b]) | Next(a, b) => ([a, b, b], 2),
+            Splat(a) | Reinterpret(a) | Store(_, a) | Clamp(a, _) | Carry(a) | EndLoop(Some(a)) | If(a) => ([a; 3], 1),
+            Constant(_) | Load(_) | Broadcast(_) | Loop(_) | EndLoop(None) | EndIf => ([Value(0); 3], 0),
+        };
+        Operands { values, count }
     }
 
     /// The place that it reads or writes.
+    #[inline]
     pub fn place(self) -> Option<Place> {
         match self {
             Instruction::Load(place) | Instruction::Broadcast(place) | Instruction::Store(place, _) => {
@@ -101,6 +103,7 @@ impl Instruction {
     }
 
     /// Whether it belongs to the start or end of a block. Straight-line runs lie between these.
+    #[inline]
     pub fn is_control(self) -> bool {
         use Instruction::{Carry, EndIf, EndLoop, If, Loop, Next};
         matches!(self, Loop(_) | Carry(_) | Next(..) | EndLoop(_) | If(_) | EndIf)
@@ -157,6 +160,7 @@ impl Kernel {
     }
 
     /// The terms of an address that vary.
+    #[inline]
     pub fn terms(&self, place: Place) -> &[(Value, i32)] {
         self.strides.get(place.strides.0 as usize).map_or(&[], |terms| terms)
     }

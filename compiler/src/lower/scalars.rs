@@ -84,8 +84,8 @@ fn elements<'a>(graph: &'a Graph, result: &'a NodeId) -> Option<&'a [NodeId]> {
         }
         Operation::View(list, view) if is_reshape(graph.shape(*result), view) => match graph[*list].operation
         {
-            Operation::Pack(_) => elements(graph, list)?.get(..graph.size(*result)),
-            _ => None,
+            Operation::View(..) => None,
+            _ => elements(graph, list)?.get(..graph.size(*result)),
         },
         _ => None,
     }

@@ -209,8 +209,7 @@ impl Allocator<'_> {
             (self.is_spent(inputs[tied]) && is_unique(inputs, tied) && (!better_free || preferred.has(reg)))
                 .then_some((form, reg))
         };
-        let (form, result) =
-            match (tie(0).or_else(|| tie(1)).or_else(|| tie(2)), method.form(in_memory, None)) {
+        let (form, result) = match ((0..usize::from(method.arity).min(3)).find_map(tie), method.form(in_memory, None)) {
                 (Some(tied), _) => tied,
                 (None, Some(form)) => (form, self.take(class, preferred)?),
                 (None, None) => {

@@ -21,13 +21,19 @@ enum Contents {
     Fetched(Time),
     /// This lane, in every lane.
     Every(Lane),
-    /// The lanes from this position on in [`LaneChecker::moved`].
+    /// The lanes at this position in [`LaneChecker::moved`].
     Moved(u32),
 }
 
 /// A lane of a value that no movement made.
 #[derive(Clone, Copy)]
 struct Lane(Value, u8);
+
+/// What a lane holds if nothing is known of it.
+const UNKNOWN: Lane = Lane(Value(u32::MAX), 0);
+
+/// The most lanes in a vector.
+const WIDEST: usize = 16;
 
 pub(in crate::backend) fn check_packing(
     old: &Kernel,
@@ -42,6 +48,7 @@ pub(in crate::backend) fn check_packing(
         archive,
         contents: Vec::with_capacity(steps),
         moved: Vec::new(),
+        proved: vec![List { start: 0, count: 0 }; steps],
         history: History::of(old),
         run: run_from(old, 0),
         copies: vec![None; packed.kernel.buffers.len().saturating_sub(old.buffers.len())],
@@ -60,7 +67,9 @@ struct LaneChecker<'a> {
     packed: &'a Packed,
     archive: &'a Archive,
     contents: Vec<Contents>,
-    moved: Vec<Option<Lane>>,
+    moved: Vec<[Lane; WIDEST]>,
+    /// For each vector, some old values that its first lanes have been shown to hold.
+    proved: Vec<List>,
     history: History,
     /// The old instructions between the control instruction that was copied last and the next.
     run: std::ops::Range<u32>,
@@ -68,7 +77,7 @@ struct LaneChecker<'a> {
     copies: Vec<Option<(Value, u32)>>,
 }
 
-impl LaneChecker<'_> {
+impl<'a> LaneChecker<'a> {
     fn finish(&self) -> Verdict {
         require(
             self.history.is_complete() && self.run.end as usize == self.old.instructions.len(),
@@ -77,33 +86,75 @@ impl LaneChecker<'_> {
         keeps_buffers(self.old, self.new, |new, old| self.is_copy(new, old))
     }
 
+    #[inline(always)]
     fn is_copy(&self, new: Value, old: Value) -> bool {
         matches!(self.contents.get(new.index()), Some(&Contents::Whole(held)) if held == old)
     }
 
     /// The lane that a lane of a value was moved from, or else itself.
-    #[inline]
-    fn origin(&self, value: Value, lane: u8) -> Option<Lane> {
+    #[inline(always)]
+    fn origin(&self, value: Value, lane: u8) -> Lane {
         match self.contents[value.index()] {
-            _ if lane >= self.new.kind(value).lanes => None,
-            Contents::Every(lane) => Some(lane),
-            Contents::Moved(start) => self.moved[start as usize + usize::from(lane)],
-            _ => Some(Lane(value, lane)),
+            _ if lane >= self.new.kind(value).lanes => UNKNOWN,
+            Contents::Every(lane) => lane,
+            Contents::Moved(lanes) => self.moved[lanes as usize][usize::from(lane) % WIDEST],
+            _ => Lane(value, lane),
         }
     }
 
+    /// The origins of all lanes of a value.
+    fn origins(&self, value: Value) -> [Lane; WIDEST] {
+        let mut lanes = match self.contents[value.index()] {
+            Contents::Every(lane) => [lane; WIDEST],
+            Contents::Moved(lanes) => self.moved[lanes as usize],
+            _ => std::array::from_fn(|lane| Lane(value, lane as u8)),
+        };
+        lanes.iter_mut().skip(self.new.kind(value).lanes.into()).for_each(|lane| *lane = UNKNOWN);
+        lanes
+    }
+
+    #[inline(always)]
+    fn values(&self, list: List) -> &'a [Value] {
+        &self.packed.lanes[list.start as usize..][..list.count.into()]
+    }
+
     /// Whether a lane holds an old value. Movement keeps the type, so that is for the caller to compare.
-    #[inline]
-    fn holds(&self, lane: Option<Lane>, old: Value) -> bool {
-        let Some(Lane(value, lane)) = lane else { return false };
-        match self.contents[value.index()] {
-            Contents::Whole(held) => held == old && lane == 0,
-            Contents::Members(list) => {
-                lane < list.count && self.packed.lanes[list.start as usize + usize::from(lane)] == old
-            }
-            Contents::Fetched(time) => self.fetches(Lane(value, lane), time, old),
+    #[inline(always)]
+    fn holds(&self, Lane(value, lane): Lane, old: Value) -> bool {
+        match self.contents.get(value.index()) {
+            Some(&Contents::Whole(held)) => held == old && lane == 0,
+            Some(&Contents::Members(list)) => self.values(list).get(usize::from(lane)) == Some(&old),
+            Some(&Contents::Fetched(time)) => self.fetches(Lane(value, lane), time, old),
             _ => false,
         }
+    }
+
+    /// Whether the first lanes of a vector hold these old values.
+    fn holds_all(&mut self, vector: Value, list: List) -> bool {
+        let (wanted, kind) = (self.values(list), self.new.kind(vector));
+        let is_proved = match (self.contents[vector.index()], self.new[vector]) {
+            (Contents::Members(members), _) => return self.values(members).starts_with(wanted),
+            _ if self.values(self.proved[vector.index()]).starts_with(wanted) => return true,
+            (Contents::Every(_), _) | (_, Instruction::Broadcast(_) | Instruction::Constant(_))
+                if wanted.iter().all(|&old| old == wanted[0]) =>
+            {
+                self.holds(self.origin(vector, 0), wanted[0])
+            }
+            (Contents::Fetched(_), Instruction::Load(place)) if self.old.known(wanted[0]).is_some() && self.fills(kind) => {
+                let is_constant = |(bits, &old): (Option<u128>, &Value)| {
+                    self.old.known(old).is_some_and(|scalar| Some(scalar.bits()) == bits) && self.old.kind(old).lanes == 1
+                };
+                self.constants(place, kind.dtype).zip(wanted).all(is_constant)
+            }
+            _ => self.origins(vector).into_iter().zip(wanted).all(|(lane, &old)| self.holds(lane, old)),
+        };
+        self.proved[vector.index()] = list;
+        is_proved
+    }
+
+    /// Whether a vector's lanes are elements of its type. A mask's are not.
+    fn fills(&self, kind: Kind) -> bool {
+        kind.dtype.bytes() * u32::from(kind.lanes) == self.archive.machine().vector_bytes
     }
 
     /// Whether a lane of a constant, load or broadcast is an old scalar.
@@ -111,9 +162,7 @@ impl LaneChecker<'_> {
         let (instruction, kind) = (self.new[value], self.new.kind(value));
         let (wanted, step) =
             (self.old[old], if matches!(instruction, Instruction::Load(_)) { kind.dtype.bytes() } else { 0 });
-        // In memory a mask's lanes are not bools.
-        let has_elements = kind.lanes == 1
-            || kind.dtype.bytes() * u32::from(kind.lanes) == self.archive.machine().vector_bytes;
+        let has_elements = kind.lanes == 1 || self.fills(kind);
         let place = instruction.place().map(|place| Place {
             offset: place.offset.wrapping_add_unsigned(u32::from(lane) * step),
             ..place
@@ -124,7 +173,7 @@ impl LaneChecker<'_> {
                     self.new.known(value) == Some(self.old.scalars[id as usize])
                 }
                 (Instruction::Constant(id), Some(place)) => {
-                    self.constant_at(place, kind.dtype) == Some(self.old.scalars[id as usize].bits())
+                    self.constants(place, kind.dtype).next() == Some(Some(self.old.scalars[id as usize].bits()))
                 }
                 (Instruction::Load(wanted), Some(place)) => {
                     place == wanted && self.history.reads_alike(self.old, old, time)
@@ -133,43 +182,36 @@ impl LaneChecker<'_> {
             }
     }
 
-    #[inline]
-    fn constant_at(&self, place: Place, dtype: DType) -> Option<u128> {
-        let Storage::Constant(table) = &self.new.buffers[place.buffer.index()].storage else { return None };
-        let rest = table.get(usize::try_from(place.offset).ok()?..).filter(|_| place.strides.0 == 0)?;
-        match dtype.bytes() {
-            4 => Some(u32::from_le_bytes(*rest.first_chunk()?).into()),
-            8 => Some(u64::from_le_bytes(*rest.first_chunk()?).into()),
-            _ => None,
-        }
-    }
-
-    /// A bit for each member whose lane of a vector holds its operand.
-    #[inline]
-    fn holds_operands(&self, vector: Value, members: &[Value], operand: impl Fn(Value) -> Value) -> u64 {
-        let mut previous = None;
-        let mut is_right = |lane: u8, old: Value| match self.contents[vector.index()] {
-            Contents::Every(_) if previous == Some(old) => true,
-            _ => {
-                self.holds(self.origin(vector, lane), old) && {
-                    previous = Some(old);
-                    true
-                }
-            }
+    /// The bits of the elements from a place on, as far as they are constants.
+    #[inline(always)]
+    fn constants(&self, place: Place, dtype: DType) -> impl Iterator<Item = Option<u128>> + use<'a> {
+        let mut rest = match (&self.new.buffers[place.buffer.index()].storage, usize::try_from(place.offset)) {
+            (Storage::Constant(table), Ok(offset)) if place.strides.0 == 0 => table.get(offset..).unwrap_or(&[]),
+            _ => &[],
         };
-        members
-            .iter()
-            .zip(0..)
-            .fold(0, |bits, (&member, lane)| bits | u64::from(is_right(lane, operand(member))) << lane)
+        let bytes = dtype.bytes();
+        std::iter::repeat_with(move || match bytes {
+            4 => Some(u32::from_le_bytes(*rest.split_off(..4)?.first_chunk()?).into()),
+            8 => Some(u64::from_le_bytes(*rest.split_off(..8)?.first_chunk()?).into()),
+            _ => None,
+        })
     }
 
+    #[inline(always)]
     fn instruction(&mut self, value: Value) -> Verdict<Contents> {
         let (instruction, kind, wrong) = (self.new[value], self.new.kind(value), Fault::WrongLane(value.0));
-        require(instruction.operands().iter().all(|&operand| operand < value), wrong)?;
+        let claim = self.packed.claims[value.index()];
+        if let (Claim::Same(old), Instruction::Apply(overload, [a, b, c])) = (claim, instruction)
+            && let Instruction::Apply(wanted, [x, y, z]) = self.old[old]
+            && self.is_copy(a, x) && self.is_copy(b, y) && self.is_copy(c, z)
+        {
+            return require(overload == wanted && kind == self.old.kind(old), wrong).map(|()| Contents::Whole(old));
+        }
+        require(kind.lanes as usize <= WIDEST && instruction.operands().iter().all(|&operand| operand < value), wrong)?;
         if let Some(place) = instruction.place() {
             require(self.has_same_terms(place), wrong)?;
         }
-        match self.packed.claims[value.index()] {
+        match claim {
             Claim::Same(old) => self.same(instruction, kind, old),
             Claim::Lanes(members) => self.lanes(instruction, kind, members),
             Claim::Movement => self.movement(instruction, kind).ok_or(wrong),
@@ -221,55 +263,35 @@ impl LaneChecker<'_> {
     }
 
     fn lanes(&mut self, new: Instruction, kind: Kind, list: List) -> Verdict<Contents> {
-        let members = &self.packed.lanes[list.start as usize..][..list.count.into()];
-        let (old, wrong) = (self.old, Fault::WrongLane(members.first().map_or(0, |first| first.0)));
-        require((1..=kind.lanes.min(63)).contains(&list.count), wrong)?;
-        require(members.iter().all(|&member| old.kind(member) == Kind::scalar(kind.dtype)), wrong)?;
-        let all_lanes = (1 << list.count) - 1;
-        match new {
+        let (old, members) = (self.old, self.values(list));
+        let wrong = Fault::WrongLane(members.first().map_or(0, |first| first.0));
+        require((1..=kind.lanes).contains(&list.count), wrong)?;
+        let is_scalar = |member: Value| old.kind(member) == Kind::scalar(kind.dtype);
+        let (vectors, arity, types) = match new {
             Instruction::Apply(overload, vectors) => {
                 let method = self.archive.method(overload, kind.lanes).ok_or(wrong)?;
-                let is_typed =
-                    |at: usize| self.new.kind(vectors[at]) == Kind { dtype: method.inputs[at], ..kind };
-                let is_the_op =
-                    |&member: &Value| matches!(old[member], Instruction::Apply(own, _) if own == overload);
-                require((0..method.arity.into()).all(is_typed) && members.iter().all(is_the_op), wrong)?;
-                let feeds = |vector: usize, position: usize| {
-                    let operand = |member| {
-                        if let Instruction::Apply(_, operands) = old[member] {
-                            operands[position]
-                        } else {
-                            member
-                        }
-                    };
-                    if position < method.arity.into() {
-                        self.holds_operands(vectors[vector], members, operand)
-                    } else {
-                        all_lanes
-                    }
+                let [firsts, seconds, thirds] = [0, 1, 2].map(|position| self.values(list.operand(position % method.arity)));
+                let computes = |(((&member, &a), &b), &c): (((&Value, &Value), &Value), &Value)| {
+                    let Instruction::Apply(own, [x, y, z]) = old[member] else { return false };
+                    let has_operands = x == a && (y == b || method.arity < 2) || method.commutative && (x, y) == (b, a);
+                    own == overload && is_scalar(member) && has_operands && (method.arity < 3 || z == c)
                 };
-                let mut right = feeds(0, 0);
-                right &= if right != 0 { feeds(1, 1) } else { 0 };
-                if right != all_lanes && method.commutative {
-                    right |= feeds(1, 0) & feeds(0, 1);
-                }
-                require(right & feeds(2, 2) == all_lanes, wrong)?;
+                require(members.iter().zip(firsts).zip(seconds).zip(thirds).all(computes), wrong)?;
+                (vectors, method.arity, method.inputs)
             }
             Instruction::Store(place, vector) => {
-                let bytes = kind.dtype.bytes();
-                let is_whole = u32::from(list.count) * bytes == self.archive.machine().vector_bytes;
-                require(is_whole && list.count == kind.lanes && self.new.kind(vector) == kind, wrong)?;
-                for (&member, lane) in members.iter().zip(0..) {
-                    let Instruction::Store(wanted, value) = old[member] else { return Err(wrong) };
-                    let offset = place.offset.wrapping_add_unsigned(u32::from(lane) * bytes);
-                    require(
-                        wanted == Place { offset, ..place } && self.holds(self.origin(vector, lane), value),
-                        wrong,
-                    )?;
-                    self.make_store(member, wanted)?;
+                require(list.count == kind.lanes && self.fills(kind), wrong)?;
+                for ((&member, &value), lane) in members.iter().zip(self.values(list.operand(0))).zip(0..) {
+                    let place = Place { offset: place.offset.wrapping_add_unsigned(lane * kind.dtype.bytes()), ..place };
+                    require(old[member] == Instruction::Store(place, value) && is_scalar(member), wrong)?;
+                    self.make_store(member, place)?;
                 }
+                ([vector; 3], 1, [kind.dtype; 3])
             }
             _ => return Err(wrong),
+        };
+        for ((vector, dtype), position) in vectors.into_iter().zip(types).zip(0..arity) {
+            require(self.new.kind(vector) == Kind { dtype, ..kind } && self.holds_all(vector, list.operand(position)), wrong)?;
         }
         Ok(Contents::Members(list))
     }
@@ -283,15 +305,27 @@ impl LaneChecker<'_> {
             && (given.lanes == kind.lanes || given.lanes == 1 && kind.dtype.is_inexact())
     }
 
-    fn moved(&mut self, kind: Kind, lane: impl Fn(&Self, u8) -> Option<Lane>) -> Contents {
-        let start = self.moved.len() as u32;
-        (0..kind.lanes).for_each(|position| self.moved.push(lane(self, position)));
-        Contents::Moved(start)
+    fn moved(&mut self, lanes: [Lane; WIDEST]) -> Contents {
+        self.moved.push(lanes);
+        Contents::Moved(self.moved.len() as u32 - 1)
+    }
+
+    /// The lanes that a permute picks. Its numbers count words, and a wide lane must take both of another's.
+    fn permuted(&self, [a, b, numbers]: [Value; 3], kind: Kind) -> Option<[Lane; WIDEST]> {
+        let (Instruction::Load(place), given) = (self.new[numbers], self.new.kind(numbers)) else { return None };
+        (given.dtype == DType::U32 && given.lanes > 1 && self.suits(a, kind) && self.suits(b, kind)).then_some(())?;
+        let (sources, count, mut lanes) = ([self.origins(a), self.origins(b)], usize::from(kind.lanes), [UNKNOWN; WIDEST]);
+        for (lane, words) in lanes.iter_mut().take(count).zip(self.constants(place, kind.dtype)) {
+            let (low, high) = (words? as u32 as usize, (words? >> 32) as usize);
+            let number = if kind.dtype.bytes() == 4 { low } else { Some(low / 2).filter(|_| low % 2 == 0 && high == low + 1)? };
+            *lane = *if number < count { sources[0].get(number) } else { sources[1].get(number - count) }?;
+        }
+        Some(lanes)
     }
 
     fn movement(&mut self, instruction: Instruction, kind: Kind) -> Option<Contents> {
         let vector_bytes = self.archive.machine().vector_bytes;
-        let fills = kind.dtype.bytes() * u32::from(kind.lanes) == vector_bytes;
+        let fills = self.fills(kind);
         let copy =
             instruction.place().and_then(|place| place.buffer.index().checked_sub(self.old.buffers.len()));
         let copy = copy.filter(|&id| {
@@ -299,44 +333,23 @@ impl LaneChecker<'_> {
         });
         Some(match (instruction, copy) {
             (Instruction::Splat(source), _) if self.new.kind(source) == Kind::scalar(kind.dtype) => {
-                Contents::Every(self.origin(source, 0)?)
+                Contents::Every(self.origin(source, 0))
             }
             (Instruction::Reinterpret(source), _) if kind.lanes == 1 && kind.dtype.is_inexact() => {
                 self.suits(source, Kind { lanes: self.new.kind(source).lanes, ..kind }).then_some(())?;
-                Contents::Every(self.origin(source, 0)?)
+                Contents::Every(self.origin(source, 0))
             }
             (Instruction::Shuffle(shuffle @ (Shuffle::Even(bytes) | Shuffle::Odd(bytes)), sources), _) => {
                 let block = (u32::from(bytes) * u32::from(kind.lanes) / vector_bytes) as u8;
                 (block.is_power_of_two() && sources.iter().all(|&source| self.suits(source, kind)))
                     .then_some(())?;
-                self.moved(kind, |this, lane| {
+                let (sources, block) = (sources.map(|source| self.origins(source)), usize::from(block));
+                self.moved(std::array::from_fn(|lane| {
                     let from = if shuffle == Shuffle::Odd(bytes) { lane | block } else { lane & !block };
-                    this.origin(sources[usize::from(lane & block != 0)], from)
-                })
+                    *sources[usize::from(lane & block != 0)].get(from).unwrap_or(&UNKNOWN)
+                }))
             }
-            (Instruction::Permute([a, b, numbers]), _)
-                if fills && self.suits(a, kind) && self.suits(b, kind) =>
-            {
-                let (Instruction::Load(place), given) = (self.new[numbers], self.new.kind(numbers)) else {
-                    return None;
-                };
-                (given.dtype == DType::U32 && given.lanes > 1).then_some(())?;
-                self.moved(kind, |this, lane| {
-                    let offset = place.offset.wrapping_add_unsigned(u32::from(lane) * kind.dtype.bytes());
-                    // The numbers count words, and a wide lane must take both of another's.
-                    let number = match this.constant_at(Place { offset, ..place }, kind.dtype)? {
-                        word if kind.dtype.bytes() == 4 => word,
-                        words => {
-                            Some(words as u32 as u128).filter(|low| low % 2 == 0 && words >> 32 == low + 1)?
-                                / 2
-                        }
-                    };
-                    let number = u8::try_from(number).ok()?;
-                    number
-                        .checked_sub(kind.lanes)
-                        .map_or_else(|| this.origin(a, number), |number| this.origin(b, number))
-                })
-            }
+            (Instruction::Permute(operands), _) if fills => self.moved(self.permuted(operands, kind)?),
             (Instruction::Store(place, vector), Some(copy)) => {
                 let is_private = matches!(
                     self.new.buffers[place.buffer.index()].storage,
@@ -358,7 +371,7 @@ impl LaneChecker<'_> {
                     && place.offset % bytes == 0
                     && self.new.kind(vector).dtype == kind.dtype;
                 (is_one_element && is_a_lane && run == self.run.start).then_some(())?;
-                Contents::Every(self.origin(vector, u8::try_from(place.offset / bytes).ok()?)?)
+                Contents::Every(self.origin(vector, u8::try_from(place.offset / bytes).ok()?))
             }
             (Instruction::Load(place) | Instruction::Broadcast(place), None) => {
                 Contents::Fetched(self.history.now(place.buffer))

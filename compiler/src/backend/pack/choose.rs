@@ -38,7 +38,7 @@ pub(super) fn choose(context: Context, classes: &Classes, segment: Range<u32>, p
     chooser.pack_stores(segment);
     let (mut wishes, mut loose) = (Vec::new(), Vec::new());
     for (id, class) in classes.all.iter().enumerate().rev() {
-        if class.width > 0 && classes.members(id).len() > 1 {
+        if classes.is_packable(class) {
             let first = chooser.packs.all.len();
             chooser.grant_wishes(id, class, &mut wishes);
             chooser.pack_the_rest(id, class, &mut loose);
@@ -211,7 +211,7 @@ impl Chooser<'_> {
         }
         lanes.truncate(self.open + (1 + usize::from(class.arity)) * count);
         let pack = self.close(count as u8, class.width, class.arity);
-        (0..pack.arity).for_each(|position| self.wish(pack.operand(position), pack.width));
+        (0..pack.arity).for_each(|position| self.wish(pack.members.operand(position), pack.width));
     }
 
     fn wish(&mut self, values: List, width: u8) {

@@ -23,11 +23,21 @@ const INPUT: u32 = 2;
 /// How many of the shapes that were built on a class are remembered. This keeps sorting linear.
 const REMEMBERED_SHAPES: usize = 16;
 
+/// A program that waits on latency loses by each permute.
+const MOST_URGENCY_FOR_PHASES: f32 = 0.2;
+
+/// The latency of a product, and how many such ops it takes to pay for a gather then.
+const CHEAP_LATENCY: u8 = 5;
+const FEWEST_WHEN_HURRIED: u32 = 3;
+
 /// About how many scalar ops a CPU with vectors runs in a cycle.
 const OPS_PER_CYCLE: f32 = 2.0;
 
 /// Phases take about one permute for each operand, so they must fill this many times fewer vectors than shapes.
 const PHASE_ADVANTAGE: usize = 3;
+
+/// The classes of each op, in order.
+type Phases = Vec<(Option<Overload>, Vec<u32>)>;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Class {
@@ -39,6 +49,7 @@ pub(super) struct Class {
     pub commutative: bool,
     /// How many times its op has been applied to its own result, as in a running sum.
     pub chain: u8,
+    latency: u8,
     count: u32,
     /// The ops and the cycles on the longest path to it.
     depth: u32,
@@ -84,25 +95,30 @@ impl<'a> Classes<'a> {
         for class in &mut self.of_value[before.start as usize..before.end as usize] {
             *class = if *class == CONSTANT { CONSTANT } else { OUTSIDE };
         }
-        self.assign(Classes::by_shape);
+        self.assign(None);
         let (ops, depth, cycles) = self.all.iter().fold((0, 0, 0), |(ops, depth, cycles), class| {
             (ops + class.count as usize, class.depth.max(depth), class.ready.max(cycles))
         });
         self.urgency = (cycles as f32 * OPS_PER_CYCLE / ops.max(1) as f32).min(1.0).powi(2);
         let by_shape = self.vectors();
         let lanes = self.context.stencils.machine.vector_bytes as usize / 4;
-        if self.context.stencils.permutes() && by_shape > PHASE_ADVANTAGE * (ops / lanes + 2 * depth as usize) {
-            let mut phases = Vec::new();
-            self.assign(|classes, overload, operands| classes.by_phase(overload, operands, &mut phases));
+        if self.context.stencils.permutes() && self.urgency < MOST_URGENCY_FOR_PHASES && by_shape > PHASE_ADVANTAGE * (ops / lanes + 2 * depth as usize) {
+            self.assign(Some(Phases::new()));
             if by_shape < PHASE_ADVANTAGE * self.vectors() {
-                self.assign(Classes::by_shape);
+                self.assign(None);
             }
         }
-        let is_packable = self.all.iter().any(|class| class.width > 0 && class.count > 1);
+        let is_packable = self.all.iter().any(|class| self.is_packable(class));
         if is_packable {
             self.list_members();
         }
         is_packable
+    }
+
+    /// Whether a class has vectors, and members enough. Where latency counts, a few cheap ops never pay.
+    pub fn is_packable(&self, class: &Class) -> bool {
+        let is_hurried = self.urgency > MOST_URGENCY_FOR_PHASES && class.latency <= CHEAP_LATENCY;
+        class.width > 0 && class.count >= if is_hurried { FEWEST_WHEN_HURRIED.min(class.width.into()) } else { 2 }
     }
 
     /// The instructions that the ops would take if every class were packed.
@@ -110,10 +126,11 @@ impl<'a> Classes<'a> {
         self.all.iter().map(|class| class.count.div_ceil(class.width.max(1).into()) as usize).sum()
     }
 
-    #[inline(always)]
-    fn assign(&mut self, mut class_of: impl FnMut(&mut Self, Option<Overload>, [u32; 3]) -> u32) {
+    /// Gives each value its class: by shape, unless there are `phases` to fill.
+    fn assign(&mut self, mut phases: Option<Phases>) {
         let context @ Context { kernel, usage, .. } = self.context;
         self.all.clear();
+        self.all.reserve(self.segment.len().min(1024));
         self.all.resize(INPUT as usize + 1, Class::default());
         for position in self.segment.start as usize..self.segment.end as usize {
             let node = &usage.nodes()[position];
@@ -144,7 +161,10 @@ impl<'a> Classes<'a> {
                 (None, Role::Load | Role::Ambient) if operands[0] <= INPUT => INPUT,
                 (None, _) if operands[0] <= INPUT => OUTSIDE,
                 _ => {
-                    let class = class_of(self, overload, operands);
+                    let class = match &mut phases {
+ None => self.by_shape(overload, operands),
+ Some(phases) => self.by_phase(overload, operands, phases),
+ };
                     self.all[class as usize].count += 1;
                     class
                 }
@@ -169,7 +189,7 @@ impl<'a> Classes<'a> {
             }
             known = class.earlier;
         }
-        let id = self.add(overload, deepest);
+        let id = self.add(overload, [a, b, c]);
         let Class { overload: before, chain, .. } = self.all[deepest];
         let earlier = std::mem::replace(&mut self.all[deepest].latest_user, id);
         let class = &mut self.all[id as usize];
@@ -178,12 +198,12 @@ impl<'a> Classes<'a> {
         id
     }
 
-    /// `phases` has the classes of each op so far.
+    #[inline(never)]
     fn by_phase(
         &mut self,
         overload: Option<Overload>,
         operands: [u32; 3],
-        phases: &mut Vec<(Option<Overload>, Vec<u32>)>,
+        phases: &mut Phases,
     ) -> u32 {
         let deepest = operands[0].max(operands[1]).max(operands[2]);
         let position = phases.iter().position(|(known, _)| *known == overload).unwrap_or_else(|| {
@@ -192,23 +212,23 @@ impl<'a> Classes<'a> {
         });
         let own = &mut phases[position].1;
         own.get(own.partition_point(|&phase| phase <= deepest)).copied().unwrap_or_else(|| {
-            own.push(self.add(overload, deepest as usize));
+            own.push(self.add(overload, operands));
             own[own.len() - 1]
         })
     }
 
-    /// A new class, whose deepest operands are of the given one.
-    fn add(&mut self, overload: Option<Overload>, deepest: usize) -> u32 {
-        let deepest = &self.all[deepest];
-        let mut class = Class { overload, depth: deepest.depth + 1, ready: deepest.ready, ..Class::default() };
+    /// A new class, whose first member has operands of these.
+    fn add(&mut self, overload: Option<Overload>, [a, b, c]: [u32; 3]) -> u32 {
+        let [a, b, c] = [&self.all[a as usize], &self.all[b as usize], &self.all[c as usize]];
+        let mut class = Class { overload, depth: a.depth.max(b.depth).max(c.depth) + 1, ready: a.ready.max(b.ready).max(c.ready), ..Class::default() };
         let methods = overload.map_or(&[][..], |overload| self.context.stencils.archive.methods(overload));
         if let [scalar, vectors @ ..] = methods {
-            (class.arity, class.commutative) = (scalar.arity, scalar.commutative);
+            (class.arity, class.commutative, class.latency) = (scalar.arity, scalar.commutative, scalar.latency);
             class.ready = class.ready.saturating_add(scalar.latency.into());
             // An op on masks alone is as wide as the comparison that made them.
             let is_on_masks = scalar.output == DType::Bool && scalar.inputs == [DType::Bool; 3];
             let mut widths = vectors.iter().map(|method| method.lanes);
-            class.width = widths.rfind(|&lanes| !is_on_masks || lanes == deepest.width).unwrap_or(0);
+            class.width = widths.rfind(|&lanes| !is_on_masks || lanes == a.width.max(b.width)).unwrap_or(0);
         }
         self.all.push(class);
         self.all.len() as u32 - 1

@@ -1,4 +1,4 @@
-//! Writes the vectorised kernel. A pack is emitted where its first member stood, after all that it needs.
+//! Writes the vectorised kernel. A pack is emitted where its first lane stood, or is first needed, after all that it needs.
 
 use std::ops::Range;
 
@@ -40,7 +40,7 @@ pub(super) struct Emitter<'a> {
 
 pub(super) fn emit(context: Context, packs: Packs, routes: &Routes, segments: &[Range<u32>]) -> Packed {
     let old = context.kernel;
-    let room = old.instructions.len().min(4 * packs.all.len() + 1024);
+    let room = old.instructions.len().min(4 * packs.all.len() + 2048);
     let mut new = Kernel {
         instructions: Vec::with_capacity(room),
         kinds: Vec::with_capacity(room),
@@ -102,9 +102,23 @@ fn last_users(context: Context) -> Vec<u32> {
 impl Emitter<'_> {
     fn segment(&mut self, segment: Range<u32>, last_users: Option<&[u32]>) {
         self.segment = segment.start;
-        for value in segment.clone().map(Value) {
-            if !self.is_ready(value) {
-                self.emit_with_operands(value);
+        let (range, old) = (segment.start as usize..segment.end as usize, self.context.kernel);
+        let seated = self.packs.seats[range.clone()].iter().zip(&self.context.usage.nodes()[range]);
+        for ((&seat, node), value) in seated.zip(segment.clone().map(Value)) {
+            if seat != Seat::NONE && seat.lane() != 0 || matches!(node.role, Role::Ambient | Role::Idle) {
+                continue;
+            }
+            match old[value] {
+                // Most scalar ops find their operands there.
+                Instruction::Apply(overload, [a, b, c])
+                    if seat == Seat::NONE
+                        && let operands = [self.scalars[a.index()], self.scalars[b.index()], self.scalars[c.index()]]
+                        && !operands.contains(&UNSET)
+                        && self.scalars[value.index()] == UNSET =>
+                {
+                    self.push_copy(value, Instruction::Apply(overload, operands));
+                }
+                _ => self.emit_with_operands(value),
             }
         }
         // Lanes that later blocks read are taken out here, where their vectors are in scope.
@@ -124,7 +138,7 @@ impl Emitter<'_> {
     }
 
     /// Whether a value can be had without emitting any op.
-    #[inline]
+    #[inline(always)]
     fn is_ready(&self, value: Value) -> bool {
         match self.vectors.get(self.packs.seat(value).pack()) {
             Some(&vector) => vector != UNSET,
@@ -208,14 +222,19 @@ impl Emitter<'_> {
     pub fn copy(&mut self, value: Value) {
         let old = self.context.kernel;
         let instruction = old[value].map_operands(|operand| self.scalar(operand));
-        self.origin = old.origins[value.index()];
-        let copy = self.push(instruction, old.kind(value), Claim::Same(value));
-        self.scalars[value.index()] = copy;
+        let copy = self.push_copy(value, instruction);
         match instruction {
             Instruction::Loop(_) => self.open_loops.push(copy),
             Instruction::EndLoop(_) => _ = self.open_loops.pop(),
             _ => {}
         }
+    }
+
+    #[inline]
+    fn push_copy(&mut self, value: Value, instruction: Instruction) -> Value {
+        self.origin = self.context.kernel.origins[value.index()];
+        self.scalars[value.index()] = self.push(instruction, self.context.kernel.kind(value), Claim::Same(value));
+        self.scalars[value.index()]
     }
 
     fn pack(&mut self, id: usize) {

@@ -15,7 +15,7 @@ pub(super) fn link(context: Context, packs: &mut Packs, first: usize) {
     for id in first..all.len() {
         let pack = all[id];
         for position in 0..pack.arity {
-            let mut list = pack.operand(position);
+            let mut list = pack.members.operand(position);
             let (wanted, producer) = (values(list), seats[lanes[list.start as usize].index()].pack());
             let is_in_place = producer >= first
                 && all.get(producer).is_some_and(|other| {

@@ -38,7 +38,7 @@ pub(super) struct Packed {
 pub(super) enum Claim {
     /// This instruction of the scalar kernel.
     Same(Value),
-    /// These ops or stores, one to a lane.
+    /// These ops or stores, one to a lane. The lanes of each operand follow them.
     Lanes(List),
     /// It only moves data.
     Movement,
@@ -49,6 +49,14 @@ pub(super) enum Claim {
 pub(super) struct List {
     pub start: u32,
     pub count: u8,
+}
+
+impl List {
+    /// For a pack's members, the values of one operand.
+    #[inline]
+    pub fn operand(self, position: u8) -> List {
+        List { start: self.start + u32::from(1 + position) * u32::from(self.count), ..self }
+    }
 }
 
 /// A value's pack and lane.
@@ -75,7 +83,6 @@ impl Seat {
 /// Scalar ops, or stores, that become one instruction.
 #[derive(Clone, Copy)]
 struct Pack {
-    /// Each operand's values follow these, in the same order.
     members: List,
     /// The lanes of its vector; those past its members compute nothing of use.
     width: u8,
@@ -90,10 +97,6 @@ struct Pack {
 }
 
 impl Pack {
-    fn operand(&self, position: u8) -> List {
-        List { start: self.members.start + u32::from((1 + position) * self.members.count), ..self.members }
-    }
-
     fn inputs(&self) -> &[Input] {
         &self.inputs[..self.arity.into()]
     }

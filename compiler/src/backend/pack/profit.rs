@@ -118,9 +118,10 @@ fn charge_movement(
     let mut shares = vec![[0.0; 2]; packs.gathers.len()];
     for (id, route) in routes.of_gather.iter().enumerate().filter(|&(id, route)| route.users > 0 && !packs.gathers[id].is_table) {
         let (finder, mut is_computed) = (Finder { context, packs, gather: packs.gathers[id] }, false);
+        let is_woven = finder.is_woven();
         for &value in packs.values(finder.gather.values) {
             if let Some(read) = reads.get_mut(packs.seat(value).pack()) {
-                *read = (read.0 + route.reads, read.1 || !finder.is_woven());
+                *read = (read.0 + route.reads, read.1 || !is_woven);
             }
             is_computed |= context.usage[value].role == Role::Compute;
         }

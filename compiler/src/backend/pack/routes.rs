@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::sources::{self, Finder, Source};
+use super::sources::{Finder, Source};
 use super::{Context, Input, Packs};
 
 /// Gathers that pick from the same vectors.
@@ -45,20 +45,15 @@ impl Routes {
                 route.reads += if values.count == 1 { pack.members.count.into() } else { 1 };
             }
         }
-        let (mut families, mut all_picks, mut by_sources) =
-            (Vec::<Family>::new(), Vec::new(), FxHashMap::default());
+        let (mut families, mut picks, mut by_sources) =
+            (Vec::<Family>::new(), Vec::new(), FxHashMap::with_capacity_and_hasher(kept.len(), Default::default()));
         for ((route, &gather), id) in of_gather.iter_mut().zip(&packs.gathers).zip(0..) {
             if route.users == 0 || gather.values.count == 1 || gather.is_table {
                 continue;
             }
-            let picks = Finder { context, packs, gather }.picks();
-            let sources = sources::sources(&picks);
-            let position =
-                |source: &Source| sources.iter().position(|known| known == source).unwrap_or(0) as u8;
-            route.start = all_picks.len() as u32;
-            all_picks.extend(picks.iter().map(|(source, lane)| (position(source), *lane)));
-            route.is_in_place =
-                sources.len() == 1 && picks.iter().zip(0..).all(|(pick, lane)| pick.1 == lane);
+            route.start = picks.len() as u32;
+            let sources = Finder { context, packs, gather }.sources(&mut picks);
+            route.is_in_place = picks[route.start as usize..].iter().zip(0..).all(|(&pick, lane)| pick == (0, lane));
             let kind = (context.kernel.kind(packs.values(gather.values)[0]), gather.width);
             let key = (gather.segment, kind, route.is_in_place, sources);
             let family = *by_sources.entry(key).or_insert_with_key(|(.., sources)| {
@@ -68,7 +63,7 @@ impl Routes {
             families[family as usize].gathers.push(id);
             route.family = Some(family);
         }
-        Routes { of_gather, families, picks: all_picks }
+        Routes { of_gather, families, picks }
     }
 
     pub fn picks(&self, packs: &Packs, gather: u32) -> &[(u8, u8)] {

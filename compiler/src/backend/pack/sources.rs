@@ -17,9 +17,6 @@ pub(super) enum Source {
     Scalar(Value),
 }
 
-/// A lane of a source.
-pub(super) type Pick = (Source, u8);
-
 /// Finds the values of one gather.
 #[derive(Clone, Copy)]
 pub(super) struct Finder<'a> {
@@ -54,8 +51,9 @@ impl Finder<'_> {
         (is_unchanged && fills).then_some(place)
     }
 
+    #[inline]
     pub fn lane_bytes(&self) -> i32 {
-        (self.context.stencils.machine.vector_bytes / u32::from(self.gather.width)) as i32
+        (self.context.stencils.machine.vector_bytes >> self.gather.width.trailing_zeros()) as i32
     }
 
     /// The vector nearest to `place` that stays inside its buffer.
@@ -74,30 +72,30 @@ impl Finder<'_> {
         Some(Place { offset: offset as i32, ..place })
     }
 
-    /// Where each lane comes from. Values that lie within one vector's length share a load; others are read
-    /// from aligned vectors, which other gathers will want too.
-    pub fn picks(&self) -> SmallVec<[Pick; 16]> {
-        let (values, bytes) = (self.packs.values(self.gather.values), self.lane_bytes());
-        let vector_bytes = bytes * i32::from(self.gather.width);
-        let offsets = values.iter().filter_map(|&value| self.place(value)).map(|place| place.offset);
-        let (low, high) = offsets.fold((i32::MAX, i32::MIN), |(low, high), at| (at.min(low), at.max(high)));
-        let is_close = high.saturating_sub(low) < vector_bytes;
-        let mut latest: Option<(Place, Option<Place>)> = None;
-        let mut in_memory = |place: Place| {
-            let wanted = Place { offset: if is_close { low } else { place.offset & -vector_bytes }, ..place };
-            let window = match latest {
-                Some((known, window)) if known == wanted => window,
-                _ => latest.insert((wanted, self.window(wanted))).1,
-            }?;
-            let distance = place.offset - window.offset;
-            let fits = (0..vector_bytes).contains(&distance) && distance & (bytes - 1) == 0;
-            fits.then(|| (Source::Window(window), (distance >> bytes.trailing_zeros()) as u8))
-        };
-        let pick = |&value: &Value| match self.lane(value) {
-            Some((pack, lane)) => (Source::Pack(pack), lane),
-            None => self.place(value).and_then(&mut in_memory).unwrap_or((Source::Scalar(value), 0)),
-        };
-        values.iter().map(pick).collect()
+    /// The distinct sources, in order. Adds to `picks` each lane's position among them, and its lane there.
+    pub fn sources(&self, picks: &mut Vec<(u8, u8)>) -> SmallVec<[Source; 4]> {
+        let (mut sources, mut reader, start) = (SmallVec::<[Source; 4]>::new(), None, picks.len());
+        let mut position = 0;
+        for &value in self.packs.values(self.gather.values) {
+            let (source, lane) = match (self.lane(value), self.place(value)) {
+                (Some((pack, lane)), _) => (Source::Pack(pack), lane),
+                (_, Some(place)) => reader.get_or_insert_with(|| Reader::new(*self)).pick(place).unwrap_or((Source::Scalar(value), 0)),
+                _ => (Source::Scalar(value), 0),
+            };
+            if sources.get(position) != Some(&source) {
+                position = sources.iter().position(|&known| known == source).unwrap_or_else(|| {
+                    sources.push(source);
+                    sources.len() - 1
+                });
+            }
+            picks.push((position as u8, lane));
+        }
+        if !sources.is_sorted() {
+            let ranks: SmallVec<[u8; 16]> = sources.iter().map(|own| sources.iter().filter(|&other| other < own).count() as u8).collect();
+            picks[start..].iter_mut().for_each(|pick| pick.0 = ranks[usize::from(pick.0)]);
+            sources.sort_unstable();
+        }
+        sources
     }
 
     /// Whether its lanes are put together by permutes. Otherwise blocks are interleaved.
@@ -111,14 +109,32 @@ impl Finder<'_> {
     }
 }
 
-/// The distinct sources of some picks, in order.
-pub(super) fn sources(picks: &[Pick]) -> SmallVec<[Source; 4]> {
-    let mut sources = SmallVec::<[Source; 4]>::new();
-    for (source, _) in picks {
-        if !sources.iter().rev().any(|known| known == source) {
-            sources.push(*source);
-        }
+/// Finds a gather's values in memory. If they lie within one vector's length, they share a load. Otherwise they are
+/// read from aligned vectors, which other gathers will want too.
+struct Reader<'a> {
+    finder: Finder<'a>,
+    shared_start: Option<i32>,
+    /// The window that was wanted last, and the nearest that there is.
+    latest: Option<(Place, Option<Place>)>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(finder: Finder<'a>) -> Self {
+        let places = finder.packs.values(finder.gather.values).iter().filter_map(|&value| finder.place(value));
+        let (low, high) = places.fold((i32::MAX, i32::MIN), |(low, high), at| (at.offset.min(low), at.offset.max(high)));
+        let is_close = high.saturating_sub(low) < finder.context.stencils.machine.vector_bytes as i32;
+        Reader { finder, shared_start: is_close.then_some(low), latest: None }
     }
-    sources.sort_unstable();
-    sources
+
+    fn pick(&mut self, place: Place) -> Option<(Source, u8)> {
+        let (bytes, vector_bytes) = (self.finder.lane_bytes(), self.finder.context.stencils.machine.vector_bytes as i32);
+        let wanted = Place { offset: self.shared_start.unwrap_or(place.offset & -vector_bytes), ..place };
+        let window = match self.latest {
+            Some((known, window)) if known == wanted => window,
+            _ => self.latest.insert((wanted, self.finder.window(wanted))).1,
+        }?;
+        let distance = place.offset - window.offset;
+        let fits = (0..vector_bytes).contains(&distance) && distance & (bytes - 1) == 0;
+        fits.then(|| (Source::Window(window), (distance >> bytes.trailing_zeros()) as u8))
+    }
 }

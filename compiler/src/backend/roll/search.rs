@@ -13,44 +13,57 @@ use crate::kernel::{Instruction, Place, Value};
 
 /// How many periods may fail at one item.
 const MOST_FAILURES: usize = 4;
-/// How often, on average, each item may be compared. This keeps the search linear on any program.
-const COMPARISONS: usize = 24;
+/// The comparisons that the search may waste at first. It earns one more for each item that it passes, and tries
+/// nothing while it is in debt, which keeps it quick on any program.
+const SAVINGS: usize = 2048;
+/// How often the items of a loop may be compared for nothing.
+const FREE_PASSES: usize = 8;
+/// What it costs to try a period at all, in comparisons.
+const TRIAL_COST: usize = 8;
 /// The instructions that start and end a loop.
 const LOOP_COST: usize = 8;
 
 pub(super) struct Search<'a> {
     sequence: &'a Sequence<'a>,
     policy: Policy,
-    /// For each rank, the next at which the same ops start.
+    /// For each rank: a byte for each of the next eight ops, and the next rank at which the same ones start.
+    ops_ahead: Vec<u64>,
     next_alike: Vec<u32>,
     rank: usize,
-    comparisons_left: usize,
+    /// The comparisons made in vain.
+    spent: usize,
 }
 
 impl<'a> Search<'a> {
     pub fn new(sequence: &'a Sequence<'a>, policy: Policy) -> Self {
         let (kernel, count) = (sequence.kernel, sequence.items.len());
-        let (mut next_alike, mut latest, mut ops_ahead) = (vec![0; count], FxHashMap::default(), 0_u64);
+        let (mut next_alike, mut ops_ahead) = (vec![0; count], vec![0_u64; count]);
+ let (mut latest, mut ops) = (FxHashMap::default(), 0);
         for (rank, &item) in sequence.items.iter().enumerate().rev() {
             let follows = |operand| sequence.rank(operand).is_some_and(|other| other + 1 == rank);
             let outline: Instruction = kernel[item]
                 .map_operands(|operand| Value(follows(operand).into()))
                 .map_place(|place| Place { offset: 0, ..place });
-            ops_ahead = ops_ahead << 8 | FxBuildHasher.hash_one(outline) & 0xff;
-            next_alike[rank] = latest.insert(ops_ahead, rank as u32).unwrap_or(u32::MAX);
+            ops = ops << 8 | FxBuildHasher.hash_one(outline) & 0xff;
+            (ops_ahead[rank], next_alike[rank]) = (ops, latest.insert(ops, rank as u32).unwrap_or(u32::MAX));
         }
-        Search { sequence, policy, next_alike, rank: 0, comparisons_left: COMPARISONS * count }
+        Search { sequence, policy, ops_ahead, next_alike, rank: 0, spent: 0 }
     }
 
     pub fn next(&mut self, homes: &Homes) -> Option<Repeat> {
-        while self.rank < self.sequence.items.len() && self.comparisons_left > 0 {
+        loop {
+            self.rank = self.rank.max(self.spent.saturating_sub(SAVINGS));
+            if self.rank >= self.sequence.items.len() {
+                return None;
+            }
+            let spent = self.spent;
             let (best, reach) = self.best_here(homes);
             self.rank = best.as_ref().map_or(reach, Repeat::end);
-            if best.is_some() {
-                return best;
+            if let Some(repeat) = best {
+                self.spent = spent.max(self.spent.saturating_sub(FREE_PASSES * (repeat.end() - repeat.start)));
+                return Some(repeat);
             }
         }
-        None
     }
 
     /// The repeat from the current item that saves most, and the rank from which to look for another if none pays.
@@ -84,10 +97,15 @@ impl<'a> Search<'a> {
     }
 
     fn repeat(&mut self, homes: &Homes, start: usize, period: usize) -> Option<Repeat> {
+        // Most periods fail on their ops alone.
+        let ops_at = |iteration: usize| self.ops_ahead.get(start + iteration * period + period / 2).map(|ops| ops & 0xff);
+        if (1..FEWEST_ITERATIONS).any(|iteration| ops_at(iteration) != ops_at(0)) {
+            return None;
+        }
         let found = Repeat::at(self.sequence, homes, start, period);
         let compared =
-            found.as_ref().map_or_else(|&matched| matched + 1, |repeat| repeat.end() - repeat.start);
-        self.comparisons_left = self.comparisons_left.saturating_sub(compared);
+            found.as_ref().map_or_else(|&matched| matched, |repeat| repeat.end() - repeat.start);
+        self.spent += TRIAL_COST + compared;
         found.ok()
     }
 
