@@ -64,7 +64,8 @@ impl<'a> Stencils<'a> {
             archive,
             broadcasts,
             permute,
-            permutes: permute.is_some_and(|permute: Reaching| archive.stencil_bytes(permute.id) <= LONGEST_PERMUTE),
+            permutes: permute
+                .is_some_and(|permute: Reaching| archive.stencil_bytes(permute.id) <= LONGEST_PERMUTE),
             loads,
             stores,
             move_int,

@@ -83,6 +83,8 @@ pub enum Instruction {
     Permute([Value; 3]),
     /// The bits of a float register as another kind: lane 0 of a vector, say, or a mask as integers.
     Reinterpret(Value),
+    /// The bytes from this offset on of a value that fits no register: one half of a complex number.
+    Part(Value, u8),
     /// Writes a value.
     Store(Place, Value),
     /// An `int32`, plus the length if negative, then clamped below the length. Only addresses use it.

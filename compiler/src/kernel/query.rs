@@ -54,7 +54,14 @@ impl Instruction {
         let (values, count) = match self {
             Apply(_, values) | Permute(values) => (values, 3),
             Shuffle(_, [a, b]) | Next(a, b) => ([a, b, b], 2),
-            Splat(a) | Reinterpret(a) | Store(_, a) | Clamp(a, _) | Carry(a) | EndLoop(Some(a)) | If(a) => ([a; 3], 1),
+            Splat(a)
+            | Reinterpret(a)
+            | Part(a, _)
+            | Store(_, a)
+            | Clamp(a, _)
+            | Carry(a)
+            | EndLoop(Some(a))
+            | If(a) => ([a; 3], 1),
             Constant(_) | Load(_) | Broadcast(_) | Loop(_) | EndLoop(None) | EndIf => ([Value(0); 3], 0),
         };
         Operands { values, count }
@@ -81,6 +88,7 @@ impl Instruction {
             Permute([a, b, c]) => Permute([map(a), map(b), map(c)]),
             Splat(a) => Splat(map(a)),
             Reinterpret(a) => Reinterpret(map(a)),
+            Part(a, offset) => Part(map(a), offset),
             Store(place, a) => Store(place, map(a)),
             Clamp(a, length) => Clamp(map(a), length),
             Carry(a) => Carry(map(a)),

@@ -54,6 +54,18 @@ impl Allocator<'_> {
                     Some(result)
                 }
             }
+            Action::Part(stencil, offset) => {
+                let whole = self.address_of(a).ok_or(Error::Undefined { value: task.source.0 })?;
+                let result = self.fresh(task.result)?;
+                self.load(
+                    stencil,
+                    result,
+                    Access { offset: whole.offset + u32::from(offset), ..whole },
+                    task.source,
+                    0,
+                )?;
+                Some(result)
+            }
             Action::Store(kind, offset) => {
                 self.in_register(b)?;
                 self.store(a, kind, Access { base: b, offset }, task.source)?;
@@ -209,7 +221,8 @@ impl Allocator<'_> {
             (self.is_spent(inputs[tied]) && is_unique(inputs, tied) && (!better_free || preferred.has(reg)))
                 .then_some((form, reg))
         };
-        let (form, result) = match ((0..usize::from(method.arity).min(3)).find_map(tie), method.form(in_memory, None)) {
+        let (form, result) =
+            match ((0..usize::from(method.arity).min(3)).find_map(tie), method.form(in_memory, None)) {
                 (Some(tied), _) => tied,
                 (None, Some(form)) => (form, self.take(class, preferred)?),
                 (None, None) => {

@@ -136,7 +136,11 @@ impl Checker<'_> {
         part: u8,
     ) -> Verdict {
         let bytes = self.machine.bytes(kind);
-        let (symbol, part) = if self.state.is_slot(address) {
+        let (symbol, part) = if let Some(&Instruction::Part(whole, offset)) = self.instruction(source)
+            && self.memory_holds(address, whole, offset, bytes).is_ok()
+        {
+            (Symbol::of(source), 0)
+        } else if self.state.is_slot(address) {
             let fact = self.state.slot(address.constant, bytes)?;
             (fact.symbol, fact.part)
         } else if self.instruction(source).is_some() {

@@ -140,9 +140,12 @@ impl<'a> LaneChecker<'a> {
             {
                 self.holds(self.origin(vector, 0), wanted[0])
             }
-            (Contents::Fetched(_), Instruction::Load(place)) if self.old.known(wanted[0]).is_some() && self.fills(kind) => {
+            (Contents::Fetched(_), Instruction::Load(place))
+                if self.old.known(wanted[0]).is_some() && self.fills(kind) =>
+            {
                 let is_constant = |(bits, &old): (Option<u128>, &Value)| {
-                    self.old.known(old).is_some_and(|scalar| Some(scalar.bits()) == bits) && self.old.kind(old).lanes == 1
+                    self.old.known(old).is_some_and(|scalar| Some(scalar.bits()) == bits)
+                        && self.old.kind(old).lanes == 1
                 };
                 self.constants(place, kind.dtype).zip(wanted).all(is_constant)
             }
@@ -173,7 +176,8 @@ impl<'a> LaneChecker<'a> {
                     self.new.known(value) == Some(self.old.scalars[id as usize])
                 }
                 (Instruction::Constant(id), Some(place)) => {
-                    self.constants(place, kind.dtype).next() == Some(Some(self.old.scalars[id as usize].bits()))
+                    self.constants(place, kind.dtype).next()
+                        == Some(Some(self.old.scalars[id as usize].bits()))
                 }
                 (Instruction::Load(wanted), Some(place)) => {
                     place == wanted && self.history.reads_alike(self.old, old, time)
@@ -185,8 +189,11 @@ impl<'a> LaneChecker<'a> {
     /// The bits of the elements from a place on, as far as they are constants.
     #[inline(always)]
     fn constants(&self, place: Place, dtype: DType) -> impl Iterator<Item = Option<u128>> + use<'a> {
-        let mut rest = match (&self.new.buffers[place.buffer.index()].storage, usize::try_from(place.offset)) {
-            (Storage::Constant(table), Ok(offset)) if place.strides.0 == 0 => table.get(offset..).unwrap_or(&[]),
+        let mut rest = match (&self.new.buffers[place.buffer.index()].storage, usize::try_from(place.offset))
+        {
+            (Storage::Constant(table), Ok(offset)) if place.strides.0 == 0 => {
+                table.get(offset..).unwrap_or(&[])
+            }
             _ => &[],
         };
         let bytes = dtype.bytes();
@@ -203,11 +210,17 @@ impl<'a> LaneChecker<'a> {
         let claim = self.packed.claims[value.index()];
         if let (Claim::Same(old), Instruction::Apply(overload, [a, b, c])) = (claim, instruction)
             && let Instruction::Apply(wanted, [x, y, z]) = self.old[old]
-            && self.is_copy(a, x) && self.is_copy(b, y) && self.is_copy(c, z)
+            && self.is_copy(a, x)
+            && self.is_copy(b, y)
+            && self.is_copy(c, z)
         {
-            return require(overload == wanted && kind == self.old.kind(old), wrong).map(|()| Contents::Whole(old));
+            return require(overload == wanted && kind == self.old.kind(old), wrong)
+                .map(|()| Contents::Whole(old));
         }
-        require(kind.lanes as usize <= WIDEST && instruction.operands().iter().all(|&operand| operand < value), wrong)?;
+        require(
+            kind.lanes as usize <= WIDEST && instruction.operands().iter().all(|&operand| operand < value),
+            wrong,
+        )?;
         if let Some(place) = instruction.place() {
             require(self.has_same_terms(place), wrong)?;
         }
@@ -270,10 +283,12 @@ impl<'a> LaneChecker<'a> {
         let (vectors, arity, types) = match new {
             Instruction::Apply(overload, vectors) => {
                 let method = self.archive.method(overload, kind.lanes).ok_or(wrong)?;
-                let [firsts, seconds, thirds] = [0, 1, 2].map(|position| self.values(list.operand(position % method.arity)));
+                let [firsts, seconds, thirds] =
+                    [0, 1, 2].map(|position| self.values(list.operand(position % method.arity)));
                 let computes = |(((&member, &a), &b), &c): (((&Value, &Value), &Value), &Value)| {
                     let Instruction::Apply(own, [x, y, z]) = old[member] else { return false };
-                    let has_operands = x == a && (y == b || method.arity < 2) || method.commutative && (x, y) == (b, a);
+                    let has_operands =
+                        x == a && (y == b || method.arity < 2) || method.commutative && (x, y) == (b, a);
                     own == overload && is_scalar(member) && has_operands && (method.arity < 3 || z == c)
                 };
                 require(members.iter().zip(firsts).zip(seconds).zip(thirds).all(computes), wrong)?;
@@ -282,7 +297,10 @@ impl<'a> LaneChecker<'a> {
             Instruction::Store(place, vector) => {
                 require(list.count == kind.lanes && self.fills(kind), wrong)?;
                 for ((&member, &value), lane) in members.iter().zip(self.values(list.operand(0))).zip(0..) {
-                    let place = Place { offset: place.offset.wrapping_add_unsigned(lane * kind.dtype.bytes()), ..place };
+                    let place = Place {
+                        offset: place.offset.wrapping_add_unsigned(lane * kind.dtype.bytes()),
+                        ..place
+                    };
                     require(old[member] == Instruction::Store(place, value) && is_scalar(member), wrong)?;
                     self.make_store(member, place)?;
                 }
@@ -291,7 +309,11 @@ impl<'a> LaneChecker<'a> {
             _ => return Err(wrong),
         };
         for ((vector, dtype), position) in vectors.into_iter().zip(types).zip(0..arity) {
-            require(self.new.kind(vector) == Kind { dtype, ..kind } && self.holds_all(vector, list.operand(position)), wrong)?;
+            require(
+                self.new.kind(vector) == Kind { dtype, ..kind }
+                    && self.holds_all(vector, list.operand(position)),
+                wrong,
+            )?;
         }
         Ok(Contents::Members(list))
     }
@@ -312,12 +334,20 @@ impl<'a> LaneChecker<'a> {
 
     /// The lanes that a permute picks. Its numbers count words, and a wide lane must take both of another's.
     fn permuted(&self, [a, b, numbers]: [Value; 3], kind: Kind) -> Option<[Lane; WIDEST]> {
-        let (Instruction::Load(place), given) = (self.new[numbers], self.new.kind(numbers)) else { return None };
-        (given.dtype == DType::U32 && given.lanes > 1 && self.suits(a, kind) && self.suits(b, kind)).then_some(())?;
-        let (sources, count, mut lanes) = ([self.origins(a), self.origins(b)], usize::from(kind.lanes), [UNKNOWN; WIDEST]);
+        let (Instruction::Load(place), given) = (self.new[numbers], self.new.kind(numbers)) else {
+            return None;
+        };
+        (given.dtype == DType::U32 && given.lanes > 1 && self.suits(a, kind) && self.suits(b, kind))
+            .then_some(())?;
+        let (sources, count, mut lanes) =
+            ([self.origins(a), self.origins(b)], usize::from(kind.lanes), [UNKNOWN; WIDEST]);
         for (lane, words) in lanes.iter_mut().take(count).zip(self.constants(place, kind.dtype)) {
             let (low, high) = (words? as u32 as usize, (words? >> 32) as usize);
-            let number = if kind.dtype.bytes() == 4 { low } else { Some(low / 2).filter(|_| low % 2 == 0 && high == low + 1)? };
+            let number = if kind.dtype.bytes() == 4 {
+                low
+            } else {
+                Some(low / 2).filter(|_| low % 2 == 0 && high == low + 1)?
+            };
             *lane = *if number < count { sources[0].get(number) } else { sources[1].get(number - count) }?;
         }
         Some(lanes)

@@ -183,7 +183,9 @@ impl Chooser<'_> {
             arity,
             segment: self.segment,
             team: (id, id),
-            inputs: [Input::Pack(id); 3], urgency: self.classes.urgency };
+            inputs: [Input::Pack(id); 3],
+            urgency: self.classes.urgency,
+        };
         self.packs.all.push(pack);
         self.open = self.packs.lanes.len();
         pack

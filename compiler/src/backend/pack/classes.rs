@@ -76,7 +76,15 @@ pub(super) struct Classes<'a> {
 impl<'a> Classes<'a> {
     pub fn new(context: Context<'a>) -> Self {
         let of_value = vec![OUTSIDE; context.kernel.instructions.len()];
-        Classes { context, all: Vec::new(), ends: Vec::new(), members: Vec::new(), segment: 0..0, of_value, urgency: 0.0 }
+        Classes {
+            context,
+            all: Vec::new(),
+            ends: Vec::new(),
+            members: Vec::new(),
+            segment: 0..0,
+            of_value,
+            urgency: 0.0,
+        }
     }
 
     #[inline]
@@ -102,7 +110,10 @@ impl<'a> Classes<'a> {
         self.urgency = (cycles as f32 * OPS_PER_CYCLE / ops.max(1) as f32).min(1.0).powi(2);
         let by_shape = self.vectors();
         let lanes = self.context.stencils.machine.vector_bytes as usize / 4;
-        if self.context.stencils.permutes() && self.urgency < MOST_URGENCY_FOR_PHASES && by_shape > PHASE_ADVANTAGE * (ops / lanes + 2 * depth as usize) {
+        if self.context.stencils.permutes()
+            && self.urgency < MOST_URGENCY_FOR_PHASES
+            && by_shape > PHASE_ADVANTAGE * (ops / lanes + 2 * depth as usize)
+        {
             self.assign(Some(Phases::new()));
             if by_shape < PHASE_ADVANTAGE * self.vectors() {
                 self.assign(None);
@@ -118,7 +129,8 @@ impl<'a> Classes<'a> {
     /// Whether a class has vectors, and members enough. Where latency counts, a few cheap ops never pay.
     pub fn is_packable(&self, class: &Class) -> bool {
         let is_hurried = self.urgency > MOST_URGENCY_FOR_PHASES && class.latency <= CHEAP_LATENCY;
-        class.width > 0 && class.count >= if is_hurried { FEWEST_WHEN_HURRIED.min(class.width.into()) } else { 2 }
+        class.width > 0
+            && class.count >= if is_hurried { FEWEST_WHEN_HURRIED.min(class.width.into()) } else { 2 }
     }
 
     /// The instructions that the ops would take if every class were packed.
@@ -162,9 +174,9 @@ impl<'a> Classes<'a> {
                 (None, _) if operands[0] <= INPUT => OUTSIDE,
                 _ => {
                     let class = match &mut phases {
- None => self.by_shape(overload, operands),
- Some(phases) => self.by_phase(overload, operands, phases),
- };
+                        None => self.by_shape(overload, operands),
+                        Some(phases) => self.by_phase(overload, operands, phases),
+                    };
                     self.all[class as usize].count += 1;
                     class
                 }
@@ -199,12 +211,7 @@ impl<'a> Classes<'a> {
     }
 
     #[inline(never)]
-    fn by_phase(
-        &mut self,
-        overload: Option<Overload>,
-        operands: [u32; 3],
-        phases: &mut Phases,
-    ) -> u32 {
+    fn by_phase(&mut self, overload: Option<Overload>, operands: [u32; 3], phases: &mut Phases) -> u32 {
         let deepest = operands[0].max(operands[1]).max(operands[2]);
         let position = phases.iter().position(|(known, _)| *known == overload).unwrap_or_else(|| {
             phases.push((overload, Vec::new()));
@@ -220,10 +227,16 @@ impl<'a> Classes<'a> {
     /// A new class, whose first member has operands of these.
     fn add(&mut self, overload: Option<Overload>, [a, b, c]: [u32; 3]) -> u32 {
         let [a, b, c] = [&self.all[a as usize], &self.all[b as usize], &self.all[c as usize]];
-        let mut class = Class { overload, depth: a.depth.max(b.depth).max(c.depth) + 1, ready: a.ready.max(b.ready).max(c.ready), ..Class::default() };
+        let mut class = Class {
+            overload,
+            depth: a.depth.max(b.depth).max(c.depth) + 1,
+            ready: a.ready.max(b.ready).max(c.ready),
+            ..Class::default()
+        };
         let methods = overload.map_or(&[][..], |overload| self.context.stencils.archive.methods(overload));
         if let [scalar, vectors @ ..] = methods {
-            (class.arity, class.commutative, class.latency) = (scalar.arity, scalar.commutative, scalar.latency);
+            (class.arity, class.commutative, class.latency) =
+                (scalar.arity, scalar.commutative, scalar.latency);
             class.ready = class.ready.saturating_add(scalar.latency.into());
             // An op on masks alone is as wide as the comparison that made them.
             let is_on_masks = scalar.output == DType::Bool && scalar.inputs == [DType::Bool; 3];

@@ -112,7 +112,8 @@ impl Emitter<'_> {
                 // Most scalar ops find their operands there.
                 Instruction::Apply(overload, [a, b, c])
                     if seat == Seat::NONE
-                        && let operands = [self.scalars[a.index()], self.scalars[b.index()], self.scalars[c.index()]]
+                        && let operands =
+                            [self.scalars[a.index()], self.scalars[b.index()], self.scalars[c.index()]]
                         && !operands.contains(&UNSET)
                         && self.scalars[value.index()] == UNSET =>
                 {
@@ -189,7 +190,9 @@ impl Emitter<'_> {
         for &input in packs.all[pack].inputs() {
             match input {
                 Input::Pack(producer) => need(packs.values(packs.all[producer as usize].members)[0]),
-                Input::Gather(id) if self.gathers[id as usize] == UNSET && !packs.gathers[id as usize].is_table => {
+                Input::Gather(id)
+                    if self.gathers[id as usize] == UNSET && !packs.gathers[id as usize].is_table =>
+                {
                     let values = packs.values(packs.gathers[id as usize].values);
                     values.iter().for_each(|&value| need(self.context.kernel.underlying(value)));
                 }
@@ -233,7 +236,8 @@ impl Emitter<'_> {
     #[inline]
     fn push_copy(&mut self, value: Value, instruction: Instruction) -> Value {
         self.origin = self.context.kernel.origins[value.index()];
-        self.scalars[value.index()] = self.push(instruction, self.context.kernel.kind(value), Claim::Same(value));
+        self.scalars[value.index()] =
+            self.push(instruction, self.context.kernel.kind(value), Claim::Same(value));
         self.scalars[value.index()]
     }
 

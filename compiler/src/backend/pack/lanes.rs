@@ -18,7 +18,9 @@ impl Emitter<'_> {
             let first = self.packs.values(finder.gather.values)[0];
             let kind = Kind { lanes: finder.gather.width, ..self.context.kernel.kind(first) };
             match self.routes.of_gather[id as usize].family {
-                None if finder.gather.is_table => self.gathers[id as usize] = self.constants(finder.gather.values, kind),
+                None if finder.gather.is_table => {
+                    self.gathers[id as usize] = self.constants(finder.gather.values, kind)
+                }
                 None => self.gathers[id as usize] = self.everywhere(first, kind),
                 Some(family) if finder.is_woven() => self.weave(family, kind),
                 Some(_) => self.gathers[id as usize] = self.interleave(finder, kind),
@@ -29,7 +31,12 @@ impl Emitter<'_> {
 
     /// A vector with one value in every lane.
     pub fn everywhere(&mut self, value: Value, kind: Kind) -> Value {
-        let gather = Gather { values: List { start: 0, count: 0 }, width: kind.lanes, segment: self.segment, is_table: false };
+        let gather = Gather {
+            values: List { start: 0, count: 0 },
+            width: kind.lanes,
+            segment: self.segment,
+            is_table: false,
+        };
         let (finder, old) =
             (Finder { context: self.context, packs: self.packs, gather }, self.context.kernel[value]);
         let instruction = match (finder.place(value), finder.seat(value)) {
@@ -45,7 +52,11 @@ impl Emitter<'_> {
 
     fn constants(&mut self, values: List, kind: Kind) -> Value {
         let old = self.context.kernel;
-        let bits = self.packs.values(values).iter().map(|&value| old.known(value).map_or(0, |scalar| scalar.bits() as u64));
+        let bits = self
+            .packs
+            .values(values)
+            .iter()
+            .map(|&value| old.known(value).map_or(0, |scalar| scalar.bits() as u64));
         self.table(bits, kind)
     }
 

@@ -27,7 +27,9 @@ pub(super) fn link(context: Context, packs: &mut Packs, first: usize) {
             } else {
                 list.count = if wanted.iter().all(|&value| value == wanted[0]) { 1 } else { list.count };
                 Input::Gather(*known.entry((values(list), pack.width)).or_insert_with(|| {
-                    let is_table = list.count > 1 && wanted.iter().all(is_constant) && kernel.kind(wanted[0]).dtype != DType::Bool;
+                    let is_table = list.count > 1
+                        && wanted.iter().all(is_constant)
+                        && kernel.kind(wanted[0]).dtype != DType::Bool;
                     gathers.push(Gather { values: list, width: pack.width, segment: pack.segment, is_table });
                     gathers.len() as u32 - 1
                 }))

@@ -116,7 +116,12 @@ fn charge_movement(
     // For each pack: the reads of its lanes by other packs, and whether any goes through memory.
     let mut reads = vec![(0, false); packs.all.len()];
     let mut shares = vec![[0.0; 2]; packs.gathers.len()];
-    for (id, route) in routes.of_gather.iter().enumerate().filter(|&(id, route)| route.users > 0 && !packs.gathers[id].is_table) {
+    for (id, route) in routes
+        .of_gather
+        .iter()
+        .enumerate()
+        .filter(|&(id, route)| route.users > 0 && !packs.gathers[id].is_table)
+    {
         let (finder, mut is_computed) = (Finder { context, packs, gather: packs.gathers[id] }, false);
         let is_woven = finder.is_woven();
         for &value in packs.values(finder.gather.values) {
@@ -126,16 +131,17 @@ fn charge_movement(
             is_computed |= context.usage[value].role == Role::Compute;
         }
         let delay = if is_computed && !route.is_in_place { DELAY } else { 0.0 };
-        shares[id] = [gathering(finder, routes, route, id as u32), delay].map(|cost| cost / route.users as f32);
+        shares[id] =
+            [gathering(finder, routes, route, id as u32), delay].map(|cost| cost / route.users as f32);
     }
     for &id in kept {
         for input in packs.all[id].distinct_inputs() {
             match input {
                 Input::Pack(producer) => reads[producer as usize].0 += u32::from(packs.all[id].members.count),
                 Input::Gather(gather) => {
- let [work, delay] = shares[gather as usize];
- charge(id, work + delay * packs.all[id].urgency);
- }
+                    let [work, delay] = shares[gather as usize];
+                    charge(id, work + delay * packs.all[id].urgency);
+                }
             }
         }
     }
@@ -146,7 +152,7 @@ fn charge_movement(
         let is_mask = context.kernel.kind(members[0]).dtype == DType::Bool;
         if scalar_reads > 0 || is_copied {
             let each = if is_mask { RECOMPUTED_TEST } else { LOAD };
- charge(id, 1.0 + scalar_reads as f32 * each + DELAY * packs.all[id].urgency);
+            charge(id, 1.0 + scalar_reads as f32 * each + DELAY * packs.all[id].urgency);
         }
     }
 }

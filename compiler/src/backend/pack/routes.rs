@@ -45,15 +45,19 @@ impl Routes {
                 route.reads += if values.count == 1 { pack.members.count.into() } else { 1 };
             }
         }
-        let (mut families, mut picks, mut by_sources) =
-            (Vec::<Family>::new(), Vec::new(), FxHashMap::with_capacity_and_hasher(kept.len(), Default::default()));
+        let (mut families, mut picks, mut by_sources) = (
+            Vec::<Family>::new(),
+            Vec::new(),
+            FxHashMap::with_capacity_and_hasher(kept.len(), Default::default()),
+        );
         for ((route, &gather), id) in of_gather.iter_mut().zip(&packs.gathers).zip(0..) {
             if route.users == 0 || gather.values.count == 1 || gather.is_table {
                 continue;
             }
             route.start = picks.len() as u32;
             let sources = Finder { context, packs, gather }.sources(&mut picks);
-            route.is_in_place = picks[route.start as usize..].iter().zip(0..).all(|(&pick, lane)| pick == (0, lane));
+            route.is_in_place =
+                picks[route.start as usize..].iter().zip(0..).all(|(&pick, lane)| pick == (0, lane));
             let kind = (context.kernel.kind(packs.values(gather.values)[0]), gather.width);
             let key = (gather.segment, kind, route.is_in_place, sources);
             let family = *by_sources.entry(key).or_insert_with_key(|(.., sources)| {

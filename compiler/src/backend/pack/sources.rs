@@ -79,7 +79,10 @@ impl Finder<'_> {
         for &value in self.packs.values(self.gather.values) {
             let (source, lane) = match (self.lane(value), self.place(value)) {
                 (Some((pack, lane)), _) => (Source::Pack(pack), lane),
-                (_, Some(place)) => reader.get_or_insert_with(|| Reader::new(*self)).pick(place).unwrap_or((Source::Scalar(value), 0)),
+                (_, Some(place)) => reader
+                    .get_or_insert_with(|| Reader::new(*self))
+                    .pick(place)
+                    .unwrap_or((Source::Scalar(value), 0)),
                 _ => (Source::Scalar(value), 0),
             };
             if sources.get(position) != Some(&source) {
@@ -91,7 +94,8 @@ impl Finder<'_> {
             picks.push((position as u8, lane));
         }
         if !sources.is_sorted() {
-            let ranks: SmallVec<[u8; 16]> = sources.iter().map(|own| sources.iter().filter(|&other| other < own).count() as u8).collect();
+            let ranks: SmallVec<[u8; 16]> =
+                sources.iter().map(|own| sources.iter().filter(|&other| other < own).count() as u8).collect();
             picks[start..].iter_mut().for_each(|pick| pick.0 = ranks[usize::from(pick.0)]);
             sources.sort_unstable();
         }
@@ -120,14 +124,17 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn new(finder: Finder<'a>) -> Self {
-        let places = finder.packs.values(finder.gather.values).iter().filter_map(|&value| finder.place(value));
-        let (low, high) = places.fold((i32::MAX, i32::MIN), |(low, high), at| (at.offset.min(low), at.offset.max(high)));
+        let places =
+            finder.packs.values(finder.gather.values).iter().filter_map(|&value| finder.place(value));
+        let (low, high) =
+            places.fold((i32::MAX, i32::MIN), |(low, high), at| (at.offset.min(low), at.offset.max(high)));
         let is_close = high.saturating_sub(low) < finder.context.stencils.machine.vector_bytes as i32;
         Reader { finder, shared_start: is_close.then_some(low), latest: None }
     }
 
     fn pick(&mut self, place: Place) -> Option<(Source, u8)> {
-        let (bytes, vector_bytes) = (self.finder.lane_bytes(), self.finder.context.stencils.machine.vector_bytes as i32);
+        let (bytes, vector_bytes) =
+            (self.finder.lane_bytes(), self.finder.context.stencils.machine.vector_bytes as i32);
         let wanted = Place { offset: self.shared_start.unwrap_or(place.offset & -vector_bytes), ..place };
         let window = match self.latest {
             Some((known, window)) if known == wanted => window,

@@ -79,6 +79,8 @@ pub(super) enum Action<'a> {
     Call(&'a Call),
     /// Reads at an offset from input 0.
     Load(Reaching, u32),
+    /// Reads at an offset within input 0, which fits no register.
+    Part(Reaching, u8),
     /// Writes input 0, as this kind, at an offset from input 1.
     Store(Kind, u32),
     /// A primitive whose result has a register of its own.

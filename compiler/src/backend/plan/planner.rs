@@ -94,6 +94,15 @@ impl<'a> Planner<'_, 'a> {
                 self.plain(value, Primitive::Shuffle(shuffle), &operands)?
             }
             Instruction::Permute(operands) => self.plain(value, Primitive::Permute, &operands)?,
+            Instruction::Part(whole, offset) => {
+                let (whole, result) = (self.operand(whole)?, self.define(value, Home::None));
+                self.task(
+                    Action::Part(self.stencils.load(kind)?, offset),
+                    result,
+                    [whole, Var::NONE, Var::NONE],
+                    value,
+                );
+            }
             Instruction::Store(place, stored) => {
                 let stored = self.operand(stored)?;
                 let Access { base, offset } = self.access(value, place);

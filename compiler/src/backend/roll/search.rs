@@ -38,7 +38,7 @@ impl<'a> Search<'a> {
     pub fn new(sequence: &'a Sequence<'a>, policy: Policy) -> Self {
         let (kernel, count) = (sequence.kernel, sequence.items.len());
         let (mut next_alike, mut ops_ahead) = (vec![0; count], vec![0_u64; count]);
- let (mut latest, mut ops) = (FxHashMap::default(), 0);
+        let (mut latest, mut ops) = (FxHashMap::default(), 0);
         for (rank, &item) in sequence.items.iter().enumerate().rev() {
             let follows = |operand| sequence.rank(operand).is_some_and(|other| other + 1 == rank);
             let outline: Instruction = kernel[item]
@@ -60,7 +60,8 @@ impl<'a> Search<'a> {
             let (best, reach) = self.best_here(homes);
             self.rank = best.as_ref().map_or(reach, Repeat::end);
             if let Some(repeat) = best {
-                self.spent = spent.max(self.spent.saturating_sub(FREE_PASSES * (repeat.end() - repeat.start)));
+                self.spent =
+                    spent.max(self.spent.saturating_sub(FREE_PASSES * (repeat.end() - repeat.start)));
                 return Some(repeat);
             }
         }
@@ -98,13 +99,14 @@ impl<'a> Search<'a> {
 
     fn repeat(&mut self, homes: &Homes, start: usize, period: usize) -> Option<Repeat> {
         // Most periods fail on their ops alone.
-        let ops_at = |iteration: usize| self.ops_ahead.get(start + iteration * period + period / 2).map(|ops| ops & 0xff);
+        let ops_at = |iteration: usize| {
+            self.ops_ahead.get(start + iteration * period + period / 2).map(|ops| ops & 0xff)
+        };
         if (1..FEWEST_ITERATIONS).any(|iteration| ops_at(iteration) != ops_at(0)) {
             return None;
         }
         let found = Repeat::at(self.sequence, homes, start, period);
-        let compared =
-            found.as_ref().map_or_else(|&matched| matched, |repeat| repeat.end() - repeat.start);
+        let compared = found.as_ref().map_or_else(|&matched| matched, |repeat| repeat.end() - repeat.start);
         self.spent += TRIAL_COST + compared;
         found.ok()
     }

@@ -404,6 +404,9 @@ impl Maker {
                 14 => {
                     let dtype = *[F32, F64, I32, Bool, U8].choose(&mut self.rng).unwrap();
                     self.apply("cast", &[x], dtype);
+                    if self.graph[x].dtype == C64 {
+                        self.apply(if dtype == F32 { "real" } else { "imag" }, &[x], F32);
+                    }
                 }
                 15.. if self.style == Style::Repetition && self.graph.nodes.len() < 3000 => self.write_out(),
                 _ => drop(self.elementwise(x)),
