@@ -119,7 +119,7 @@ pub(super) fn layered(archive: &Archive, seed: u64) -> (Kernel, Vec<u8>) {
         end += dtype.bytes() * elements;
         builder.buffer(Storage::Fixed(end - dtype.bytes() * elements), dtype.bytes() * elements)
     };
-    let as_arrays = seed / 4 % 2 == 0;
+    let as_arrays = seed & 4 == 0;
     let inputs = ports(&mut l.builder, &mut port, INPUTS, as_arrays, dtype);
     l.layers = vec![inputs.into_iter().map(|place| l.builder.load(place, Kind::scalar(dtype))).collect()];
     let count = l.rng.random_range(2..30);

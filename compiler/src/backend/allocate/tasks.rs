@@ -208,9 +208,9 @@ impl Allocator<'_> {
         let in_memory = memory.map(|(position, _)| position);
 
         let mut operands = Operands::default();
-        for position in 0..3 {
-            if inputs[position] != Var::NONE && (in_memory != Some(position) || folded.is_some()) {
-                operands.inputs[position] = self.in_register(inputs[position])?;
+        for (position, &input) in inputs.iter().enumerate() {
+            if input != Var::NONE && (in_memory != Some(position) || folded.is_some()) {
+                operands.inputs[position] = self.in_register(input)?;
             }
         }
         // Overwriting an input saves a register, unless the result would then have to move.

@@ -23,6 +23,9 @@ enum Symbol {
     Read(Instruction, Time),
 }
 
+/// What was stored in a new buffer, as which kind, and in the run that starts where.
+type Cell = (Symbol, Kind, Value);
+
 pub(in crate::backend) fn check_rolling(
     old: &Kernel,
     rolled: &Rolled,
@@ -46,8 +49,8 @@ struct Unroller<'a> {
     history: History,
     /// Where the run since the last of the original's control instructions starts in the rolled kernel.
     run: Value,
-    /// For each new buffer: the size of its cells, and what each was given in which run.
-    tables: Vec<(u32, Vec<(Symbol, Kind, Value)>)>,
+    /// For each new buffer: the size of its cells, and those.
+    tables: Vec<(u32, Vec<Cell>)>,
 }
 
 impl<'a> Unroller<'a> {
@@ -172,7 +175,7 @@ impl<'a> Unroller<'a> {
     }
 
     /// A cell of a new scratch buffer. All its cells have one size, so no two overlap.
-    fn cell(&mut self, place: Place, kind: Kind) -> Option<&mut (Symbol, Kind, Value)> {
+    fn cell(&mut self, place: Place, kind: Kind) -> Option<&mut Cell> {
         let (buffer, bytes) = (&self.new.buffers[place.buffer.index()], self.machine.bytes(kind));
         let keeps_contents = match buffer.storage {
             Storage::Scratch => true,
