@@ -45,13 +45,17 @@ fn has_buffer(object: &Bound<'_, PyAny>) -> bool {
 /// The number in one of NumPy's scalars.
 pub fn scalar(object: &Bound<'_, PyAny>) -> Option<Scalar> {
     let (py, pointer, mut room) = (object.py(), object.as_ptr(), 0u128);
-    // SAFETY: the object is live, and is read only if it is a scalar. Its type comes as a new reference or null,
-    // and each type that Roneo has fits the room.
+    // SAFETY: the object is live, and is read only if it is a scalar. A float's number follows its header, as
+    // `PyArrayScalar_VAL` has it. A type comes as a new reference or null, and each that Roneo has fits the room.
     unsafe {
-        if !has_buffer(object)
-            || ffi::PyObject_TypeCheck(pointer, npyffi::get_type_object(py, NpyTypes::PyGenericArrType_Type))
-                == 0
-        {
+        let class = |name| npyffi::get_type_object(py, name);
+        if !has_buffer(object) {
+            return None;
+        } else if object.get_type_ptr() == class(NpyTypes::PyFloatArrType_Type) {
+            return Some(pointer.add(1).cast::<f32>().read().into());
+        } else if object.get_type_ptr() == class(NpyTypes::PyDoubleArrType_Type) {
+            return Some(pointer.add(1).cast::<f64>().read().into());
+        } else if ffi::PyObject_TypeCheck(pointer, class(NpyTypes::PyGenericArrType_Type)) == 0 {
             return None;
         }
         let described =
