@@ -64,6 +64,16 @@ impl Emitter<'_> {
         array.terms.is_empty() && self.stored(first, Kind::scalar(array.dtype), 1).is_some()
     }
 
+    /// Whether the array was just written in rows that are shorter than a vector.
+    pub fn is_in_short_rows(&self, array: &Array) -> bool {
+        let (&[_, length], true) = (&array.shape[..], array.terms.is_empty()) else { return false };
+        let kind = Kind { dtype: array.dtype, lanes: (self.vector_bytes / array.dtype.bytes()) as u8 };
+        let second = Place::at(array.buffer, (array.offset + array.strides[0]) as i32);
+        length < kind.lanes.into()
+            && array.is_row_major()
+            && self.stored(second, kind, length as u8).is_some()
+    }
+
     /// The value that holds the `filled` elements at `place`, if there is one of this kind.
     pub fn stored(&self, place: Place, kind: Kind, filled: u8) -> Option<Value> {
         let pieces = self.stores.pieces.get(&place.buffer).filter(|_| place.strides == StridesId(0))?;

@@ -160,7 +160,7 @@ impl Emitter<'_> {
             && (run.filled == run.lanes || self.is_padded(array))
     }
 
-    fn load(&mut self, place: Place, kind: Kind, filled: u8) -> Value {
+    pub fn load(&mut self, place: Place, kind: Kind, filled: u8) -> Value {
         self.stored(place, kind, filled).unwrap_or_else(|| self.share(Instruction::Load(place), kind))
     }
 
@@ -171,6 +171,9 @@ impl Emitter<'_> {
         }
         if self.reads_at_once(array, run) {
             return Lanes::Vector(self.load(place, Kind { dtype, lanes: run.lanes }, run.filled));
+        }
+        if let Some(count) = self.vectors_spanned(array, run) {
+            return Lanes::Vector(self.pick(array, place, run, count));
         }
         let load = |lane: u8| {
             let offset = place.offset + i32::from(lane.min(run.filled - 1)) * array.strides[run.axis] as i32;

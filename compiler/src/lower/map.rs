@@ -31,7 +31,12 @@ impl Emitter<'_> {
             return;
         }
         self.stores.begin_pass();
-        pass.collapse(&mut [], 0);
+        // Rows that are still in registers stay rows: a load that spans their stores would wait for them.
+        let keeps_rows = pass.reads().any(|array| self.is_in_short_rows(array))
+            && pass.stores.iter().all(|(_, target)| self.may_overrun(&pass, target));
+        if !keeps_rows {
+            pass.collapse(&mut [], 0);
+        }
         if pass.shape.is_empty() {
             let (at, run) = (At::origin(0), Run::new(0, 1, 1));
             return self.scoped(|this| this.map_run(&pass, &at, run));

@@ -27,6 +27,7 @@ mod ports;
 mod reduce;
 mod relayout;
 mod scalars;
+mod strided;
 
 pub use batch::{Batched, lower_batch};
 pub use emitter::Target;

@@ -166,7 +166,7 @@ impl Emitter<'_> {
                     let extra = if self.reads_at_once(array, run) {
                         Some(0.0)
                     } else {
-                        self.relayout_cost(array, run)
+                        self.relayout_cost(array, run).or(self.picking_cost(array, run))
                     };
                     cost += extra.map_or(lanes, |extra| 1.0 + extra);
                     if extra.is_some() && self.is_in_scalars(array) {

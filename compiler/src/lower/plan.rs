@@ -28,8 +28,8 @@ pub(super) struct Group {
     pub shape: ShapeId,
     /// How many trailing axes its reductions take, if it has any.
     pub reduced: Option<u8>,
+    /// How many arrays it gives, and how many scalars.
     results: usize,
-    /// How many of its results are scalars.
     totals: usize,
 }
 
@@ -103,15 +103,15 @@ struct Planner<'a> {
     owners: Vec<NodeId>,
     /// The earliest group so far of each region and shape.
     earliest: FxHashMap<(RegionId, ShapeId), u32>,
-    /// How many more siblings a pass may have if they are scalars, which take only registers.
-    spare_totals: usize,
+    /// Scalar results take only registers, so they have a limit of their own.
+    most_totals: usize,
 }
 
 impl Plan {
     /// `register_bytes` is the size of all vector registers together.
     pub fn new(graph: &Graph, register_bytes: u32) -> Plan {
         // A sum keeps 64 bytes of float32s in registers, and its formula needs about as many again.
-        let spare_totals = (register_bytes as usize / 128).saturating_sub(MOST_SIBLINGS);
+        let most_totals = (register_bytes as usize / 128).max(3);
         let entry = |id: usize| Entry {
             time: 2 * id as Time,
             last_use: 0,
@@ -129,7 +129,7 @@ impl Plan {
             readers: FxHashMap::default(),
         };
         let owners = vec![NodeId(0); graph.regions.len()];
-        let mut planner = Planner { graph, plan, owners, earliest: FxHashMap::default(), spare_totals };
+        let mut planner = Planner { graph, plan, owners, earliest: FxHashMap::default(), most_totals };
         for id in super::ports::results(graph) {
             planner.note_use(id, RegionId(0), END, None);
         }
@@ -218,8 +218,8 @@ impl Planner<'_> {
     fn seat(&mut self, id: NodeId, seat: Seat, stored: bool) {
         let group = &mut self.plan.groups[seat.group as usize];
         group.members.push(id);
-        group.results += usize::from(stored);
-        group.totals += usize::from(self.graph.size(id) == 1);
+        let count = if self.graph.size(id) == 1 { &mut group.totals } else { &mut group.results };
+        *count += usize::from(stored);
         let time = 2 * group.members[0].0;
         let entry = self.entry(id);
         (entry.time, entry.seat, entry.stored) = (time, Some(seat), stored);
@@ -232,7 +232,11 @@ impl Planner<'_> {
         let suits = |&position: &u32| {
             let group = &plan.groups[position as usize];
             2 * group.members[0].0 < plan[id].first_use()
-                && group.results < MOST_SIBLINGS + group.totals.min(self.spare_totals)
+                && if graph.size(id) == 1 {
+                    group.totals < self.most_totals
+                } else {
+                    group.results < MOST_SIBLINGS
+                }
                 && graph[group.members[0]].dtype == graph[id].dtype
                 && (reduced.is_none() || group.reduced.is_none_or(|axes| Some(axes) == reduced))
         };

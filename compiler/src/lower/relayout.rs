@@ -27,7 +27,7 @@ impl Emitter<'_> {
             .find(|&axis| self.reads_at_once(array, Run::new(axis, run.lanes, array.shape[axis])))
     }
 
-    /// What a copy that is dense along the run adds to the cost of each read, if it beats reading lane by lane.
+    /// What a copy that is dense along the run adds to the cost of each read, if it beats reading the array itself.
     pub fn relayout_cost(&self, array: &Array, run: Run) -> Option<f32> {
         // A sliding window would grow, and a large copy would not stay in the cache.
         let bytes = array.distinct_len().saturating_mul(array.dtype.bytes() as usize);
@@ -40,13 +40,17 @@ impl Emitter<'_> {
         let lanes = f32::from(run.lanes);
         let copy = match self.transposition_axis(array, run) {
             Some(axis) => {
-                let length = array.shape[axis];
-                (2.0 + lanes.log2()) * length.next_multiple_of(run.lanes.into()) as f32 / length as f32
+                // A square with few rows or columns is a small one, and a tree to or from its longer side.
+                let sides = [usize::from(run.filled), array.shape[axis].min(run.lanes.into())];
+                let [short, long] =
+                    [sides[0].min(sides[1]), sides[0].max(sides[1])].map(usize::next_power_of_two);
+                let shuffles = short * short.ilog2() as usize + long - short;
+                1.0 + (sides[0] + shuffles) as f32 / sides[1] as f32
             }
             None => 2.0 * f32::from(run.filled),
         };
         let cost = copy * array.distinct_len() as f32 / array.len() as f32;
-        (cost < lanes + gather_cost(run)).then_some(cost)
+        (cost < self.picking_cost(array, run).unwrap_or(lanes + gather_cost(run))).then_some(cost)
     }
 
     /// Replaces each read that is better made from a copy.
