@@ -26,6 +26,15 @@ fn report(mut faults: Vec<(usize, String)>) {
     assert!(faults.is_empty(), "{} faults:\n{}", faults.len(), lines.join("\n"));
 }
 
+fn assert_agreement(graph: &Graph, runners: &mut [Runner], what: &str) {
+    let inputs = inputs(graph, &mut SmallRng::seed_from_u64(2), STEPS);
+    let expected = interpret(graph, STEPS, &inputs);
+    for runner in runners {
+        let found = runner.simulate(graph, STEPS, &inputs).unwrap();
+        assert_eq!(compare(graph, &found, &expected), Ok(()), "{what} on {}", runner.target);
+    }
+}
+
 fn agree_on_every_target(style: Style, quick: u64) {
     let (mut runners, mut faults): (Vec<Runner>, _) = (Runner::all().collect(), Vec::new());
     for seed in seeds(quick) {
@@ -91,6 +100,30 @@ fn a_scalar_of_any_type_fills_an_array_on_every_target() {
 }
 
 #[test]
+fn stepped_and_reversed_arrays_agree_on_every_target() {
+    let mut runners: Vec<Runner> = Runner::all().collect();
+    for (dtype, length) in
+        [DType::F32, DType::F64].into_iter().flat_map(|d| [5, 8, 11, 16, 37].map(|n| (d, n)))
+    {
+        let mut builder = Builder::new().unwrap();
+        let mut results = Vec::new();
+        for step in [1, 2, 3, 4, 5] {
+            let rows = builder.input(&format!("x{step}"), dtype, &[length, step]).unwrap();
+            let columns = builder.moveaxis(rows, 1, 0).unwrap();
+            let [first, last] =
+                [0, step as i32 - 1].map(|column| builder.index(columns, &[column.into()]).unwrap());
+            let reversed = builder.flip(last, Some(&[0])).unwrap();
+            results.push((
+                format!("y{step}"),
+                builder.eval((first * reversed + first) * (reversed - first)).unwrap(),
+            ));
+        }
+        let graph = builder.finish(&results, Sources::All).unwrap();
+        assert_agreement(&graph, &mut runners, &format!("{length} {dtype}"));
+    }
+}
+
+#[test]
 fn a_rollout_takes_its_sines_in_vectors_with_the_same_bits() {
     let mut runners: Vec<Runner> = Runner::all().collect();
     for steps in [7, 8, 20, 37] {
@@ -107,12 +140,7 @@ fn a_rollout_takes_its_sines_in_vectors_with_the_same_bits() {
         .unwrap();
         let listing = graph.compile("x86_64-v3").unwrap().disassemble();
         assert_eq!(["sin_vf32", "tanh_vf32"].map(|name| listing.contains(name)), [steps >= 8, false]);
-        let inputs = inputs(&graph, &mut SmallRng::seed_from_u64(2), STEPS);
-        let expected = interpret(&graph, STEPS, &inputs);
-        for runner in &mut runners {
-            let found = runner.simulate(&graph, STEPS, &inputs).unwrap();
-            assert_eq!(compare(&graph, &found, &expected), Ok(()), "{steps} on {}", runner.target);
-        }
+        assert_agreement(&graph, &mut runners, &format!("{steps} steps"));
     }
 }
 

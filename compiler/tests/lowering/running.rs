@@ -238,3 +238,21 @@ fn a_float64_argument_is_rounded_to_a_float32_input() {
     let program = roneo::trace(|t| t.output("y", -t.input::<f32>("x"))).unwrap().compile("native").unwrap();
     assert_eq!(program.run(&[0.1f64.into()]).unwrap()[0].to_vec::<f32>().unwrap(), [-0.1]);
 }
+
+#[test]
+fn float64_sines_are_within_a_unit_of_the_hosts_on_hard_angles() {
+    // The multiples of pi/2 lose the most to the reduction, and those between have the largest remainders.
+    let multiples = (0..1_100_000).step_by(7).map(|eighths| f64::from(eighths) * std::f64::consts::FRAC_PI_4);
+    let angles: Vec<f64> = multiples.chain((-20_000..20_000).map(|step| f64::from(step) * 0.001)).collect();
+    let graph = roneo::trace(|t| {
+        let angles = t.input_array::<f64>("angles", &[angles.len()]);
+        t.output("sin", angles.sin());
+        t.output("cos", angles.cos());
+    });
+    let found = graph.unwrap().compile("native").unwrap().run(&[angles.clone().into()]).unwrap();
+    for (found, reference) in found.iter().zip([f64::sin, f64::cos]) {
+        for (found, &angle) in found.to_vec::<f64>().unwrap().into_iter().zip(&angles) {
+            assert!(found.to_bits().abs_diff(reference(angle).to_bits()) <= 1, "{found} at {angle}");
+        }
+    }
+}
