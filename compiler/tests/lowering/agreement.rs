@@ -2,7 +2,7 @@
 
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
-use roneo::builder::Sources;
+use roneo::builder::{Index, Sources};
 use roneo::graph::{Graph, SourceRole};
 use roneo::{Batch, Builder, DType, Program, Role};
 
@@ -111,7 +111,7 @@ fn stepped_and_reversed_arrays_agree_on_every_target() {
             let rows = builder.input(&format!("x{step}"), dtype, &[length, step]).unwrap();
             let columns = builder.moveaxis(rows, 1, 0).unwrap();
             let [first, last] =
-                [0, step as i32 - 1].map(|column| builder.index(columns, &[column.into()]).unwrap());
+                [0, -1].map(|column: i32| builder.index(columns, &[Index::At(column.into())]).unwrap());
             let reversed = builder.flip(last, Some(&[0])).unwrap();
             results.push((
                 format!("y{step}"),
@@ -240,6 +240,22 @@ fn batches_give_the_bits_of_single_runs() {
         faults.extend(fault.map(|fault| (graph.nodes.len(), format!("seed {seed}: {fault}"))));
     }
     report(faults);
+}
+
+#[test]
+fn a_batch_reads_many_constants_from_a_table() {
+    let graph = roneo::trace(|t| {
+        let x = t.input::<f32>("x");
+        let series = (1..200).fold(x, |total, term| total * x + 1.0 / term as f32);
+        t.output("y", series + (x.astype::<f64>() * 0.3).astype::<f32>());
+    })
+    .unwrap();
+    let (program, count) = (graph.compile("native").unwrap(), 40);
+    let inputs = inputs(&graph, &mut SmallRng::seed_from_u64(3), count);
+    let found = outputs(&program, count, |outputs| {
+        program.batch_into(count, &slices(&inputs), outputs, &Batch::default())
+    });
+    assert_eq!(compare(&graph, &found, &interpret(&graph, count, &inputs)), Ok(()));
 }
 
 /// Long batches work in the caller's memory, where a vector may reach into the rows that follow but no further.

@@ -129,9 +129,10 @@ pub fn lower_batch(
 fn repays(kernel: &Kernel, layout: &Layout, lanes: u8, single_work: u64) -> bool {
     let arrays = layout.ports.iter().filter(|port| port.role <= Role::Output && port.elements() > 1);
     let elements = arrays.map(Port::elements).sum::<usize>() as u64;
-    // A transposition takes about three ops an element more than a copy does, and each constant grows to a vector.
-    let moving = 3 * elements + 2 * kernel.scalars.len() as u64;
-    kernel.work().saturating_add(moving) / u64::from(lanes) <= single_work.saturating_add(WORK_OF_A_CALL)
+    // A transposition takes about three ops an element more than a copy does.
+    let work = kernel.work().saturating_add(3 * elements) / u64::from(lanes);
+    // Single runs also wait on their shuffles and sums, so lanes win a near tie.
+    work - work / 8 <= single_work.saturating_add(WORK_OF_A_CALL)
 }
 
 /// The number of lanes at which the most ops have vector code, if that is worth having.

@@ -10,7 +10,9 @@ pub(super) fn with_prompt_stores(kernel: Kernel) -> Kernel {
     for instruction in &kernel.instructions {
         match *instruction {
             Instruction::Load(place) => is_read[place.buffer.index()] = true,
-            Instruction::Store(place, _) if !kernel.terms(place).is_empty() || !places.insert(place) => return kernel,
+            Instruction::Store(place, _) if !kernel.terms(place).is_empty() || !places.insert(place) => {
+                return kernel;
+            }
             Instruction::Clamp(..) => return kernel,
             other if other.is_control() => return kernel,
             _ => {}

@@ -13,6 +13,9 @@ use crate::lower::array::Array;
 use crate::lower::emitter::{Emitter, Recipe};
 use crate::lower::lanes::Lanes;
 
+/// More constants than this would crowd the first cache as whole vectors, so they are broadcast from a table.
+const MOST_VECTOR_CONSTANTS: usize = 128;
+
 /// Where one buffer of the scalar kernel is.
 #[derive(Clone, Debug)]
 pub(super) struct Home {
@@ -41,6 +44,8 @@ pub(super) struct Widening<'a, 'b> {
     /// How the kernel's own scratch is kept: it lasts for one step.
     scratch: Storage,
     values: Vec<Lanes>,
+    /// The table of the kernel's constants, if it has many.
+    constants: Option<BufferId>,
     /// Which instances run the current block, unless all do.
     active: Option<Lanes>,
 }
@@ -58,7 +63,17 @@ impl<'a, 'b> Widening<'a, 'b> {
         homes.resize(kernel.buffers.len(), None);
         let values = vec![Lanes::Same(Value(u32::MAX)); kernel.instructions.len()];
         let scratch = out.code.scratch_storage();
-        let mut widening = Widening { out, kernel, divergence, lanes, homes, scratch, values, active: None };
+        let mut widening = Widening {
+            out,
+            kernel,
+            divergence,
+            lanes,
+            homes,
+            scratch,
+            values,
+            constants: None,
+            active: None,
+        };
         widening.block(0, kernel.instructions.len() as u32, |_| ());
     }
 
@@ -84,9 +99,7 @@ impl<'a, 'b> Widening<'a, 'b> {
         let kernel = self.kernel;
         let dtype = kernel.kinds[value.0 as usize].dtype;
         self.values[value.0 as usize] = match kernel.instructions[value.0 as usize] {
-            Instruction::Constant(position) => {
-                Lanes::Same(self.out.code.constant(kernel.scalars[position as usize], 1))
-            }
+            Instruction::Constant(position) => self.constant(position),
             Instruction::Apply(overload, operands) => {
                 let operands = operands.map(|operand| &self.values[operand.0 as usize]);
                 self.out.apply(
@@ -109,6 +122,37 @@ impl<'a, 'b> Widening<'a, 'b> {
             Instruction::Carry(_) | Instruction::Next(..) => return,
             other => unreachable!("a scalar kernel holds no {other:?} here"),
         };
+    }
+
+    fn constant(&mut self, position: u32) -> Lanes {
+        let (scalars, lanes) = (&self.kernel.scalars, self.lanes);
+        let (value, dtype) =
+            (self.out.code.constant(scalars[position as usize], 1), scalars[position as usize].dtype());
+        if scalars.len() > MOST_VECTOR_CONSTANTS && self.out.moves(dtype, lanes) {
+            let size = dtype.bytes();
+            let table = *self.constants.get_or_insert_with(|| {
+                // Every constant gets a lane's bytes. Those of another size are never read from here.
+                let entry = |scalar: &'b Scalar| scalar.bytes().iter().copied().cycle().take(size as usize);
+                let bytes = scalars.iter().flat_map(entry).collect();
+                self.out.code.buffer(Storage::Constant(bytes), size * scalars.len() as u32)
+            });
+            self.spread_from(
+                self.out.code.kernel()[value],
+                Place::at(table, (position * size) as i32),
+                dtype,
+            );
+        }
+        Lanes::Same(value)
+    }
+
+    /// Has a broadcast from `place` stand for an instruction that fills a vector. It is dropped if it goes unused.
+    fn spread_from(&mut self, instruction: Instruction, place: Place, dtype: DType) {
+        let kind = Kind { dtype, lanes: self.lanes };
+        if self.out.has(Primitive::Broadcast(kind)) {
+            self.out.recall(Recipe::Instruction(instruction, kind), |out| {
+                out.code.push(Instruction::Broadcast(place), kind)
+            });
+        }
     }
 
     fn each(&mut self, mut make: impl FnMut(&mut Self, u8) -> Value) -> Lanes {
@@ -151,11 +195,7 @@ impl<'a, 'b> Widening<'a, 'b> {
             (!self.divergence.buffers[place.buffer.0 as usize], self.place(place, dtype, 0));
         if self.is_aligned(place) && is_shared {
             let value = self.out.code.load(first, scalar);
-            // Whichever of the two goes unused is dropped.
-            if self.out.has(Primitive::Broadcast(vector)) {
-                let recipe = Recipe::Instruction(Instruction::Splat(value), vector);
-                self.out.recall(recipe, |out| out.code.push(Instruction::Broadcast(first), vector));
-            }
+            self.spread_from(Instruction::Splat(value), first, dtype);
             Lanes::Same(value)
         } else if self.is_aligned(place) && self.out.moves(dtype, self.lanes) {
             Lanes::Vector(self.out.code.load(first, vector))
