@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rayon::prelude::*;
 use roneo_runner::{Executable, PortId, Role};
 use rustc_hash::FxHashMap;
 
@@ -17,6 +16,9 @@ const FEWEST_FOR_LANES: usize = 4;
 
 /// About as many ops as a vector of instances runs in the time that it takes to wake a thread.
 const WORK_FOR_A_THREAD: u64 = 1 << 19;
+
+/// With several pieces each, the threads that start early take over the work of one that is late.
+const PIECES_FOR_A_THREAD: usize = 4;
 
 /// How to run a batch.
 #[derive(Clone, Debug)]
@@ -75,11 +77,13 @@ impl Program {
         let moved = image.span(Role::Input, Role::Output).len() as u64 / 4;
         let work = ops.saturating_mul(job.steps.into()).saturating_add(moved).saturating_mul(count as u64);
         let repaid = usize::try_from(work / WORK_FOR_A_THREAD).unwrap_or(usize::MAX);
-        let pieces = match batch.threads {
+        let threads = match batch.threads {
             Some(threads) => threads,
             None if repaid < 2 => 1,
-            None => repaid.min(4 * rayon::current_num_threads()),
+            None => repaid.min(rayon::current_num_threads()),
         };
+        let pieces =
+            if threads == 1 { 1 } else { repaid.clamp(threads, threads.saturating_mul(PIECES_FOR_A_THREAD)) };
         let length = count
             .div_ceil(pieces)
             .max(1)
@@ -93,8 +97,7 @@ impl Program {
             let mut chunks = column.chunks_mut((length * port.bytes()).max(1));
             parts.iter_mut().for_each(|part| part.push(chunks.next().unwrap_or_default()));
         }
-        let parts = parts.into_par_iter().enumerate();
-        parts.try_for_each(|(piece, mut outputs)| {
+        share(parts, threads, |piece, mut outputs| {
             job.run(piece * length..count.min((piece + 1) * length), &mut outputs)
         })
     }
@@ -117,6 +120,20 @@ impl Program {
         };
         Ok(variants.entry(own.to_vec()).or_insert(batched.map(load).transpose()?).clone())
     }
+}
+
+/// Has the calling thread and some of rayon's take numbered pieces until none is left.
+fn share<T: Send>(pieces: Vec<T>, threads: usize, run: impl Fn(usize, T) -> Result<()> + Sync) -> Result<()> {
+    let mut outcomes: Vec<Result<()>> = (1..threads.min(pieces.len())).map(|_| Ok(())).collect();
+    let queue = Mutex::new(pieces.into_iter().enumerate());
+    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let work = &|| std::iter::from_fn(next).try_for_each(|(number, piece)| run(number, piece));
+    let helpers = outcomes.iter_mut();
+    rayon::in_place_scope(|scope| {
+        helpers.for_each(|outcome| scope.spawn(move |_| *outcome = work()));
+        work()
+    })?;
+    outcomes.into_iter().collect()
 }
 
 impl<'a> Job<'a> {
