@@ -290,6 +290,16 @@ def test_bare_numbers_take_the_type_that_they_meet():
     agree(ro.jit(lambda x: ro.zeros(2).at[1].set(x))(np.float64(0.1)), np.array([0, 0.1]))
 
 
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+@pytest.mark.parametrize("odd", [np.inf, np.nan])
+def test_a_weight_that_hangs_over_the_end_of_a_convolution_has_no_say(mode, odd):
+    signal = np.arange(1.0, 40)
+    for taps, position in [(1, 0), (2, 0), (2, 1), (5, 0), (6, 4), (39, 38)]:
+        weights = np.arange(2.0, taps + 2)
+        weights[position] = odd
+        check(lambda a, b: (np.convolve(a, b, mode), np.correlate(b, a, mode)), signal, weights)
+
+
 def run_lines(lines):
     names = {"np": np}
     exec("def f(m):\n " + lines.replace("; ", "\n "), names)  # noqa: S102

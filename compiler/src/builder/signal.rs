@@ -50,9 +50,32 @@ impl Builder {
             Overlap::Same => [taps / 2, (taps - 1) / 2],
             Overlap::Valid => [0; 2],
         };
-        let padded = self.pad(signal, 0, margins, false.into())?;
-        let (windows, reversed) = (self.sliding_windows(padded, taps, 0)?, self.flip(kernel, None)?);
-        self.matmul(windows, reversed)
+        let (windows, reversed) = (self.sliding_windows(signal, taps, 0)?, self.flip(kernel, None)?);
+        let mut parts = vec![self.matmul(windows, reversed)?];
+        if margins[0] > 0 {
+            let start = self.narrow(signal, 0, 0, taps - 1)?;
+            parts.insert(0, self.overhanging(start, reversed, [margins[0], 0])?);
+        }
+        if margins[1] > 0 {
+            let end = self.narrow(signal, 0, self.size(signal) - (taps - 1), taps - 1)?;
+            parts.push(self.overhanging(end, reversed, [0, margins[1]])?);
+        }
+        self.concatenate(&parts, 0)
+    }
+
+    /// The sums at which `weights` hang over one end of the signal. Terms past it are left out rather than
+    /// multiplied by zero, which would turn an infinite weight into NaN.
+    fn overhanging(&mut self, end: NodeId, weights: NodeId, margins: [usize; 2]) -> Result<NodeId> {
+        let is_inside = self.filled(&self.dims(end), true, DType::Bool)?;
+        let [samples, is_inside] = [end, is_inside].map(|x| {
+            let padded = self.pad(x, 0, margins, false.into())?;
+            self.sliding_windows(padded, self.size(weights), 0)
+        });
+        if !self.dtype(weights).is_inexact() {
+            return self.matmul(samples?, weights);
+        }
+        let terms = self.eval(select(is_inside?, samples? * weights, false))?;
+        self.combine_last("add", terms, 1)
     }
 
     /// The cross-correlation of two vectors.
