@@ -68,11 +68,10 @@ impl<'a> Interleaver<'a> {
         }
     }
 
-    /// The buffer that an instruction accesses, if the order of that buffer's accesses matters.
+    /// The buffer that an instruction accesses, unless nothing writes it.
     fn ordered_buffer(&self, access: Value) -> Option<usize> {
-        let buffer = self.kernel[access].place()?.buffer.index();
-        let traffic = &self.usage.buffers[buffer];
-        (traffic.is_stored && traffic.is_ordered).then_some(buffer)
+        Some(self.kernel[access].place()?.buffer.index())
+            .filter(|&buffer| self.usage.buffers[buffer].is_stored)
     }
 
     /// Gives each instruction its time. If any is late, gives the latest.

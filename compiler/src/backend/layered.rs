@@ -7,6 +7,7 @@ use roneo_stencil_db::{Archive, Kind};
 use roneo_types::{DType, Scalar};
 use smallvec::smallvec;
 
+use super::schedule::schedule;
 use super::stencils::Stencils;
 use super::usage::Usage;
 use super::{Error, generate};
@@ -152,7 +153,8 @@ pub(super) fn layered(archive: &Archive, seed: u64) -> (Kernel, Vec<u8>) {
 
 /// The ports after one step of a kernel, compiled as it is written.
 pub(super) fn run(kernel: &Kernel, archive: &Archive, inputs: &[u8]) -> Result<Vec<u8>, Error> {
-    let code = generate(kernel, &Usage::of(kernel, archive.machine()), archive, &Stencils::of(archive)?)?;
+    let (usage, stencils) = (Usage::of(kernel), Stencils::of(archive)?);
+    let code = generate(kernel, &usage, &schedule(kernel, &usage, &stencils), archive, &stencils)?;
     let mut frame = Executable::load(&Image::new(code.into_contents(archive))?)?.frame()?;
     frame.memory_mut()[..inputs.len()].copy_from_slice(inputs);
     frame.step();

@@ -1,4 +1,4 @@
-//! From a kernel to machine code: pack, substitute, roll, schedule, plan, allocate, check, stitch.
+//! From a kernel to machine code: pack, substitute, schedule, roll, plan, allocate, check, stitch.
 
 mod allocate;
 mod check;
@@ -27,7 +27,7 @@ use std::borrow::Cow;
 use roneo_runner::Contents;
 use roneo_stencil_db::{Archive, Linked};
 
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Value};
 use layout::Layout;
 use lifetimes::Lifetimes;
 use stencils::Stencils;
@@ -71,9 +71,9 @@ const ROLLING_DEPTH: usize = 2;
 
 /// Compiles a kernel for the archive's target. The checker sees every result.
 pub fn compile(kernel: &Kernel, archive: &Archive) -> Result<Code, Error> {
-    let (stencils, machine) = (Stencils::of(archive)?, archive.machine());
-    let rewritten = |kernel: Kernel| (Usage::of(&kernel, machine), Cow::Owned(kernel));
-    let (mut usage, mut kernel) = (Usage::of(kernel, machine), Cow::Borrowed(kernel));
+    let (stencils, policy) = (Stencils::of(archive)?, roll::Policy::of(archive.machine()));
+    let rewritten = |kernel: Kernel| (Usage::of(&kernel), Cow::Owned(kernel));
+    let (mut usage, mut kernel) = (Usage::of(kernel), Cow::Borrowed(kernel));
     if let Some(packed) = pack::pack(&kernel, &usage, &stencils) {
         check::check_packing(&kernel, &packed, archive)?;
         (usage, kernel) = rewritten(packed.kernel);
@@ -81,24 +81,51 @@ pub fn compile(kernel: &Kernel, archive: &Archive) -> Result<Code, Error> {
     if let Some(cheaper) = substitute::substitute(&kernel, archive) {
         (usage, kernel) = rewritten(cheaper);
     }
+    let mut order = schedule::schedule(&kernel, &usage, &stencils);
     for _ in 0..ROLLING_DEPTH {
-        let Some(rolled) = roll::roll(&kernel, &usage, machine, roll::Policy::of(machine)) else { break };
-        check::check_rolling(&kernel, &rolled, machine)?;
-        (usage, kernel) = rewritten(rolled.kernel);
+        let Some(rolled) = roll_up(&kernel, &order, archive, policy)? else { break };
+        (usage, kernel) = rewritten(rolled);
+        order = schedule::schedule(&kernel, &usage, &stencils);
     }
-    generate(&kernel, &usage, archive, &stencils)
+    generate(&kernel, &usage, &order, archive, &stencils)
 }
 
-/// Compiles a kernel as it is written.
-fn generate(kernel: &Kernel, usage: &Usage, archive: &Archive, stencils: &Stencils) -> Result<Code, Error> {
-    let allocation = allocate(kernel, usage, stencils)?;
+/// Rolls a kernel in the order of its schedule, so that its loops keep what that order gains.
+fn roll_up(
+    kernel: &Kernel,
+    order: &[Value],
+    archive: &Archive,
+    policy: roll::Policy,
+) -> Result<Option<Kernel>, Error> {
+    if order.len() < policy.shortest_kernel {
+        return Ok(None);
+    }
+    let scheduled = roll::reorder(kernel, order);
+    let Some(rolled) = roll::roll(&scheduled.kernel, archive.machine(), policy) else { return Ok(None) };
+    check::check_packing(kernel, &scheduled, archive)?;
+    check::check_rolling(&scheduled.kernel, &rolled, archive.machine())?;
+    Ok(Some(rolled.kernel))
+}
+
+fn generate(
+    kernel: &Kernel,
+    usage: &Usage,
+    order: &[Value],
+    archive: &Archive,
+    stencils: &Stencils,
+) -> Result<Code, Error> {
+    let allocation = allocate(kernel, usage, order, stencils)?;
     stitch::stitch(kernel, archive, stencils, check::check(kernel, archive, &allocation)?)
 }
 
-fn allocate(kernel: &Kernel, usage: &Usage, stencils: &Stencils) -> Result<Allocation, Error> {
-    let order = schedule::schedule(kernel, usage, stencils);
-    let lifetimes = Lifetimes::of(kernel, usage, &order);
+fn allocate(
+    kernel: &Kernel,
+    usage: &Usage,
+    order: &[Value],
+    stencils: &Stencils,
+) -> Result<Allocation, Error> {
+    let lifetimes = Lifetimes::of(kernel, usage, order);
     let layout = Layout::of(kernel, usage, &lifetimes, stencils)?;
-    let plan = plan::plan(kernel, usage, &order, &lifetimes, &layout, stencils)?;
+    let plan = plan::plan(kernel, usage, order, &lifetimes, &layout, stencils)?;
     allocate::allocate(plan, layout, stencils)
 }

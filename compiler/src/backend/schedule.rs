@@ -1,13 +1,15 @@
 //! Orders each straight-line run for few live values.
 //!
 //! The user's order usually has good locality, so it is kept, with three changes: a load waits for its first
-//! use, a value with one user waits for it unless that keeps more values alive, and an output is stored as soon
+//! use, a value with one user waits for it unless that keeps more values alive, and a result is stored as soon
 //! as it is known. Other accesses to one buffer never pass its stores.
+
+use roneo_stencil_db::Machine;
 
 use super::interleave::Interleaver;
 use super::stencils::Stencils;
 use super::usage::{Role, Usage};
-use crate::kernel::{Instruction, Kernel, Value};
+use crate::kernel::{Kernel, Place, Value};
 
 const NONE: u32 = u32::MAX;
 
@@ -19,6 +21,8 @@ pub(super) fn schedule(kernel: &Kernel, usage: &Usage, stencils: &Stencils) -> V
         usage,
         order: Vec::with_capacity(count as usize),
         states: vec![State { height: 0, held: 0, prompt_store: NONE }; count as usize],
+        machine: stencils.machine,
+        rows: vec![(NONE, None); kernel.buffers.len()],
         stack: Vec::new(),
         last_load: vec![NONE; kernel.buffers.len()],
         loads: Vec::new(),
@@ -50,6 +54,9 @@ struct State {
 struct Scheduler<'a> {
     kernel: &'a Kernel,
     usage: &'a Usage,
+    machine: &'a Machine,
+    /// For each buffer: the run that accessed it last, and where that run's row of stores ends, if it has done nothing else.
+    rows: Vec<(u32, Option<Place>)>,
     order: Vec<Value>,
     states: Vec<State>,
     stack: Vec<Value>,
@@ -59,17 +66,26 @@ struct Scheduler<'a> {
 }
 
 impl Scheduler<'_> {
-    /// Looks through the run that starts here, and gives its end.
+    /// Looks through the run that starts here, and gives its end. Stores may move up while they are all that the run
+    /// has done to their buffer, and follow each other in memory.
     fn find_prompt_stores(&mut self, start: u32) -> u32 {
         let (kernel, usage) = (self.kernel, self.usage);
         for (node, position) in usage.nodes()[start as usize..].iter().zip(start..) {
-            if node.role == Role::Control {
-                return position;
-            }
-            if node.role == Role::Store
-                && let Instruction::Store(place, _) = kernel[Value(position)]
-                && let value = node.reads()[0]
-                && !usage.buffers[place.buffer.index()].is_ordered
+            let place = match node.role {
+                Role::Control => return position,
+                Role::Compute | Role::Ambient => continue,
+                _ => kernel[Value(position)].place(),
+            };
+            let Some(place) = place else { continue };
+            let (run, row_end) = &mut self.rows[place.buffer.index()];
+            let follows = |end: Place| end.strides == place.strides && end.offset <= place.offset;
+            let is_in_row = node.role == Role::Store && (*run != start || row_end.is_some_and(follows));
+            let offset =
+                place.offset.saturating_add_unsigned(self.machine.bytes(kernel.kind(Value(position))));
+            (*run, *row_end) = (start, is_in_row.then_some(Place { offset, ..place }));
+            // A store that waits for an index stays where it is.
+            if is_in_row
+                && let &[value] = node.reads()
                 && value.0 >= start
                 && !usage.is_ambient(value)
             {

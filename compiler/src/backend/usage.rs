@@ -1,7 +1,5 @@
 //! Which values and buffers a kernel uses, and how often.
 
-use roneo_stencil_db::Machine;
-
 use crate::kernel::{Instruction, Kernel, Storage, Value};
 
 /// What the passes ask about each instruction, in a form that takes no case analysis.
@@ -50,9 +48,6 @@ pub(super) struct Traffic {
     /// Whether a live instruction reads it.
     pub is_loaded: bool,
     pub is_stored: bool,
-    /// Whether the order of its stores may matter: it is read, or they do not simply follow each other in memory.
-    pub is_ordered: bool,
-    written_to: i64,
 }
 
 pub(super) struct Usage {
@@ -61,7 +56,7 @@ pub(super) struct Usage {
 }
 
 impl Usage {
-    pub fn of(kernel: &Kernel, machine: &Machine) -> Usage {
+    pub fn of(kernel: &Kernel) -> Usage {
         let idle = Node { reads: [Value(0); 3], count: 0, role: Role::Idle, users: 0 };
         let mut usage = Usage {
             nodes: vec![idle; kernel.instructions.len()],
@@ -88,8 +83,7 @@ impl Usage {
         if reinterprets {
             usage.look_through_reinterpretations(kernel);
         }
-        accesses.reverse();
-        usage.classify_accesses(kernel, &accesses, machine);
+        usage.classify_accesses(kernel, &accesses);
         usage
     }
 
@@ -138,19 +132,12 @@ impl Usage {
         }
     }
 
-    fn classify_accesses(&mut self, kernel: &Kernel, accesses: &[Value], machine: &Machine) {
+    fn classify_accesses(&mut self, kernel: &Kernel, accesses: &[Value]) {
         let places = || accesses.iter().filter_map(|&access| Some((access, kernel[access].place()?)));
         for (access, place) in places() {
-            let (role, kind) = (self[access].role, kernel.kind(access));
-            let traffic = &mut self.buffers[place.buffer.index()];
+            let (role, traffic) = (self.nodes[access.index()].role, &mut self.buffers[place.buffer.index()]);
             traffic.is_loaded |= role == Role::Load;
-            traffic.is_ordered |= role != Role::Store;
-            if role == Role::Store {
-                traffic.is_stored = true;
-                traffic.is_ordered |=
-                    !kernel.terms(place).is_empty() || i64::from(place.offset) < traffic.written_to;
-                traffic.written_to = i64::from(place.offset) + i64::from(machine.bytes(kind));
-            }
+            traffic.is_stored |= role == Role::Store;
         }
         for (access, place) in places() {
             let buffer = place.buffer.index();

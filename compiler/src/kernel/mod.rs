@@ -7,6 +7,7 @@
 mod builder;
 mod prune;
 mod query;
+mod renumber;
 
 pub use builder::Builder;
 use roneo_stencil_db::{Kind, Shuffle};

@@ -22,18 +22,11 @@ impl Kernel {
         self.instructions.truncate(kept as usize);
         self.kinds.truncate(kept as usize);
         self.origins.truncate(kept as usize);
-        for terms in &mut self.strides {
-            if terms.iter().all(|term| live[term.0.index()]) {
-                terms.iter_mut().for_each(|term| term.0 = new(term.0));
-            } else {
-                terms.clear();
-            }
-        }
-        for buffer in &mut self.buffers {
-            if let Storage::Local(owner) = &mut buffer.storage {
-                *owner = new(*owner);
-            }
-        }
+        self.strides
+            .iter_mut()
+            .filter(|terms| terms.iter().any(|term| !live[term.0.index()]))
+            .for_each(|terms| terms.clear());
+        self.renumber_data(self.buffers.len(), new);
     }
 
     fn live_instructions(&self) -> Vec<bool> {

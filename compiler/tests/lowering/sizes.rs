@@ -42,10 +42,13 @@ fn code_that_was_written_out_becomes_a_loop_again() {
         });
         t.array(smoothed.collect::<Vec<_>>())
     };
-    for (target, most) in [("cortex-m4f", 4000), ("cortex-m0", 8000), ("x86_64-v3", 16_000)] {
+    for (target, most) in [("cortex-m4f", 1500), ("cortex-m0", 5000), ("x86_64-v3", 3000)] {
         for length in [1000, 10_000] {
-            let bytes = compile(target, &[length], filter).report().code_bytes;
-            assert!(bytes <= most, "{length} samples take {bytes} bytes on {target}");
+            let program = compile(target, &[length], filter);
+            assert!(
+                program.report().code_bytes <= most && scratch_bytes(&program) < 256,
+                "{length} samples: {program:?}"
+            );
         }
     }
 }

@@ -87,7 +87,7 @@ impl Checker<'_> {
         let (id, expected) = (place.buffer.0 as usize, self.turns[load.index()]);
         let buffer = &self.buffers[id];
         require(buffer.stored == expected, Fault::StaleLoad(load.0))?;
-        if expected < buffer.stores && !self.run.contains(&load.0) {
+        if expected < buffer.turns.stores && !self.run.contains(&load.0) {
             // Ahead of its block, a loop's later store could come between; and so it could inside a later loop.
             require(load.0 < self.run.start, Fault::StaleLoad(load.0))?;
             let later_loop = self.blocks.iter_mut().find(|block| block.is_loop() && block.source > load);

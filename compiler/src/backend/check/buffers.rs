@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::memory::Turns;
 use super::{Checker, Verdict, require};
 use crate::backend::Fault;
-use crate::kernel::{Instruction, Place, Storage};
+use crate::kernel::{Instruction, Storage};
 
 /// A time at which a buffer holds data: a step, or all of a loop, by its position in [`Checker::spans`].
 #[derive(Clone, Copy)]
@@ -16,26 +17,10 @@ enum Time {
 #[derive(Clone, Default)]
 pub(super) struct Buffer {
     /// The kernel's stores to it, and how many of them the sequence has made.
-    pub stores: u32,
+    pub turns: Turns,
     pub stored: u32,
     /// Its first and last access.
     life: Option<(Time, Time)>,
-    /// While the kernel's stores to it follow each other in memory with no load between: how many came before
-    /// the first of those, and where the last ends.
-    row: Option<(u32, i64)>,
-}
-
-impl Buffer {
-    /// Takes the kernel's next access, with its size if it is a store. Gives how many stores must precede it.
-    #[inline]
-    pub fn turn(&mut self, place: Place, stored_bytes: Option<u32>) -> u32 {
-        let (row, start, is_fixed) = (self.row.take(), i64::from(place.offset), place.strides.0 == 0);
-        let Some(bytes) = stored_bytes else { return self.stores };
-        let turn = row.filter(|&(_, end)| is_fixed && end <= start).map_or(self.stores, |(turn, _)| turn);
-        self.row = is_fixed.then_some((turn, start + i64::from(bytes)));
-        self.stores += 1;
-        turn
-    }
 }
 
 impl Checker<'_> {
@@ -60,7 +45,7 @@ impl Checker<'_> {
         require(allocation.slots_start <= allocation.frame_bytes, Fault::BadSlot)?;
         for (id, (buffer, seen)) in self.kernel.buffers.iter().zip(&self.buffers).enumerate() {
             let (bad, start) = (Fault::BadBuffer(id as u32), u64::from(allocation.offsets[id]));
-            if seen.stored != seen.stores {
+            if seen.stored != seen.turns.stores {
                 return Err(Fault::StoreOrder(self.first_unmade_store(id)));
             }
             let Some((first, last)) = seen.life else { continue };

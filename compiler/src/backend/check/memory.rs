@@ -1,8 +1,10 @@
-//! What the checkers of rewritten kernels know of the original's memory.
+//! The order that accesses to memory must keep.
+
+use roneo_stencil_db::Machine;
 
 use super::{Verdict, require};
 use crate::backend::Fault;
-use crate::kernel::{BufferId, Instruction, Kernel, Storage, Value};
+use crate::kernel::{BufferId, Instruction, Kernel, Place, Storage, StridesId, Value};
 
 /// How many stores a buffer has had, and how many control instructions have passed.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -20,24 +22,54 @@ pub(super) struct History {
     run: u32,
 }
 
+/// Counts the stores to one buffer. A *row* of stores follow each other in memory with no load between, so they may
+/// be made in any order.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Turns {
+    pub stores: u32,
+    /// How many stores precede the latest row, the terms of its places, and where it ends.
+    row: Option<(u32, StridesId, i64)>,
+}
+
+impl Turns {
+    /// Takes the buffer's next access, with its size if it is a store. Gives how many stores must precede it.
+    #[inline]
+    pub fn take(&mut self, place: Place, stored_bytes: Option<u32>) -> u32 {
+        let (row, start) = (self.row.take(), i64::from(place.offset));
+        let Some(bytes) = stored_bytes else { return self.stores };
+        let continued = row.filter(|&(_, strides, end)| strides == place.strides && end <= start);
+        let turn = continued.map_or(self.stores, |(turn, ..)| turn);
+        self.row = Some((turn, place.strides, start + i64::from(bytes)));
+        self.stores += 1;
+        turn
+    }
+}
+
 impl History {
-    pub fn of(original: &Kernel) -> History {
-        let (mut stores, mut run) = (vec![(0, 0); original.buffers.len()], 0);
-        let times = original.instructions.iter().map(|instruction| match *instruction {
-            Instruction::Apply(..) | Instruction::Constant(_) => Time::default(),
-            Instruction::Load(place) | Instruction::Broadcast(place) => {
-                Time { stores: stores[place.buffer.index()].0, run }
-            }
-            Instruction::Store(place, _) => {
-                let (count, _) = &mut stores[place.buffer.index()];
-                Time { stores: std::mem::replace(count, *count + 1), run }
-            }
-            other => {
-                run += u32::from(other.is_control());
-                Time::default()
-            }
-        });
-        History { times: times.collect(), stores, run: 0 }
+    pub fn of(original: &Kernel, machine: &Machine) -> History {
+        let (mut turns, mut run) = (vec![Turns::default(); original.buffers.len()], 0);
+        let times =
+            original.instructions.iter().zip(&original.kinds).map(
+                |(instruction, &kind)| match *instruction {
+                    Instruction::Apply(..) | Instruction::Constant(_) => Time::default(),
+                    Instruction::Load(place) | Instruction::Broadcast(place) => {
+                        Time { stores: turns[place.buffer.index()].take(place, None), run }
+                    }
+                    Instruction::Store(place, _) => Time {
+                        stores: turns[place.buffer.index()].take(place, Some(machine.bytes(kind))),
+                        run,
+                    },
+                    other => {
+                        run += u32::from(other.is_control());
+                        Time::default()
+                    }
+                },
+            );
+        History {
+            times: times.collect(),
+            stores: turns.iter().map(|turns| (turns.stores, 0)).collect(),
+            run: 0,
+        }
     }
 
     /// The time of an access that is made now. A new buffer has no history.
@@ -55,10 +87,11 @@ impl History {
         })
     }
 
-    /// Notes a store of the original's, and says whether it is the one that is due in its buffer and block.
+    /// Notes a store of the original's, and says whether it is due in its buffer and block, and not yet made.
     #[inline]
     pub fn make_store(&mut self, store: Value, buffer: BufferId) -> bool {
-        let is_due = self.now(buffer) == self.times[store.index()];
+        let (now, time) = (self.now(buffer), &mut self.times[store.index()]);
+        let is_due = now.run == time.run && now.stores >= std::mem::replace(&mut time.stores, u32::MAX);
         self.stores[buffer.index()].1 += 1;
         is_due
     }

@@ -92,7 +92,8 @@ impl<'a> Checker<'a> {
             let Some(place) = instruction.place() else { return 0 };
             let is_store = matches!(instruction, Instruction::Store(..));
             let buffer = buffers.get_mut(place.buffer.index());
-            buffer.map_or(0, |buffer| buffer.turn(place, is_store.then(|| archive.machine().bytes(kind))))
+            buffer
+                .map_or(0, |buffer| buffer.turns.take(place, is_store.then(|| archive.machine().bytes(kind))))
         });
         let turns = turns.collect();
         Checker {

@@ -49,7 +49,7 @@ pub(in crate::backend) fn check_packing(
         contents: Vec::with_capacity(steps),
         moved: Vec::new(),
         proved: vec![List { start: 0, count: 0 }; steps],
-        history: History::of(old),
+        history: History::of(old, archive.machine()),
         run: run_from(old, 0),
         copies: vec![None; packed.kernel.buffers.len().saturating_sub(old.buffers.len())],
     };

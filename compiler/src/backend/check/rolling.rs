@@ -64,7 +64,7 @@ impl<'a> Unroller<'a> {
             followed: 0,
             symbols: vec![Symbol::Unknown; rolled.kernel.instructions.len()],
             iteration: None,
-            history: History::of(old),
+            history: History::of(old, machine),
             run: Value(0),
             tables: vec![(0, Vec::new()); rolled.kernel.buffers.len().saturating_sub(old.buffers.len())],
         }

@@ -9,6 +9,7 @@ use roneo_types::Scalar;
 use smallvec::smallvec;
 
 use super::check;
+use crate::backend::schedule::schedule;
 use crate::backend::stencils::Stencils;
 use crate::backend::step::{Allocation, Location, Role, Step};
 use crate::backend::usage::Usage;
@@ -86,13 +87,16 @@ fn kernel(archive: &Archive) -> Kernel {
     builder.finish(FIXED_BYTES)
 }
 
+fn allocated(kernel: &Kernel, archive: &Archive) -> Allocation {
+    let (usage, stencils) = (Usage::of(kernel), Stencils::of(archive).unwrap());
+    allocate(kernel, &usage, &schedule(kernel, &usage, &stencils), &stencils).unwrap()
+}
+
 impl Case {
     fn new() -> Case {
         let archive = Archive::find("native").unwrap();
         let kernel = kernel(&archive);
-        let allocation =
-            allocate(&kernel, &Usage::of(&kernel, archive.machine()), &Stencils::of(&archive).unwrap())
-                .unwrap();
+        let allocation = allocated(&kernel, &archive);
         Case { archive, kernel, allocation }
     }
 
@@ -207,8 +211,6 @@ fn refuses_buffers_that_overlap_while_they_hold_data() {
     let mut merged = case.kernel.clone();
     merged.fixed_bytes += 64;
     merged.buffers[2..].iter_mut().for_each(|buffer| buffer.storage = Storage::Fixed(FIXED_BYTES));
-    case.allocation =
-        allocate(&merged, &Usage::of(&merged, case.archive.machine()), &Stencils::of(&case.archive).unwrap())
-            .unwrap();
+    case.allocation = allocated(&merged, &case.archive);
     assert_eq!(case.fault_after(|_| {}), Fault::BadBuffer(3));
 }

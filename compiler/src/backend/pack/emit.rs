@@ -41,15 +41,7 @@ pub(super) struct Emitter<'a> {
 pub(super) fn emit(context: Context, packs: Packs, routes: &Routes, segments: &[Range<u32>]) -> Packed {
     let old = context.kernel;
     let room = old.instructions.len().min(4 * packs.all.len() + 2048);
-    let mut new = Kernel {
-        instructions: Vec::with_capacity(room),
-        kinds: Vec::with_capacity(room),
-        origins: Vec::with_capacity(room),
-        scalars: old.scalars.clone(),
-        strides: old.strides.clone(),
-        buffers: old.buffers.clone(),
-        fixed_bytes: old.fixed_bytes,
-    };
+    let mut new = old.with_same_data(room);
     let table = BufferId(new.buffers.len() as u32);
     new.buffers.push(Buffer { storage: Storage::Scratch, bytes: 0 });
     let mut emitter = Emitter {
@@ -79,13 +71,7 @@ pub(super) fn emit(context: Context, packs: Packs, routes: &Routes, segments: &[
     }
 
     let Emitter { mut new, claims, scalars, table: (table, bytes), .. } = emitter;
-    new.strides.iter_mut().flatten().for_each(|term| term.0 = scalars[term.0.index()]);
-    new.strides.iter_mut().for_each(|terms| terms.sort_unstable());
-    for buffer in &mut new.buffers[..table.index()] {
-        if let Storage::Local(head) = &mut buffer.storage {
-            *head = scalars[head.index()];
-        }
-    }
+    new.renumber_data(table.index(), |old| scalars[old.index()]);
     new.buffers[table.index()] = Buffer { bytes: bytes.len() as u32, storage: Storage::Constant(bytes) };
     Packed { kernel: new, claims, lanes: packs.lanes }
 }

@@ -19,7 +19,7 @@ fn archives() -> Vec<Arc<Archive>> {
 }
 
 fn packed(kernel: &Kernel, archive: &Archive) -> Option<Packed> {
-    pack(kernel, &Usage::of(kernel, archive.machine()), &Stencils::of(archive).unwrap())
+    pack(kernel, &Usage::of(kernel), &Stencils::of(archive).unwrap())
 }
 
 #[test]

@@ -5,6 +5,7 @@
 //! are kept in one. The checker unrolls the loop again to prove it.
 
 mod emit;
+mod reorder;
 mod repeat;
 mod search;
 mod sequence;
@@ -13,8 +14,8 @@ mod tests;
 
 use roneo_stencil_db::Machine;
 
-use super::usage::Usage;
 use crate::kernel::{Kernel, Value};
+pub(super) use reorder::reorder;
 use sequence::Sequence;
 
 /// A kernel with more loops than its original. Its buffers start with the original's.
@@ -27,7 +28,7 @@ pub(super) struct Rolled {
 /// When a loop is better than straight code.
 #[derive(Clone, Copy)]
 pub(super) struct Policy {
-    /// Shorter kernels stay as they are.
+    /// Shorter schedules stay as they are.
     pub shortest_kernel: usize,
     /// The fewest instructions in a body, so that counting and moving pointers stay a small share of the time.
     pub shortest_body: usize,
@@ -39,7 +40,7 @@ impl Policy {
     pub fn of(machine: &Machine) -> Policy {
         if machine.vector_bytes == 0 {
             // Flash is scarce, and slower than the small cache in front of it.
-            Policy { shortest_kernel: 256, shortest_body: 32, least_saving: 80 }
+            Policy { shortest_kernel: 200, shortest_body: 32, least_saving: 80 }
         } else {
             // Straight code is quickest while the CPU keeps all of it decoded.
             Policy { shortest_kernel: 4096, shortest_body: 64, least_saving: 256 }
@@ -48,11 +49,8 @@ impl Policy {
 }
 
 /// The kernel with its repetition rolled up, if any loop pays.
-pub(super) fn roll(kernel: &Kernel, usage: &Usage, machine: &Machine, policy: Policy) -> Option<Rolled> {
-    if kernel.instructions.len() < policy.shortest_kernel {
-        return None;
-    }
-    let sequence = Sequence::of(kernel, usage);
+pub(super) fn roll(kernel: &Kernel, machine: &Machine, policy: Policy) -> Option<Rolled> {
+    let sequence = Sequence::of(kernel);
     let mut emitter = None;
     let mut search = search::Search::new(&sequence, policy);
     let mut homes = repeat::Homes::default();

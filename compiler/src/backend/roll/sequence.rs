@@ -26,9 +26,10 @@ struct Facts {
 }
 
 impl<'a> Sequence<'a> {
-    pub fn of(kernel: &'a Kernel, usage: &Usage) -> Self {
+    pub fn of(kernel: &'a Kernel) -> Self {
         let mut facts =
             vec![Facts { rank: 0, last_user: Value(0), earliest: 0, run_end: 0 }; kernel.instructions.len()];
+        let usage = Usage::of(kernel);
         let (mut next_store, mut run_end) = (vec![u32::MAX; kernel.buffers.len()], u32::MAX);
         for (position, &instruction) in kernel.instructions.iter().enumerate().rev() {
             let value = Value(position as u32);

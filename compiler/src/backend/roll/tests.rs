@@ -13,7 +13,7 @@ use crate::kernel::{Instruction, Kernel, Place, Value};
 /// Rolls whatever can be rolled.
 fn rolled(kernel: &Kernel, archive: &Archive, seed: u64) -> Option<Rolled> {
     let policy = Policy { shortest_kernel: 0, shortest_body: [1, 4, 8][seed as usize % 3], least_saving: 1 };
-    roll(kernel, &Usage::of(kernel, archive.machine()), archive.machine(), policy)
+    roll(kernel, archive.machine(), policy)
 }
 
 #[test]
@@ -23,9 +23,7 @@ fn rolling_changes_no_bit() {
     for seed in 0..600 {
         let (mut kernel, inputs) = layered(&archive, seed);
         let expected = run(&kernel, &archive, &inputs).unwrap();
-        if let Some(packed) =
-            pack(&kernel, &Usage::of(&kernel, archive.machine()), &stencils).filter(|_| seed % 5 == 0)
-        {
+        if let Some(packed) = pack(&kernel, &Usage::of(&kernel), &stencils).filter(|_| seed % 5 == 0) {
             kernel = packed.kernel;
         }
         for _ in 0..2 {

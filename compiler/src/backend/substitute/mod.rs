@@ -12,7 +12,7 @@ use roneo_stencil_db::{Archive, Class, Implementation, Kind};
 use roneo_types::{Category, DType, Literal, Overload};
 use rustc_hash::FxHashMap;
 
-use crate::kernel::{Builder, Instruction, Kernel, Storage, Value};
+use crate::kernel::{Builder, Instruction, Kernel, Value};
 
 /// The kernel with its substitutions, or `None` if it has none.
 pub(super) fn substitute(kernel: &Kernel, archive: &Archive) -> Option<Kernel> {
@@ -123,12 +123,7 @@ fn share_reductions(mut kernel: Kernel, cis: Overload, mut pairs: Vec<Pair>) -> 
         inserted(&kernel.instructions, &pairs, |pair| Builder::application(cis, &[moved(pair.angle)]));
     kernel.kinds = inserted(&kernel.kinds, &pairs, |_| Kind::scalar(DType::C64));
     kernel.origins = inserted(&kernel.origins, &pairs, |pair| kernel.origins[pair.first.index()]);
-    kernel.strides.iter_mut().flatten().for_each(|(term, _)| *term = moved(*term));
-    for buffer in &mut kernel.buffers {
-        if let Storage::Local(owner) = &mut buffer.storage {
-            *owner = moved(*owner);
-        }
-    }
+    kernel.renumber_data(kernel.buffers.len(), moved);
     kernel
 }
 

@@ -4,6 +4,7 @@ use roneo_runner::{Image, Port, Role};
 use smallvec::smallvec;
 
 use super::*;
+use crate::kernel::Storage;
 
 const EDGES: [f32; 10] =
     [0.0, -0.0, 1.5, -2.5, 4.0, 6400.5, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, -1e-45];
