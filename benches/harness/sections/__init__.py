@@ -1,7 +1,7 @@
 """The page's sections, in order. Each can be run alone."""
 
 from ..table import Table
-from . import arrays, batch, build, control, instructions, latency, python, scalar
+from . import arrays, batch, build, control, instructions, latency, python, scalar, sizes
 
 SECTIONS: dict[str, list[Table]] = {
     "scalar": [scalar.SEVEN],
@@ -17,7 +17,7 @@ SECTIONS: dict[str, list[Table]] = {
     "python": python.TABLES,
     "fast": [scalar.FAST],
     "export": [scalar.EXPORT],
-    "sizes": [control.CONTROLLER_SIZES, control.NETWORK_SIZE, control.CHAIN_SIZES, control.LOADER_SIZE],
+    "sizes": sizes.TABLES,
     "instructions": instructions.TABLES,
     "build": [build.BUILD],
 }
