@@ -4,7 +4,6 @@
 //! what a single instance does, and gets the same bits.
 
 mod divergence;
-mod stores;
 mod widen;
 
 use roneo_runner::{Port, Role};
@@ -61,7 +60,6 @@ pub fn lower_batch(
     single_work: u64,
 ) -> Result<Option<Batched>, Error> {
     let Lowered { kernel, layout } = super::nodes::lower(graph, target, 0, Passing::Frame)?;
-    let kernel = stores::with_prompt_stores(kernel);
     let mut out =
         Emitter::new(target, &graph.ops, target.machine.vector_bytes, 2 * kernel.instructions.len());
     let Some(lanes) = best_lanes(&kernel, &out) else { return Ok(None) };
