@@ -40,7 +40,13 @@ def _arrays(model: Any, tree: Any, mismatch: str) -> list[Array]:
             and len(expected) == len(found)
         ):
             return [x for pair in zip(expected, found, strict=True) for x in collect(*pair)]
-        if isinstance(expected, dict | list | tuple) or (expected is None) != (found is None):
+        # A list may stand for an array, but not for a scalar.
+        is_nested = isinstance(expected, dict | list | tuple)
+        if (
+            is_nested
+            or (expected is None) != (found is None)
+            or (isinstance(found, list | tuple) and not shape(expected))
+        ):
             raise TypeError(
                 located(f"{mismatch}: {split(model)[1]} and {split(tree)[1]}".replace("Ellipsis", "*"))
             )

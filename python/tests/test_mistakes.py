@@ -76,6 +76,7 @@ WHILE_TRACING = [
     (lambda x, v: ro.loop(2, lambda i, c: set_next(ro.state("s", 0.0), c), x), RuntimeError, "inside a loop"),
     (lambda x, v: ro.loop(x.astype(int), lambda i, c: c, x), TypeError, "`until`"),
     (lambda x, v: ro.loop(2, lambda i, c: c[0], (x, x)), TypeError, "structure"),
+    (lambda x, v: ro.cond(x > 0, lambda: x, lambda: (x, x)), TypeError, "structure"),
     (lambda x, v: ro.cond(x > 0, lambda: {"a": x}, lambda: {"b": x}), TypeError, "structure"),
     (lambda x, v: ro.scan(lambda c, r: (c, r), x, (v, v[1:])), ValueError, "one length"),
     (lambda x, v: from_a_loop(x), RuntimeError, "outside"),

@@ -20,6 +20,12 @@ fn every_target_loads() {
 }
 
 #[test]
+fn a_file_past_the_limit_is_refused() {
+    let refusal = load("\n".repeat((1 << 20) + 1)).unwrap_err();
+    assert!(refusal.to_string().contains("at most 1 MiB"), "{refusal}");
+}
+
+#[test]
 fn aliases_and_any_letter_case_name_a_target() {
     let targets = Targets::builtin();
     for (alias, name) in [

@@ -9,6 +9,8 @@ use crate::backend::MAX_FRAME_BYTES;
 use crate::graph::{Node, NodeId, Operation, Source, SourceRole, limits};
 use crate::{Error, Result, Tensor};
 
+const NOT_A_STATE: &str = "only a state has a next value, and a result that is computed from one is none: keep the state under a name of its own";
+
 #[derive(Default)]
 pub(super) struct Names {
     /// The sources, but for those of a loop's body that was traced again.
@@ -61,7 +63,7 @@ impl Builder {
 
     /// Gives a state its value for the next step. All states change together, after the step.
     pub fn set_next(&mut self, state: NodeId, value: impl Into<Arg>) -> Result<()> {
-        let (value, not_a_state) = (value.into(), || Error::Misuse("only a state has a next value".into()));
+        let (value, not_a_state) = (value.into(), || Error::Misuse(NOT_A_STATE.into()));
         let Operation::Source(position) = self.graph[state].operation else { return Err(not_a_state()) };
         let Source { name, role: SourceRole::State(initial, next), .. } =
             self.graph.sources[position as usize].clone()

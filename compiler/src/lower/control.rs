@@ -7,7 +7,11 @@ use super::memory::{Claim, Held, Tenancy};
 use super::nodes::Lowering;
 use super::plan::TINY;
 use crate::graph::{Cond, Loop, NodeId, Operation, RegionId};
-use crate::kernel::Value;
+use crate::kernel::{BufferId, Place, Value};
+
+/// No CPU has registers for more scalar carries than this. They then lie side by side in memory, where vectors and
+/// rolled loops can reach them.
+const MOST_CARRIES: usize = 48;
 
 /// Where a loop keeps a carry.
 enum Carried {
@@ -26,12 +30,13 @@ impl Carried {
 }
 
 /// A loop of the graph whose body is being lowered.
-#[derive(Clone, Copy)]
 pub(super) struct OpenLoop {
     /// The kernel's loop.
     pub counter: Value,
     /// The graph's counter as a number, if anything reads it.
     index: Option<Value>,
+    /// Where its scalar carries are, if there are too many for registers.
+    cells: Vec<Place>,
 }
 
 /// The first value of a loop's counter, and its step.
@@ -144,6 +149,8 @@ impl<'a> Lowering<'a> {
         let (first, step) = direction(body);
         let readers: Vec<_> =
             self.readers(id).filter(|(_, operation)| **operation == Operation::Counter).collect();
+        let stored = if firsts.len() > MOST_CARRIES { std::mem::take(&mut firsts) } else { Vec::new() };
+        let cells = self.store_side_by_side(&stored);
         // The index is a carry too. Where it only forms addresses, it is pruned.
         firsts.extend((!readers.is_empty()).then(|| self.out.code.constant(first.into(), 1)));
         let (counter, mut carries) = self.out.code.begin_loop(body.count, &firsts);
@@ -153,16 +160,51 @@ impl<'a> Lowering<'a> {
         for ((reader, _), index) in readers.into_iter().zip(index.into_iter().cycle()) {
             self.hold(reader, Held::Same(index));
         }
-        (OpenLoop { counter, index }, carries)
+        carries.extend(self.load_cells(&cells, &stored));
+        (OpenLoop { counter, index, cells }, carries)
     }
 
-    pub fn end_iterations(&mut self, id: NodeId, body: &Loop, open: OpenLoop, mut nexts: Vec<Value>) {
+    /// Puts scalars in new memory, with a buffer for each type.
+    fn store_side_by_side(&mut self, values: &[Value]) -> Vec<Place> {
+        let mut cells = vec![Place::at(BufferId(0), 0); values.len()];
+        for dtype in DType::ALL {
+            let is_of_type = |&position: &usize| self.out.code.kind(values[position]).dtype == dtype;
+            let members: Vec<usize> = (0..values.len()).filter(is_of_type).collect();
+            if members.is_empty() {
+                continue;
+            }
+            let buffer = self.out.scratch(dtype, &[members.len()]).buffer;
+            for (member, number) in members.into_iter().zip(0..) {
+                cells[member] = Place::at(buffer, number * dtype.bytes() as i32);
+                self.out.code.store(cells[member], values[member]);
+            }
+        }
+        cells
+    }
+
+    /// Reads cells that hold values like these.
+    fn load_cells(&mut self, cells: &[Place], like: &[Value]) -> Vec<Value> {
+        let code = &mut self.out.code;
+        cells.iter().zip(like).map(|(&cell, &value)| code.load(cell, code.kind(value))).collect()
+    }
+
+    /// Ends the kernel's loop, and gives the last values of its carries.
+    pub fn end_iterations(
+        &mut self,
+        id: NodeId,
+        body: &Loop,
+        open: OpenLoop,
+        lasts: Vec<Value>,
+    ) -> Vec<Value> {
         self.out.code.origin = id.0;
+        open.cells.iter().zip(&lasts).for_each(|(&cell, &next)| self.out.code.store(cell, next));
+        let mut nexts = if open.cells.is_empty() { lasts.clone() } else { Vec::new() };
         if let Some(index) = open.index {
             let step = self.out.code.constant(direction(body).1.into(), 1);
             nexts.push(self.out.basic("add", &[index, step], DType::I32));
         }
         self.out.code.end_loop(&nexts, body.until.map(|until| self.scalars[until.0 as usize]));
+        if open.cells.is_empty() { lasts } else { self.load_cells(&open.cells, &lasts) }
     }
 
     pub fn run_loop(&mut self, id: NodeId, body: &Loop) {
@@ -203,9 +245,9 @@ impl<'a> Lowering<'a> {
         });
         let nexts = self.carried_elements(&body.carries, |carry| carry.1);
         self.hand_over(&results);
-        self.end_iterations(id, body, open, nexts.clone());
+        let lasts = self.end_iterations(id, body, open, nexts);
 
-        let finals = carried.iter().map(|carried| carried.held(&nexts));
+        let finals = carried.iter().map(|carried| carried.held(&lasts));
         self.leave(id, &finals.chain(stacks.into_iter().map(Held::Memory)).collect::<Vec<_>>());
     }
 

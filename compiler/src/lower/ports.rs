@@ -12,6 +12,8 @@ use crate::kernel::{Buffer, BufferId, Place, Storage};
 /// Each role's ports start at a multiple of this, and of the size of a vector.
 const GROUP_ALIGNMENT: usize = 16;
 
+const FEWEST_STATES_IN_A_DELAY: usize = 32;
+
 /// How a kernel gets its inputs and gives its outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Passing {
@@ -59,8 +61,9 @@ fn padding(port: &Port, vector_bytes: u32) -> u32 {
 
 /// Makes one buffer of each row of small ports that have one role, so that vectors and loops can go from port to port.
 pub(super) fn merge_small_ports(graph: &Graph, Lowered { kernel, layout }: &mut Lowered) {
-    // In one buffer, all of a delay line would have to be read before any of it is written.
-    let has_delays = updates(graph).any(|(_, next)| matches!(graph[next].operation, Operation::Source(_)));
+    // In one buffer, all of a delay line is read before any of it is written. Only a long one gains more than that costs.
+    let has_delays = updates(graph).count() < FEWEST_STATES_IN_A_DELAY
+        && updates(graph).any(|(_, next)| matches!(graph[next].operation, Operation::Source(_)));
     let is_small =
         |port: &Port| !port.borrowed && port.elements() <= TINY && !(has_delays && port.role == Role::State);
     let (ports, mut first) = (&layout.ports[..layout.nodes.len()], 0);

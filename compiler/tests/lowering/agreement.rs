@@ -80,6 +80,31 @@ fn repetition_agrees_on_every_target() {
 }
 
 #[test]
+fn a_loop_with_more_carries_than_registers_agrees_everywhere() {
+    let graph = roneo::trace(|t| {
+        let first = (t.input_array::<f32>("x", &[70]).elements(), t.input_array::<i32>("n", &[9]).elements());
+        let (cells, counts) = t.repeat_until(9, first, |_, (cells, counts)| {
+            let moved =
+                (0..70).map(|at| if at % 7 == 0 { cells[69 - at] } else { cells[at - 1] * 0.5 + cells[at] });
+            let counted = (0..9).map(|at| counts[8 - at] + cells[at].astype::<i32>());
+            ((moved.collect(), counted.collect()), cells[3].abs().gt(3.0))
+        });
+        t.output("y", t.array(cells));
+        t.output("m", t.array(counts));
+    });
+    let graph = graph.unwrap();
+    let inputs = inputs(&graph, &mut SmallRng::seed_from_u64(0), 20);
+    let (expected, program) = (interpret(&graph, 20, &inputs), graph.compile("native").unwrap());
+    let batch =
+        outputs(&program, 20, |outputs| program.batch_into(20, &slices(&inputs), outputs, &Batch::default()));
+    assert_eq!(compare(&graph, &batch, &expected), Ok(()));
+    for mut runner in Runner::all() {
+        let found = runner.simulate(&graph, 20, &inputs).unwrap();
+        assert_eq!(compare(&graph, &found, &expected), Ok(()), "{}", runner.target);
+    }
+}
+
+#[test]
 fn a_scalar_of_any_type_fills_an_array_on_every_target() {
     let mut runners: Vec<Runner> = Runner::all().collect();
     for dtype in DType::ALL {

@@ -53,6 +53,39 @@ fn code_that_was_written_out_becomes_a_loop_again() {
     }
 }
 
+fn around<'t>(cells: Vec<Var<'t, f32>>) -> Vec<Var<'t, f32>> {
+    (0..cells.len()).map(|at| cells[(at + cells.len() - 1) % cells.len()] * 0.5 + cells[at]).collect()
+}
+
+#[test]
+fn everyday_scalar_code_stays_small_on_a_microcontroller() {
+    let bodies: [(&str, Body); 4] = [
+        ("a delay line", |t, x| {
+            let taps: Vec<_> = (0..500).map(|tap| t.state(&format!("tap{tap}"), 0_f32)).collect();
+            taps.iter().fold(x.at(0), |newer, &tap| {
+                tap.set_next(newer);
+                tap
+            });
+            taps.iter().zip(2_u16..).fold(x.at(0), |sum, (&tap, weight)| sum + tap * f32::from(weight))
+        }),
+        ("sweeps", |t, x| t.array((0..6).fold(x.elements(), |cells, _| around(cells)))),
+        ("a list as a carry", |t, x| t.array(t.repeat(6, x.elements(), |_, cells| around(cells)))),
+        ("a periodic grid", |t, x| {
+            let cells = x.elements();
+            let at = |row: usize, column: usize| cells[row % 50 * 50 + column % 50];
+            let mean = |row, column| {
+                (at(row + 49, column) + at(row + 1, column) + at(row, column + 49) + at(row, column + 1))
+                    * 0.25
+            };
+            t.array((0..2500).map(|cell| mean(cell / 50, cell % 50)).collect::<Vec<_>>())
+        }),
+    ];
+    for (name, body) in bodies {
+        let bytes = compile("cortex-m4f", &[2500], body).report().code_bytes;
+        assert!(bytes < 5000, "{name} takes {bytes} bytes");
+    }
+}
+
 #[test]
 fn fused_passes_need_no_temporaries() {
     let bodies: [Body; 5] = [

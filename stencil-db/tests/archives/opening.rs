@@ -37,6 +37,13 @@ fn a_given_directory_comes_before_a_shipped_one_and_both_are_checked() {
     ));
 }
 
+#[test]
+fn a_file_past_the_limit_is_refused_unread() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(1 << 36).unwrap();
+    assert!(Archive::open(file.path(), &[]).unwrap_err().to_string().contains("larger than 256 MiB"));
+}
+
 /// A local lock can bless any bytes, so the reader must survive them.
 #[test]
 fn a_damaged_archive_with_a_matching_hash_never_panics() {

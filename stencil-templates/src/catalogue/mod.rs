@@ -23,6 +23,8 @@ pub use error::CatalogueError;
 pub use example::Example;
 pub use format::OP_FORMAT;
 
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
 /// The C types, helpers and libm declarations that every op's functions assume.
 pub const PRELUDE: &str = include_str!("../../ops/include/prelude.h");
 
@@ -86,6 +88,11 @@ impl Catalogue {
                 let hidden = entry.file_name().to_string_lossy().starts_with('.');
                 if !hidden && entry.path().extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")) {
                     let path = entry.path().display().to_string();
+                    let size =
+                        std::fs::metadata(entry.path()).map_err(|error| unreadable(&path, error))?.len();
+                    if size > MAX_FILE_BYTES {
+                        return Err(unreadable(&path, "an op file is at most 1 MiB"));
+                    }
                     let bytes = std::fs::read(entry.path()).map_err(|error| unreadable(&path, error))?;
                     let text = clean_text(&path, &bytes)?;
                     own.push((path, text));

@@ -35,6 +35,12 @@ fn load(file_name: &str, bytes: impl AsRef<[u8]>) -> Result<(Catalogue, String),
 }
 
 #[test]
+fn a_file_past_the_limit_is_refused() {
+    let refusal = load("twice.toml", TWICE.to_owned() + &"\n".repeat(1 << 20)).err().unwrap();
+    assert!(refusal.to_string().contains("at most 1 MiB"), "{refusal}");
+}
+
+#[test]
 fn a_file_means_the_same_however_it_was_saved() {
     let meaning = |name, text: String| {
         let (catalogue, c) = load(name, text).unwrap();

@@ -9,6 +9,9 @@ use crate::kernel::{Instruction, Place, Value};
 /// Any two addresses are a stride apart: it takes a third to make a pattern.
 pub(super) const FEWEST_ITERATIONS: usize = 3;
 
+/// More carries than this would be copied from slot to slot, and would hide the repetition within the body.
+const MOST_CARRIES: usize = 32;
+
 /// Where the results of earlier loops are kept.
 pub(super) type Homes = FxHashMap<Value, Place>;
 
@@ -66,7 +69,8 @@ impl Repeat {
             return Err(0);
         }
         let repeat = Repeat { start, period, count: 2, body: Vec::new(), streams: Vec::new() };
-        let mut matcher = Matcher { sequence, homes, repeat, by_first_values: FxHashMap::default() };
+        let mut matcher =
+            Matcher { sequence, homes, repeat, by_first_values: FxHashMap::default(), carries: 0 };
         for step in 0..period {
             let learnt = matcher.learn(step).ok_or(step)?;
             matcher.repeat.body.push(learnt);
@@ -122,6 +126,7 @@ struct Matcher<'a> {
     homes: &'a Homes,
     repeat: Repeat,
     by_first_values: FxHashMap<[Value; 2], u32>,
+    carries: usize,
 }
 
 impl Matcher<'_> {
@@ -151,7 +156,10 @@ impl Matcher<'_> {
             return None;
         }
         let course = match steps[1] {
-            Some(earlier) if earlier < period => Course::Carried(earlier as u32),
+            Some(earlier) if earlier < period => {
+                self.carries += 1;
+                (self.carries <= MOST_CARRIES).then_some(Course::Carried(earlier as u32))?
+            }
             _ if !self.is_available(second) => return None,
             _ if first == second => Course::Fixed,
             _ => {

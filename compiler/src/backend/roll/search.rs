@@ -1,6 +1,7 @@
 //! Finds the repeats that are worth a loop, from the start of the sequence to its end.
 //!
-//! The periods tried at an item are its distances to later items that start with the same few ops.
+//! The periods tried at an item are its distances to later items that start with the same few ops, and the distance
+//! between the ends of the last two short repeats, which are often the rows of a longer one.
 
 use std::hash::BuildHasher;
 
@@ -17,7 +18,7 @@ const MOST_FAILURES: usize = 4;
 /// nothing while it is in debt, which keeps it quick on any program.
 const SAVINGS: usize = 2048;
 /// How often the items of a loop may be compared for nothing.
-const FREE_PASSES: usize = 8;
+const FREE_PASSES: usize = 16;
 /// What it costs to try a period at all, in comparisons.
 const TRIAL_COST: usize = 8;
 /// The instructions that start and end a loop.
@@ -30,6 +31,8 @@ pub(super) struct Search<'a> {
     ops_ahead: Vec<u64>,
     next_alike: Vec<u32>,
     rank: usize,
+    /// Where the shortest repeat at the latest item that had one ended.
+    latest_end: usize,
     /// The comparisons made in vain.
     spent: usize,
 }
@@ -47,7 +50,7 @@ impl<'a> Search<'a> {
             ops = ops << 8 | FxBuildHasher.hash_one(outline) & 0xff;
             (ops_ahead[rank], next_alike[rank]) = (ops, latest.insert(ops, rank as u32).unwrap_or(u32::MAX));
         }
-        Search { sequence, policy, ops_ahead, next_alike, rank: 0, spent: 0 }
+        Search { sequence, policy, ops_ahead, next_alike, rank: 0, latest_end: 0, spent: 0 }
     }
 
     pub fn next(&mut self, homes: &Homes) -> Option<Repeat> {
@@ -69,8 +72,8 @@ impl<'a> Search<'a> {
 
     /// The repeat from the current item that saves most, and the rank from which to look for another if none pays.
     fn best_here(&mut self, homes: &Homes) -> (Option<Repeat>, usize) {
-        let (start, mut best, mut best_saving) = (self.rank, None, self.policy.least_saving);
-        let (mut alike, mut failures, mut shortest_end) = (start, 0, None);
+        let (start, mut best) = (self.rank, (None, self.policy.least_saving));
+        let (mut alike, mut failures, mut reach) = (start, 0, None);
         while failures < MOST_FAILURES && self.next_alike[alike] != u32::MAX {
             alike = self.next_alike[alike] as usize;
             let Some(repeat) = self.repeat(homes, start, alike - start) else {
@@ -78,23 +81,35 @@ impl<'a> Search<'a> {
                 continue;
             };
             // What repeats this repeat starts again after it.
-            while (self.next_alike[alike] as usize) < repeat.end() {
+            let (end, period) = (repeat.end(), repeat.period);
+            while (self.next_alike[alike] as usize) < end {
                 alike = self.next_alike[alike] as usize;
             }
-            shortest_end.get_or_insert(repeat.end() - repeat.period);
-            let Some(repeat) = self.lengthened(homes, repeat) else { continue };
-            // A first iteration that reads other memory than the rest would make a list of a whole stream.
-            let has_list =
-                repeat.streams.iter().any(|&stream| repeat.is_computed_list(self.sequence, stream));
-            let peeled = has_list.then(|| self.repeat(homes, start + repeat.period, repeat.period)).flatten();
-            for repeat in peeled.into_iter().chain([repeat]) {
-                let saving = self.saving(&repeat);
-                if saving >= best_saving {
-                    (best, best_saving) = (Some(repeat), saving);
+            self.consider(homes, repeat, &mut best);
+            if reach.is_none() {
+                reach = Some(end - period);
+                let row = end.saturating_sub(std::mem::replace(&mut self.latest_end, end));
+                if let Some(rows) = (row >= end - start).then(|| self.repeat(homes, start, row)).flatten() {
+                    self.consider(homes, rows, &mut best);
                 }
             }
         }
-        (best, shortest_end.unwrap_or(start + 1))
+        (best.0, reach.unwrap_or(start + 1))
+    }
+
+    /// Makes a repeat the `best` if it saves more than that does.
+    fn consider(&mut self, homes: &Homes, repeat: Repeat, best: &mut (Option<Repeat>, usize)) {
+        let Some(repeat) = self.lengthened(homes, repeat) else { return };
+        // A first iteration that reads other memory than the rest would make a list of a whole stream.
+        let has_list = repeat.streams.iter().any(|&stream| repeat.is_computed_list(self.sequence, stream));
+        let peeled =
+            has_list.then(|| self.repeat(homes, repeat.start + repeat.period, repeat.period)).flatten();
+        for repeat in peeled.into_iter().chain([repeat]) {
+            let saving = self.saving(&repeat);
+            if saving >= best.1 {
+                *best = (Some(repeat), saving);
+            }
+        }
     }
 
     fn repeat(&mut self, homes: &Homes, start: usize, period: usize) -> Option<Repeat> {
