@@ -143,11 +143,11 @@ impl<'a> LaneChecker<'a> {
             (Contents::Fetched(_), Instruction::Load(place))
                 if self.old.known(wanted[0]).is_some() && self.fills(kind) =>
             {
-                let is_constant = |(bits, &old): (Option<u128>, &Value)| {
-                    self.old.known(old).is_some_and(|scalar| Some(scalar.bits()) == bits)
-                        && self.old.kind(old).lanes == 1
+                let (table, bytes) = (self.table(place), kind.dtype.bytes() as usize);
+                let is_there = |(lane, &old)| {
+                    table.get(lane * bytes..).is_some_and(|rest| self.starts_with_constant(rest, old))
                 };
-                self.constants(place, kind.dtype).zip(wanted).all(is_constant)
+                wanted.iter().enumerate().all(is_there)
             }
             _ => self.origins(vector).into_iter().zip(wanted).all(|(lane, &old)| self.holds(lane, old)),
         };
@@ -175,10 +175,7 @@ impl<'a> LaneChecker<'a> {
                 (Instruction::Constant(id), None) => {
                     self.new.known(value) == Some(self.old.scalars[id as usize])
                 }
-                (Instruction::Constant(id), Some(place)) => {
-                    self.constants(place, kind.dtype).next()
-                        == Some(Some(self.old.scalars[id as usize].bits()))
-                }
+                (Instruction::Constant(_), Some(place)) => self.starts_with_constant(self.table(place), old),
                 (Instruction::Load(wanted), Some(place)) => {
                     place == wanted && self.history.reads_alike(self.old, old, time)
                 }
@@ -186,22 +183,27 @@ impl<'a> LaneChecker<'a> {
             }
     }
 
-    /// The bits of the elements from a place on, as far as they are constants.
+    /// The bytes from a place on, if they are constants.
     #[inline(always)]
-    fn constants(&self, place: Place, dtype: DType) -> impl Iterator<Item = Option<u128>> + use<'a> {
-        let mut rest = match (&self.new.buffers[place.buffer.index()].storage, usize::try_from(place.offset))
-        {
+    fn table(&self, place: Place) -> &'a [u8] {
+        match (&self.new.buffers[place.buffer.index()].storage, usize::try_from(place.offset)) {
             (Storage::Constant(table), Ok(offset)) if place.strides.0 == 0 => {
                 table.get(offset..).unwrap_or(&[])
             }
             _ => &[],
+        }
+    }
+
+    /// Whether some bytes start with an old value, which is a scalar constant.
+    #[inline(always)]
+    fn starts_with_constant(&self, bytes: &[u8], old: Value) -> bool {
+        let Some(scalar) = self.old.known(old).filter(|_| self.old.kind(old).lanes == 1) else {
+            return false;
         };
-        let bytes = dtype.bytes();
-        std::iter::repeat_with(move || match bytes {
-            4 => Some(u32::from_le_bytes(*rest.split_off(..4)?.first_chunk()?).into()),
-            8 => Some(u64::from_le_bytes(*rest.split_off(..8)?.first_chunk()?).into()),
-            _ => None,
-        })
+        match (scalar.dtype().bytes(), bytes.first_chunk()) {
+            (4, Some(&word)) => u128::from(u32::from_le_bytes(word)) == scalar.bits(),
+            _ => bytes.starts_with(scalar.bytes()),
+        }
     }
 
     #[inline(always)]
@@ -283,8 +285,8 @@ impl<'a> LaneChecker<'a> {
         let (vectors, arity, types) = match new {
             Instruction::Apply(overload, vectors) => {
                 let method = self.archive.method(overload, kind.lanes).ok_or(wrong)?;
-                let [firsts, seconds, thirds] =
-                    [0, 1, 2].map(|position| self.values(list.operand(position % method.arity)));
+                let operand = |position: u8| self.values(list.operand(position.min(method.arity - 1)));
+                let (firsts, seconds, thirds) = (operand(0), operand(1), operand(2));
                 let computes = |(((&member, &a), &b), &c): (((&Value, &Value), &Value), &Value)| {
                     let Instruction::Apply(own, [x, y, z]) = old[member] else { return false };
                     let has_operands =
@@ -341,12 +343,16 @@ impl<'a> LaneChecker<'a> {
             .then_some(())?;
         let (sources, count, mut lanes) =
             ([self.origins(a), self.origins(b)], usize::from(kind.lanes), [UNKNOWN; WIDEST]);
-        for (lane, words) in lanes.iter_mut().take(count).zip(self.constants(place, kind.dtype)) {
-            let (low, high) = (words? as u32 as usize, (words? >> 32) as usize);
-            let number = if kind.dtype.bytes() == 4 {
-                low
-            } else {
-                Some(low / 2).filter(|_| low % 2 == 0 && high == low + 1)?
+        let words = self.table(place).get(..self.archive.machine().vector_bytes as usize)?.as_chunks().0;
+        let word = |position: usize| words.get(position).map(|&bytes| u32::from_le_bytes(bytes) as usize);
+        for (position, lane) in lanes.iter_mut().enumerate().take(count) {
+            let number = match kind.dtype.bytes() {
+                4 => word(position)?,
+                _ => {
+                    word(2 * position)
+                        .filter(|low| low % 2 == 0 && word(2 * position + 1) == Some(low + 1))?
+                        / 2
+                }
             };
             *lane = *if number < count { sources[0].get(number) } else { sources[1].get(number - count) }?;
         }

@@ -185,6 +185,7 @@ impl Chooser<'_> {
             team: (id, id),
             inputs: [Input::Pack(id); 3],
             urgency: self.classes.urgency,
+            is_phased: self.classes.is_phased,
         };
         self.packs.all.push(pack);
         self.open = self.packs.lanes.len();

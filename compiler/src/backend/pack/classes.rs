@@ -71,6 +71,7 @@ pub(super) struct Classes<'a> {
     of_value: Vec<u32>,
     /// See [`Pack::urgency`](super::Pack::urgency).
     pub urgency: f32,
+    pub is_phased: bool,
 }
 
 impl<'a> Classes<'a> {
@@ -84,6 +85,7 @@ impl<'a> Classes<'a> {
             segment: 0..0,
             of_value,
             urgency: 0.0,
+            is_phased: false,
         }
     }
 
@@ -141,6 +143,7 @@ impl<'a> Classes<'a> {
     /// Gives each value its class: by shape, unless there are `phases` to fill.
     fn assign(&mut self, mut phases: Option<Phases>) {
         let context @ Context { kernel, usage, .. } = self.context;
+        self.is_phased = phases.is_some();
         self.all.clear();
         self.all.reserve(self.segment.len().min(1024));
         self.all.resize(INPUT as usize + 1, Class::default());

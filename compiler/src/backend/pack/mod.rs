@@ -94,6 +94,8 @@ struct Pack {
     inputs: [Input; 3],
     /// How far its segment waits on latency rather than on issuing ops, from 0 to 1.
     urgency: f32,
+    /// Whether its segment is sorted by phase.
+    is_phased: bool,
 }
 
 impl Pack {

@@ -26,9 +26,6 @@ const DELAY: f32 = 4.0;
 /// Taking a comparison's operands out of their vectors, and comparing them again.
 const RECOMPUTED_TEST: f32 = 3.0;
 
-/// Dropping one group makes gathers from it dearer, so the rest are judged again, this often in all.
-const ROUNDS: usize = 2;
-
 /// Unseats the members of unprofitable packs. Gives the routes of those that are left, if any is.
 pub(super) fn prune(context: Context, packs: &mut Packs) -> Option<Routes> {
     let mut kept: Vec<usize> = (0..packs.all.len()).collect();
@@ -40,21 +37,14 @@ pub(super) fn prune(context: Context, packs: &mut Packs) -> Option<Routes> {
         accounts[group] = (accounts[group].0 + scalar, accounts[group].1 + vector);
     }
     drop_losers(packs, &mut kept, &groups, &accounts);
-    for round in 0.. {
-        if kept.is_empty() {
-            break;
-        }
-        let (routes, before) = (Routes::of(context, packs, &kept), kept.len());
-        if round < ROUNDS {
-            let mut accounts = accounts.clone();
-            charge_movement(context, packs, &routes, &kept, |pack, cost| accounts[groups[pack]].1 += cost);
-            drop_losers(packs, &mut kept, &groups, &accounts);
-        }
-        if kept.len() == before {
-            return Some(routes);
-        }
+    if kept.is_empty() {
+        return None;
     }
-    None
+    let (routes, before) = (Routes::of(context, packs, &kept), kept.len());
+    charge_movement(context, packs, &routes, &kept, |pack, cost| accounts[groups[pack]].1 += cost);
+    drop_losers(packs, &mut kept, &groups, &accounts);
+    // Gathers from a dropped pack take other routes.
+    (!kept.is_empty()).then(|| if kept.len() == before { routes } else { Routes::of(context, packs, &kept) })
 }
 
 /// `accounts` has each group's cost as scalars and as vectors.
@@ -70,7 +60,8 @@ fn drop_losers(packs: &mut Packs, kept: &mut Vec<usize>, groups: &[usize], accou
     });
 }
 
-/// For each pack, the first of those that it is connected with by whole vectors.
+/// For each pack, the first of those that it is connected with by whole vectors. Phases gather nearly every operand,
+/// so that dropping one pack would make its neighbours dearer: they stand or fall together.
 fn groups(packs: &Packs) -> Vec<usize> {
     let mut parents: Vec<usize> = (0..packs.all.len()).collect();
     let root = |parents: &mut [usize], mut id: usize| {
@@ -81,9 +72,14 @@ fn groups(packs: &Packs) -> Vec<usize> {
         id
     };
     for (id, pack) in packs.all.iter().enumerate() {
-        for &input in pack.inputs() {
-            let Input::Pack(other) = input else { continue };
-            let (a, b) = (root(&mut parents, id), root(&mut parents, other as usize));
+        let producers = pack
+            .inputs()
+            .iter()
+            .filter_map(|&input| if let Input::Pack(other) = input { Some(other as usize) } else { None });
+        let neighbour =
+            id.checked_sub(1).filter(|&other| pack.is_phased && packs.all[other].segment == pack.segment);
+        for other in producers.chain(neighbour) {
+            let (a, b) = (root(&mut parents, id), root(&mut parents, other));
             parents[a.max(b)] = a.min(b);
         }
     }
