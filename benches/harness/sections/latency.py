@@ -66,8 +66,9 @@ KERNELS = Table(
     "Compile latency",
     """From a graph to mapped code, with Roneo's checker on. Cranelift starts from its own form of the function, with no
     optimisation, no verifier and its single-pass allocator. symjit starts from its text form, at level 0 and with no SIMD.
-    These are the settings at which each compiles fastest, and they give slower code than in the first table. "× default" takes Cranelift with its default allocator instead. Tracing
-    comes before the graph, and is no part of the ratios.""",
+    These are the settings at which each compiles fastest, and they give slower code than in the first table, while Roneo
+    vectorises, schedules and checks as always. "× default" takes Cranelift with its default allocator instead. Tracing comes
+    before the graph, and is no part of the ratios.""",
     "µs",
     group("scalar"),
     _kernel,
