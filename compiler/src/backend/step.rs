@@ -5,7 +5,7 @@ use roneo_stencil_db::{Operands, Reg, StencilId};
 use crate::kernel::Value;
 
 /// The `source` of a step that serves no instruction of the kernel.
-pub(super) const NO_SOURCE: Value = Value(u32::MAX);
+pub(super) const NO_SOURCE: Value = Value::UNSET;
 
 /// One step. A `source` is the allocator's claim of what the step is for; the checker proves it.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -18,6 +18,11 @@ use smallvec::SmallVec;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Value(pub u32);
 
+impl Value {
+    /// No instruction's position: it holds the place of a value that is not known.
+    pub(crate) const UNSET: Value = Value(u32::MAX);
+}
+
 /// A position in [`Kernel::buffers`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BufferId(pub u32);

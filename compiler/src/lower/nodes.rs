@@ -59,7 +59,7 @@ pub(super) fn lower(
         graph,
         plan: &plan,
         out: Emitter::new(target, &graph.ops, vector_bytes, graph.nodes.len() + layout.ports.len()),
-        scalars: vec![Value(u32::MAX); graph.nodes.len()],
+        scalars: vec![Value::UNSET; graph.nodes.len()],
         arrays: FxHashMap::default(),
         tenancies: FxHashMap::default(),
         wishes: FxHashMap::default(),

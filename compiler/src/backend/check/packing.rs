@@ -30,7 +30,7 @@ enum Contents {
 struct Lane(Value, u8);
 
 /// What a lane holds if nothing is known of it.
-const UNKNOWN: Lane = Lane(Value(u32::MAX), 0);
+const UNKNOWN: Lane = Lane(Value::UNSET, 0);
 
 /// The most lanes in a vector.
 const WIDEST: usize = 16;
@@ -249,7 +249,7 @@ impl<'a> LaneChecker<'a> {
             let fits = |&old: &Value| {
                 self.new.kind(operand) == self.old.kind(old) && self.holds(self.origin(operand, 0), old)
             };
-            operands.next().filter(fits).unwrap_or(Value(u32::MAX))
+            operands.next().filter(fits).unwrap_or(Value::UNSET)
         });
         require(translated == wanted && kind == self.old.kind(old), wrong)?;
         match wanted {

@@ -208,9 +208,8 @@ impl<'a> Unroller<'a> {
         let original = self.next_original()?;
         let wanted = self.old[original];
         let mut operands = wanted.operands().into_iter();
-        let translated = instruction.map_operands(|new| {
-            operands.next().filter(|&old| self.holds(new, old)).unwrap_or(Value(u32::MAX))
-        });
+        let translated = instruction
+            .map_operands(|new| operands.next().filter(|&old| self.holds(new, old)).unwrap_or(Value::UNSET));
         if !self.is_same(translated, wanted) || kind != self.old.kind(original) {
             return None;
         }

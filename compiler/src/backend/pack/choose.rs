@@ -199,7 +199,7 @@ impl Chooser<'_> {
         let (members, operands) = lanes[self.open..].split_at_mut(count);
         let (firsts, rest) = operands.split_at_mut(count);
         let (seconds, thirds) = rest.split_at_mut(count);
-        let mut previous = [Value(u32::MAX); 2];
+        let mut previous = [Value::UNSET; 2];
         for (((&member, first), second), third) in members.iter().zip(firsts).zip(seconds).zip(thirds) {
             let Instruction::Apply(_, [mut a, mut b, c]) = kernel[member] else { continue };
             if class.commutative {

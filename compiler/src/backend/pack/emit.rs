@@ -11,8 +11,6 @@ use super::{Claim, Context, Input, Packed, Packs, Seat};
 use crate::backend::usage::Role;
 use crate::kernel::{Buffer, BufferId, Instruction, Kernel, Storage, Value};
 
-pub(super) const UNSET: Value = Value(u32::MAX);
-
 pub(super) struct Emitter<'a> {
     pub context: Context<'a>,
     pub packs: &'a Packs,
@@ -50,9 +48,9 @@ pub(super) fn emit(context: Context, packs: Packs, routes: &Routes, segments: &[
         routes,
         new,
         claims: Vec::with_capacity(room),
-        scalars: vec![UNSET; old.instructions.len()],
-        vectors: vec![UNSET; packs.all.len()],
-        gathers: vec![UNSET; packs.gathers.len()],
+        scalars: vec![Value::UNSET; old.instructions.len()],
+        vectors: vec![Value::UNSET; packs.all.len()],
+        gathers: vec![Value::UNSET; packs.gathers.len()],
         copies: vec![None; packs.all.len()],
         movements: FxHashMap::default(),
         lane_numbers: FxHashMap::default(),
@@ -100,8 +98,8 @@ impl Emitter<'_> {
                     if seat == Seat::NONE
                         && let operands =
                             [self.scalars[a.index()], self.scalars[b.index()], self.scalars[c.index()]]
-                        && !operands.contains(&UNSET)
-                        && self.scalars[value.index()] == UNSET =>
+                        && !operands.contains(&Value::UNSET)
+                        && self.scalars[value.index()] == Value::UNSET =>
                 {
                     self.push_copy(value, Instruction::Apply(overload, operands));
                 }
@@ -128,10 +126,10 @@ impl Emitter<'_> {
     #[inline(always)]
     fn is_ready(&self, value: Value) -> bool {
         match self.vectors.get(self.packs.seat(value).pack()) {
-            Some(&vector) => vector != UNSET,
+            Some(&vector) => vector != Value::UNSET,
             None => {
                 matches!(self.context.usage[value].role, Role::Ambient | Role::Idle)
-                    || self.scalars[value.index()] != UNSET
+                    || self.scalars[value.index()] != Value::UNSET
             }
         }
     }
@@ -177,7 +175,7 @@ impl Emitter<'_> {
             match input {
                 Input::Pack(producer) => need(packs.values(packs.all[producer as usize].members)[0]),
                 Input::Gather(id)
-                    if self.gathers[id as usize] == UNSET && !packs.gathers[id as usize].is_table =>
+                    if self.gathers[id as usize] == Value::UNSET && !packs.gathers[id as usize].is_table =>
                 {
                     let values = packs.values(packs.gathers[id as usize].values);
                     values.iter().for_each(|&value| need(self.context.kernel.underlying(value)));
@@ -232,7 +230,7 @@ impl Emitter<'_> {
         let pack = &packs.all[id];
         let first = packs.values(pack.members)[0];
         self.origin = old.origins[first.index()];
-        let mut operands = [UNSET; 3];
+        let mut operands = [Value::UNSET; 3];
         for position in 0..3 {
             operands[position] = match pack.inputs().get(position) {
                 Some(&Input::Pack(producer)) => self.vectors[producer as usize],

@@ -3,7 +3,7 @@
 use roneo_stencil_db::Kind;
 use roneo_types::DType;
 
-use super::emit::{Emitter, UNSET};
+use super::emit::Emitter;
 use super::sources::Finder;
 use super::{Gather, List, Seat};
 use crate::kernel::{Buffer, BufferId, Instruction, Place, Storage, Value};
@@ -12,7 +12,7 @@ impl Emitter<'_> {
     /// A gather's vector, made on first need.
     #[inline]
     pub fn gather(&mut self, id: u32) -> Value {
-        if self.gathers[id as usize] == UNSET {
+        if self.gathers[id as usize] == Value::UNSET {
             let finder =
                 Finder { context: self.context, packs: self.packs, gather: self.packs.gathers[id as usize] };
             let first = self.packs.values(finder.gather.values)[0];
@@ -80,7 +80,7 @@ impl Emitter<'_> {
     /// An old value as the same kind of value in the new kernel.
     #[inline]
     pub fn scalar(&mut self, value: Value) -> Value {
-        if self.scalars[value.index()] == UNSET {
+        if self.scalars[value.index()] == Value::UNSET {
             self.fetch(value);
         }
         self.scalars[value.index()]
@@ -104,9 +104,10 @@ impl Emitter<'_> {
             let depth = waiting.len();
             let operands = self.context.usage[test].reads().iter();
             waiting.extend(operands.filter(|&&operand| {
-                self.scalars[operand.index()] == UNSET && old.kind(operand).dtype == DType::Bool
+                self.scalars[operand.index()] == Value::UNSET && old.kind(operand).dtype == DType::Bool
             }));
-            if waiting.len() == depth && waiting.pop().is_some_and(|test| self.scalars[test.index()] == UNSET)
+            if waiting.len() == depth
+                && waiting.pop().is_some_and(|test| self.scalars[test.index()] == Value::UNSET)
             {
                 self.copy(test);
             }

@@ -8,8 +8,6 @@ use super::repeat::{Course, Feed, Homes, Repeat, Stream};
 use super::sequence::Sequence;
 use crate::kernel::{BufferId, Builder, Instruction, Kernel, Place, Storage, Value};
 
-const UNSET: Value = Value(u32::MAX);
-
 pub(super) struct Emitter<'a> {
     sequence: &'a Sequence<'a>,
     old: &'a Kernel,
@@ -40,7 +38,7 @@ impl Column {
 impl<'a> Emitter<'a> {
     pub fn new(sequence: &'a Sequence<'a>, machine: &'a Machine) -> Self {
         let old = sequence.kernel;
-        let (code, values) = (Builder::with_data_of(old), vec![UNSET; old.instructions.len()]);
+        let (code, values) = (Builder::with_data_of(old), vec![Value::UNSET; old.instructions.len()]);
         Emitter { sequence, old, machine, code, values, rank: 0, exported: Vec::new(), loops: Vec::new() }
     }
 
@@ -62,7 +60,7 @@ impl<'a> Emitter<'a> {
         self.code.origin = self.old.origins[sequence.items[repeat.start].index()];
         let mut reads = self.tabulate(repeat, homes);
         let (mut inputs, mut firsts, mut carried) =
-            (vec![UNSET; repeat.streams.len()], Vec::new(), Vec::new());
+            (vec![Value::UNSET; repeat.streams.len()], Vec::new(), Vec::new());
         for (id, &stream) in repeat.streams.iter().enumerate() {
             let first = repeat.value(sequence, stream, 0);
             match stream.course {
@@ -91,7 +89,7 @@ impl<'a> Emitter<'a> {
             let instruction = self.old[first].map_operands(|_| match feeds.next() {
                 Some(&Feed::Local(step)) => results[step as usize],
                 Some(&Feed::Stream(id)) => inputs[id as usize],
-                None => UNSET,
+                None => Value::UNSET,
             });
             let result = self.write(first, instruction, Some((counter, learnt.stride)));
             results.push(result);
@@ -198,7 +196,7 @@ impl<'a> Emitter<'a> {
 
     /// An old value in the new kernel. One that floats, or that a loop left in memory, is fetched on first need.
     fn value(&mut self, old: Value, homes: &Homes) -> Value {
-        if self.values[old.index()] == UNSET {
+        if self.values[old.index()] == Value::UNSET {
             let fetch = homes.get(&old).map_or(self.old[old], |&home| Instruction::Load(home));
             self.values[old.index()] = self.write(old, fetch, None);
         }

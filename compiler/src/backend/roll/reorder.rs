@@ -3,14 +3,13 @@
 use crate::backend::pack::{Claim, Packed};
 use crate::kernel::{Instruction, Kernel, Value};
 
-const UNSET: Value = Value(u32::MAX);
-
 /// The scheduled kernel, with what each of its instructions was, as the checker of packed kernels takes it.
 pub(in crate::backend) fn reorder(kernel: &Kernel, order: &[Value]) -> Packed {
     let count = kernel.instructions.len();
     let new =
         Packed { kernel: kernel.with_same_data(count), claims: Vec::with_capacity(count), lanes: Vec::new() };
-    let mut writer = Writer { old: kernel, new, values: vec![UNSET; count], reinterpretations: Vec::new() };
+    let mut writer =
+        Writer { old: kernel, new, values: vec![Value::UNSET; count], reinterpretations: Vec::new() };
     for &value in order {
         if kernel[value].is_control() {
             kernel.control_operands(value).for_each(|operand| _ = writer.value(operand));
@@ -18,7 +17,7 @@ pub(in crate::backend) fn reorder(kernel: &Kernel, order: &[Value]) -> Packed {
         writer.value(value);
         // What was first needed within a block is not in scope after it.
         if kernel[value] == Instruction::EndIf {
-            writer.reinterpretations.drain(..).for_each(|old| writer.values[old.index()] = UNSET);
+            writer.reinterpretations.drain(..).for_each(|old| writer.values[old.index()] = Value::UNSET);
         }
     }
     let Writer { mut new, values, .. } = writer;
@@ -37,7 +36,7 @@ impl Writer<'_> {
     /// An old value in the new kernel. What has no place in the schedule is written on first need.
     #[inline]
     fn value(&mut self, old: Value) -> Value {
-        if self.values[old.index()] == UNSET {
+        if self.values[old.index()] == Value::UNSET {
             self.write(old);
         }
         self.values[old.index()]

@@ -61,7 +61,7 @@ impl<'a, 'b> Widening<'a, 'b> {
     ) {
         let mut homes: Vec<_> = homes.into_iter().map(Some).collect();
         homes.resize(kernel.buffers.len(), None);
-        let values = vec![Lanes::Same(Value(u32::MAX)); kernel.instructions.len()];
+        let values = vec![Lanes::Same(Value::UNSET); kernel.instructions.len()];
         let scratch = out.code.scratch_storage();
         let mut widening = Widening {
             out,
