@@ -115,7 +115,7 @@ impl<'a> LaneChecker<'a> {
 
     #[inline(always)]
     fn values(&self, list: List) -> &'a [Value] {
-        &self.packed.lanes[list.start as usize..][..list.count.into()]
+        &self.packed.lanes[list.range()]
     }
 
     /// Whether a lane holds an old value. Movement keeps the type, so that is for the caller to compare.

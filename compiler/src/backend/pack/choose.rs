@@ -82,10 +82,7 @@ impl Chooser<'_> {
     /// Adds values to the pack in the making, unless one is of another class or has a seat.
     fn seat_all(&mut self, wish: List, class: usize) -> bool {
         let Packs { all, lanes, seats, .. } = &mut *self.packs;
-        let (wished, first_seat) = (
-            wish.start as usize..wish.start as usize + usize::from(wish.count),
-            Seat::new(all.len(), lanes.len() - self.open),
-        );
+        let (wished, first_seat) = (wish.range(), Seat::new(all.len(), lanes.len() - self.open));
         for (&value, count) in lanes[wished.clone()].iter().zip(0..) {
             let seat = &mut seats[value.index()];
             if *seat != Seat::NONE || self.classes.of(value) != class {

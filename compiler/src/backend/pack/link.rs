@@ -9,7 +9,7 @@ use crate::kernel::{Instruction, Value};
 /// Links the packs of one segment, from this position on.
 pub(super) fn link(context: Context, packs: &mut Packs, first: usize) {
     let (kernel, Packs { all, gathers, lanes, seats }) = (context.kernel, packs);
-    let values = |list: List| &lanes[list.start as usize..][..list.count.into()];
+    let values = |list: List| &lanes[list.range()];
     let mut known: FxHashMap<(&[Value], u8), u32> =
         FxHashMap::with_capacity_and_hasher(all.len() - first, Default::default());
     for id in first..all.len() {

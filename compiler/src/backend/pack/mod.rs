@@ -52,6 +52,11 @@ pub(super) struct List {
 }
 
 impl List {
+    #[inline]
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.start as usize + usize::from(self.count)
+    }
+
     /// For a pack's members, the values of one operand.
     #[inline]
     pub fn operand(self, position: u8) -> List {
@@ -141,7 +146,7 @@ struct Packs {
 impl Packs {
     #[inline]
     fn values(&self, list: List) -> &[Value] {
-        &self.lanes[list.start as usize..][..list.count.into()]
+        &self.lanes[list.range()]
     }
 
     #[inline]

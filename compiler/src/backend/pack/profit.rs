@@ -53,7 +53,7 @@ fn drop_losers(packs: &mut Packs, kept: &mut Vec<usize>, groups: &[usize], accou
         let ((scalar, vector), members) = (accounts[groups[id]], packs.all[id].members);
         let pays = scalar - vector >= LEAST_SAVING.max(scalar * LEAST_SHARE);
         if !pays {
-            let members = &packs.lanes[members.start as usize..][..members.count.into()];
+            let members = &packs.lanes[members.range()];
             members.iter().for_each(|member| packs.seats[member.index()] = Seat::NONE);
         }
         pays
