@@ -6,6 +6,7 @@ use roneo_stencil_db::Archive;
 use roneo_types::{DType, Expr, Law, Literal, Op, OpId, OpTable, Overload, Scalar};
 
 use crate::backend::Evaluator;
+use crate::derive::AtKinks;
 use crate::{Error, Result};
 
 /// An archive that this machine runs: it gives a graph its ops, and folds its constants.
@@ -44,6 +45,7 @@ known! {
     multiply_no_nan "multiply_no_nan",
     divide "divide",
     negative "negative",
+    absolute "absolute",
     power "power",
     select "where",
     cast "cast",
@@ -72,6 +74,7 @@ pub(crate) struct Facts {
     pub large: bool,
     /// It takes and gives floats, so a derivative may pass through it.
     pub differentiable: bool,
+    pub at_kinks: AtKinks,
     pub laws: Laws,
 }
 
@@ -154,6 +157,7 @@ impl Facts {
                 .as_ref()
                 .is_some_and(|(formula, _)| distinct_ops(formula) > LONGEST_INLINED),
             differentiable: output.is_inexact() && inputs.iter().any(|dtype| dtype.is_inexact()),
+            at_kinks: if output.is_inexact() { AtKinks::of(&op.name) } else { AtKinks::Nothing },
             laws,
         }
     }

@@ -144,9 +144,9 @@ impl Builder {
         self.eval(select(diagonal.at_least(roneo_types::Literal::Int(offset as i128)), x, false))
     }
 
-    /// Column minus row, for the last two axes of `x`.
+    /// Column minus row, for the last two axes of `x`. A vector is each row of a square.
     pub(crate) fn diagonal_numbers(&mut self, x: NodeId) -> Result<NodeId> {
-        let &[.., rows, columns] = self.shape(x) else {
+        let (&[.., rows, columns] | &[rows @ columns]) = self.shape(x) else {
             return Err(crate::Error::Shape(format!("shape {} is no matrix", ShapeText(self.shape(x)))));
         };
         let (row, column) = (self.iota(rows)?, self.iota(columns)?);

@@ -74,6 +74,11 @@ impl Builder {
         self.open.len() - 1
     }
 
+    /// Whether what is being traced lies in a loop that has no iteration.
+    pub(super) fn is_unreached(&self) -> bool {
+        self.open.iter().any(|region| self.unreached.binary_search(region).is_ok())
+    }
+
     /// Abandons loops and conds until this many are left, as when their code has failed.
     pub fn unwind(&mut self, depth: usize) {
         self.open.truncate(depth + 1);
@@ -137,6 +142,7 @@ impl Builder {
         let firsts: Vec<NodeId> = slots.iter().map(|slot| self.first_value(slot)).collect::<Result<_>>()?;
         firsts.iter().try_for_each(|first| self.check_visible(*first))?;
         let body = self.enter(false)?;
+        self.unreached.extend((count == 0).then_some(body));
         let counter = self.push(Node {
             operation: Operation::Counter,
             dtype: DType::I32,

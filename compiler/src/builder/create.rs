@@ -56,7 +56,7 @@ impl Builder {
         let working = match dtype {
             DType::I32 if natural == dtype => dtype,
             _ if !natural.is_inexact() && dtype.is_integer() => DType::I64,
-            _ => dtype.promote(DType::F32),
+            _ => self.inexact_type(dtype),
         };
         let counts = self.iota(length)?;
         let counts = self.astype(counts, working)?;
@@ -77,7 +77,7 @@ impl Builder {
         let working = if is_whole {
             DType::F64
         } else {
-            dtype.unwrap_or(self.result_type(&[start, stop])).promote(DType::F32)
+            self.inexact_type(dtype.unwrap_or(self.result_type(&[start, stop])))
         };
         let (start, stop) = (self.astype(start, working)?, self.astype(stop, working)?);
         require!(self.rank(start) + self.rank(stop) == 0, "`linspace` takes scalar ends");

@@ -30,9 +30,17 @@ impl Builder {
     /// `sign` times the product of a matrix's diagonal.
     pub(super) fn triangle_determinant(&mut self, rows: NodeId, sign: NodeId) -> Result<NodeId> {
         let pivots = self.diagonal(rows, 0, [0, 1])?;
+        // A part of the product may leave the type's range though the whole does not. Of three, one pair does not.
+        if self.size(pivots) == 3 {
+            let [p, q, r] = self.components(pivots, "a diagonal")?;
+            let pair = self.eval(p * q)?;
+            return self.eval(select(self.is_normal(pair), pair * r, p * r * q) * sign);
+        }
         let product = self.reduce_last(Reduction::Prod, pivots, 1)? * sign;
         let product = self.eval(product)?;
-        // A part of the product may have left the type's range though the whole does not.
+        if self.size(pivots) < 3 {
+            return Ok(product);
+        }
         self.unless_spoilt(self.is_normal(product), product, |builder| {
             let (logarithms, signs) = (
                 builder.eval(call("log", [call("absolute", [pivots])]))?,
@@ -44,8 +52,33 @@ impl Builder {
         })
     }
 
+    /// The derivative of the determinant by each element.
+    pub(super) fn cofactors(&mut self, matrix: NodeId) -> Result<NodeId> {
+        let (shape, dtype) = (self.dims(matrix), self.dtype(matrix));
+        if shape[0] > 3 {
+            return self.cofactors_by_elimination(matrix);
+        }
+        let flat = match self.elements(matrix)?[..] {
+            [_] => self.filled(&[1], true, dtype)?,
+            [a, b, c, d] => self.vector([d.into(), -c, -b, a.into()])?,
+            ref all => {
+                let at = |row: usize, column: usize| all[row % 3 * 3 + column % 3];
+                let minor = |i: usize, j: usize| {
+                    at(i + 1, j + 1) * at(i + 2, j + 2) - at(i + 1, j + 2) * at(i + 2, j + 1)
+                };
+                // Unlike a sum of triple products, these cancel no more than elimination does. They can overflow.
+                let minors = self.vector((0..9).map(|position| minor(position / 3, position % 3)))?;
+                let (minors, finite) =
+                    (self.with_shape(minors, &shape)?, self.eval(call("isfinite", [minors]))?);
+                let fit = self.reduce_last(Reduction::All, finite, 1)?;
+                self.unless_spoilt(fit.into(), minors, |builder| builder.cofactors_by_elimination(matrix))?
+            }
+        };
+        self.with_shape(flat, &shape)
+    }
+
     /// If row operations `M` turn `A` into the triangle `U`, its adjugate is `det(A) U⁻¹ M`, or `det(M) adj(U) M`.
-    pub(super) fn cofactors(&mut self, a: NodeId) -> Result<NodeId> {
+    fn cofactors_by_elimination(&mut self, a: NodeId) -> Result<NodeId> {
         let n = self.shape(a)[0];
         let parts = [a, self.eye(n, n, 0, self.dtype(a))?];
         let augmented = self.concatenate(&parts, 1)?;

@@ -3,8 +3,8 @@
 use roneo_types::{Category, DType, Expr, Literal, OpId, Operand, Overload, closest};
 use smallvec::SmallVec;
 
-use super::{Arg, Builder, SCALAR, require};
-use crate::graph::{NodeId, Operation, Shape};
+use super::{Arg, Builder, Precision, SCALAR, require};
+use crate::graph::{Distinction, NodeId, Operation, Shape};
 use crate::tensor::ShapeText;
 use crate::{Error, Result};
 
@@ -65,6 +65,10 @@ impl Builder {
                     return Ok(power);
                 }
             }
+            // Masks add as NumPy's do. Scalars count, as Python's do.
+            [a, b] if op == known.add && self.is_mask_with_bool(a, b) => {
+                return self.call("logical_or", args);
+            }
             _ => {}
         }
         let overload = self.plan(op, args)?;
@@ -76,6 +80,12 @@ impl Builder {
         let result = self.apply_overload(overload, &operands[..args.len()])?;
         self.inherit_weakness(result, args);
         Ok(result)
+    }
+
+    /// Whether both are bools, and one is an array.
+    fn is_mask_with_bool(&self, a: Arg, b: Arg) -> bool {
+        let is_mask = |arg| matches!(arg, Arg::Node(x) if self.dtype(x) == DType::Bool && self.rank(x) > 0);
+        (is_mask(a) || is_mask(b)) && self.result_type(&[a, b]) == DType::Bool
     }
 
     /// What promotion sees of an operand.
@@ -91,7 +101,7 @@ impl Builder {
     pub fn result_type(&self, args: &[Arg]) -> DType {
         let mut operands: SmallVec<[Operand; 4]> = args.iter().map(|arg| self.operand(*arg)).collect();
         operands.dedup();
-        Operand::common_dtype(&operands)
+        self.common_type(&operands)
     }
 
     #[inline]
@@ -110,7 +120,7 @@ impl Builder {
             };
             key = key << 8 | kind;
         }
-        key |= (args.len() as u64) << 56;
+        key |= (args.len() as u64) << 56 | u64::from(self.precision() == Precision::Double) << 55;
         let overload = match self.plans.get(&key) {
             Some(overload) => *overload,
             None => {
@@ -126,7 +136,7 @@ impl Builder {
         Ok(self.replan_provisional(overload, args))
     }
 
-    fn resolve(&self, op: OpId, operands: &[Operand]) -> Result<Overload> {
+    pub(super) fn resolve(&self, op: OpId, operands: &[Operand]) -> Result<Overload> {
         let entry = &self.ops()[op];
         if !entry.results.is_empty() {
             let parts: Vec<&str> = entry.results.iter().map(|part| self.ops()[*part].name.as_str()).collect();
@@ -138,7 +148,7 @@ impl Builder {
         } else if op == self.host.known.cast || op == self.host.known.bitcast {
             return Err(Error::Misuse(format!("`{}` needs a type; use `astype` or `bitcast`", entry.name)));
         }
-        Ok(self.ops().resolve(op, operands)?)
+        Ok(self.at_precision(self.ops().resolve(op, operands)?, operands))
     }
 
     /// `base ** exponent` for the literal exponents that need no `pow`, or that turn integers into floats.
@@ -158,7 +168,11 @@ impl Builder {
             }
             _ => return Ok(None),
         };
-        let base = self.convert(base, dtype)?;
+        let mut base = self.convert(base, dtype)?;
+        if whole == 1 || whole > 2 {
+            // Or else the user's own `x`, or `x ** 2`, would be part of this power.
+            base = self.distinct(base, Distinction::Power(whole as u8))?;
+        }
         self.multiply_out(base, whole).map(Some)
     }
 
@@ -182,7 +196,7 @@ impl Builder {
     pub fn node(&mut self, arg: impl Into<Arg>) -> Result<NodeId> {
         match arg.into() {
             Arg::Node(node) => Ok(node),
-            Arg::Literal(literal) => self.scalar(literal.to_scalar(literal.default_dtype())?),
+            Arg::Literal(literal) => self.scalar(literal.to_scalar(self.default_type(literal))?),
         }
     }
 
@@ -226,7 +240,7 @@ impl Builder {
 
     /// The value as a float, or as itself if it is one or is complex.
     pub(crate) fn inexact(&mut self, x: NodeId) -> Result<NodeId> {
-        self.convert(x, self.dtype(x).promote(DType::F32))
+        self.convert(x, self.inexact_type(self.dtype(x)))
     }
 
     /// The complex conjugate; a real value itself.
@@ -271,7 +285,7 @@ impl Builder {
         shape: &[usize],
     ) -> Result<NodeId> {
         let facts = self.host.facts(overload);
-        let (output, arity) = (facts.output, facts.arity);
+        let (output, arity, role) = (facts.output, facts.arity, facts.at_kinks);
         // A composition waits until derivatives are taken, if it has a rule of its own, or until its uses are
         // counted, if it is large. Several scalar uses of a large one then call its routine.
         let waits = !self.rules.finishing && (facts.differentiable || facts.large);
@@ -294,14 +308,20 @@ impl Builder {
             return self.scalar(self.host.apply(overload, &values)?);
         }
         if let Some(simpler) = self.simplify(overload, operands)? {
-            return Ok(simpler);
+            let is_operand = operands.contains(&simpler);
+            return if is_operand {
+                self.distinct(simpler, Distinction::Op(overload.op))
+            } else {
+                Ok(simpler)
+            };
         }
         let operation = Operation::Apply(overload, operands);
-        if shape.is_empty() {
-            self.share(operation, output, SCALAR)
+        let result = if shape.is_empty() {
+            self.share(operation, output, SCALAR)?
         } else {
-            self.make(operation, output, shape)
-        }
+            self.make(operation, output, shape)?
+        };
+        if self.derived.kinks.matter_to(role) { self.smoothed(result, role) } else { Ok(result) }
     }
 
     /// Writes an op out as its composition.

@@ -41,8 +41,7 @@ impl Builder {
     /// The length of `a - b`.
     pub fn distance(&mut self, a: NodeId, b: NodeId) -> Result<NodeId> {
         self.check_vectors(a, b)?;
-        let (a, b) = (self.inexact(a)?, self.inexact(b)?);
-        let difference = self.eval(a - b)?;
+        let difference = self.float_difference(a, b)?;
         self.magnitude(difference)
     }
 

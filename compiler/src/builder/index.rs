@@ -66,6 +66,16 @@ fn in_range(index: Literal, length: usize) -> Result<usize> {
 
 impl Builder {
     fn pick(&mut self, index: Arg, length: usize) -> Result<Pick> {
+        match self.checked_pick(index, length) {
+            // Code that never runs has no index out of range.
+            Err(Error::Index(_)) if self.is_unreached() && self.result_type(&[index]).is_integer() => {
+                self.astype(index, DType::I32).map(Pick::Traced)
+            }
+            pick => pick,
+        }
+    }
+
+    fn checked_pick(&mut self, index: Arg, length: usize) -> Result<Pick> {
         let index = match index {
             Arg::Literal(literal) => return in_range(literal, length).map(Pick::Fixed),
             Arg::Node(node) if self.size(node) == 0 => {

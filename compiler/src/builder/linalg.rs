@@ -113,19 +113,10 @@ impl Builder {
         self.solve(a, identity)
     }
 
-    /// The determinant.
+    /// The determinant, by elimination with partial pivoting.
     pub fn det(&mut self, a: NodeId) -> Result<NodeId> {
-        let (side, a) = (self.side(a, "det")?, self.inexact(a)?);
-        if self.rank(a) > 2 || !(1..=3).contains(&side) {
-            return self.routine(Routine::Determinant, a, a);
-        }
-        match self.elements(a)?[..] {
-            [a, b, c, d] => self.eval(a * d - b * c),
-            [a, b, c, d, e, f, g, h, i] => {
-                self.eval(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g))
-            }
-            _ => self.element(a, 0),
-        }
+        let (_, a) = (self.side(a, "det")?, self.inexact(a)?);
+        self.routine(Routine::Determinant, a, a)
     }
 
     /// A square matrix multiplied by itself; a negative exponent inverts it first.

@@ -20,6 +20,7 @@ mod geometry;
 mod index;
 mod linalg;
 mod norm;
+mod precision;
 mod products;
 mod quaternion;
 mod reduce;
@@ -48,6 +49,7 @@ pub use index::Index;
 pub use linalg::Triangle;
 
 pub use norm::Norm;
+pub use precision::Precision;
 pub use reduce::{Axes, Reduction};
 pub(crate) use replay::{Interior, Substitution};
 pub use signal::Overlap;
@@ -82,6 +84,8 @@ pub struct Builder {
     plans: FxHashMap<u64, Overload>,
     /// The regions that are being traced, outermost first; a region's depth is its position.
     open: Vec<RegionId>,
+    /// The bodies of loops that have no iteration.
+    unreached: Vec<RegionId>,
     /// The loop or cond that runs each finished region.
     owners: FxHashMap<RegionId, NodeId>,
     pub(crate) location: LocationId,
@@ -89,6 +93,9 @@ pub struct Builder {
     pub(crate) derived: Derived,
     names: sources::Names,
     weak: weak::WeakValues,
+    chosen_precision: Option<Precision>,
+    /// That of the widest source.
+    source_precision: Precision,
     /// Scratch for extraction, all [`NO_NODE`] between calls.
     renumbered: Vec<NodeId>,
 }
@@ -112,12 +119,15 @@ impl Builder {
             constant_ids: FxHashMap::default(),
             plans: FxHashMap::default(),
             open: vec![STEP],
+            unreached: Vec::new(),
             owners: FxHashMap::default(),
             location: LocationId::default(),
             rules: simplify::Rules::default(),
             derived: Derived::default(),
             names: sources::Names::default(),
             weak: weak::WeakValues::default(),
+            chosen_precision: None,
+            source_precision: Precision::Single,
             renumbered: Vec::new(),
         }
     }

@@ -72,6 +72,7 @@ impl Builder {
         if self.size(x) == 0 {
             return self.expand(Routine::Magnitude, x, divisor, kept);
         }
+        self.derived.kinks.exist |= self.rules.are_for_users();
         self.make(Operation::Routine(Routine::Magnitude, [x, divisor]), dtype, kept)
     }
 

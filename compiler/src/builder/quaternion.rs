@@ -101,12 +101,23 @@ impl Builder {
         self.with_shape(flat, &[side, side])
     }
 
-    /// `[roll, pitch, yaw]` of a quaternion of norm one.
+    /// `[roll, pitch, yaw]`. At a pitch of ±π/2 only their difference or sum counts: there the yaw may be any.
     pub fn quaternion_to_euler(&mut self, q: NodeId) -> Result<NodeId> {
-        let matrix = self.quaternion_to_matrix(q, false)?;
-        let (m, [w, x, y, z]) = (self.elements(matrix)?, self.parts(q)?);
-        let sine = call("clip", [(w * y - x * z) * 2.0, (-1).into(), 1.into()]);
-        self.vector([call("arctan2", [m[7], m[8]]), call("arcsin", [sine]), call("arctan2", [m[3], m[0]])])
+        let q = self.inexact(q)?;
+        let [w, x, y, z] = self.parts(q)?;
+        // Two vectors, at the angles `(roll - yaw) / 2` and `(roll + yaw) / 2`. As one vanishes, so does its say
+        // in the rotation, and both angles take the same error from it.
+        let [a, b, c, d] = [w + y, x - z, w - y, x + z].map(|part| self.eval(part));
+        let [a, b, c, d] = [a?, b?, c?, d?];
+        let cosine = call("hypot", [a * c - b * d, a * d + b * c]);
+        let pitch = call("arctan2", [(w * y - x * z) * 2, cosine]);
+        let mut or_else = |[p, q]: [NodeId; 2], [r, s]: [NodeId; 2]| -> Result<[NodeId; 2]> {
+            let vanishes = self.eval(p.equals(0) & q.equals(0))?;
+            Ok([self.eval(select(vanishes, r, p))?, self.eval(select(vanishes, s, q))?])
+        };
+        let ([a, b], [c, d]) = (or_else([a, b], [c, d])?, or_else([c, d], [a, b])?);
+        let roll = call("arctan2", [a * d + b * c, a * c - b * d]);
+        self.vector([roll, pitch, call("arctan2", [a * d - b * c, a * c + b * d])])
     }
 
     /// The unit axis and the angle, from 0 to 2 pi, of the rotation. With none, they are `[1, 0, 0]` and 0.

@@ -5,7 +5,7 @@ use roneo_types::{Category, DType, OpId};
 use super::shape::{axes_of, axis_of};
 use super::{Builder, Step, call, require, select};
 use crate::Result;
-use crate::graph::{NodeId, Operation, Shape};
+use crate::graph::{Distinction, NodeId, Operation, Shape};
 
 /// Running totals of at most this many items are written out.
 const UNROLLED: usize = 4;
@@ -89,11 +89,19 @@ impl Builder {
             Reduction::Min => self.combine_last("minimum", x, axes),
             Reduction::Max => self.combine_last("maximum", x, axes),
             Reduction::Mean => {
-                let x = self.inexact(x)?;
-                let sum = self.combine_last("add", x, axes)?;
+                let (dtype, terms) = (self.inexact_type(self.dtype(x)), self.summable(x, count)?);
+                let sum = self.combine_last("add", terms, axes)?;
+                let sum = self.convert(sum, dtype)?;
                 self.eval(sum / count)
             }
             Reduction::Var(lost) | Reduction::Std(lost) => {
+                let mut x = x;
+                if self.rounds_as_float(x) && count > 0 {
+                    // The spread of large counts, such as times, lies in digits that a float would drop.
+                    let least = self.combine_last("minimum", x, axes)?;
+                    let least = self.keep_axes(least, x)?;
+                    x = self.float_difference(x, least)?;
+                }
                 let mean = self.reduce_last(Reduction::Mean, x, axes)?;
                 let mean = self.keep_axes(mean, x)?;
                 let deviation = self.eval(x - mean)?;
@@ -121,6 +129,35 @@ impl Builder {
         }
     }
 
+    /// Values in a type in which `count` of them add up with no overflow, and exactly if they are integers of up to
+    /// 32 bits. Wider ones are added as floats, as in NumPy.
+    pub(super) fn summable(&mut self, x: NodeId, count: usize) -> Result<NodeId> {
+        let bits = 8 * self.dtype(x).bytes();
+        if self.dtype(x).is_inexact() || bits == 64 {
+            return self.inexact(x);
+        }
+        self.convert(x, if (count as u64) << bits <= 1 << 31 { DType::I32 } else { DType::I64 })
+    }
+
+    /// Whether these are integers that the float for their type may not hold.
+    pub(super) fn rounds_as_float(&self, x: NodeId) -> bool {
+        !self.dtype(x).can_cast(self.inexact_type(self.dtype(x)))
+    }
+
+    /// `a - b` as a float. Integers of one type are subtracted first, so that it is rounded only once.
+    pub(super) fn float_difference(&mut self, a: NodeId, b: NodeId) -> Result<NodeId> {
+        let both = self.promote(&[a.into(), b.into()])?;
+        let (a, b, dtype) = (both[0], both[1], self.inexact_type(self.dtype(both[0])));
+        if !self.rounds_as_float(a) {
+            let (a, b) = (self.convert(a, dtype)?, self.convert(b, dtype)?);
+            return self.eval(a - b);
+        }
+        let gap = self.eval(call("maximum", [a, b]) - call("minimum", [a, b]))?;
+        let gap = self.convert(gap, if self.dtype(a).bytes() == 8 { DType::U64 } else { DType::U32 })?;
+        let gap = self.convert(gap, dtype)?;
+        self.eval(select(a.below(b), -gap, gap))
+    }
+
     /// Integers as 64 bits wide, as NumPy sums them.
     fn widen_for_totals(&mut self, x: NodeId) -> Result<NodeId> {
         match self.dtype(x).category() {
@@ -131,7 +168,7 @@ impl Builder {
     }
 
     /// `sum(|x|²) / divisor` over the last `axes` axes.
-    pub(super) fn mean_square(&mut self, x: NodeId, axes: usize, divisor: NodeId) -> Result<NodeId> {
+    pub(crate) fn mean_square(&mut self, x: NodeId, axes: usize, divisor: NodeId) -> Result<NodeId> {
         let squared = |part| call(part, [x]) * call(part, [x]);
         let squares =
             self.eval(if self.is_complex(x) { squared("real") + squared("imag") } else { x * x })?;
@@ -150,7 +187,10 @@ impl Builder {
                 require!(matches!(name, "multiply" | "logical_and"), "an empty axis has no {name}");
                 self.filled(kept, true, dtype)
             }
-            (1, _) => self.with_shape(x, kept),
+            (1, _) => {
+                let only = self.distinct(x, Distinction::Op(with.op))?;
+                self.with_shape(only, kept)
+            }
             _ => self.make(Operation::Reduce { with, operand: x, axes: axes as u8 }, dtype, kept),
         }
     }
@@ -172,6 +212,8 @@ impl Builder {
         let length = self.shape(x)[axis_of(axis, self.rank(x))?];
         let probe = self.apply(op, &[x.into(), x.into()])?;
         let x = self.convert(x, self.dtype(probe))?;
+        // The first result is the first item.
+        let x = self.distinct(x, Distinction::Op(op))?;
         if length <= 1 {
             return Ok(x);
         }

@@ -20,7 +20,7 @@ impl Builder {
         shape: &[usize],
     ) -> Result<NodeId> {
         match routine {
-            Routine::Variable(_) | Routine::StopGradient => Ok(a),
+            Routine::Variable(_) | Routine::Smoothed | Routine::StopGradient => Ok(a),
             Routine::Unstacked(rows) => Err(Error::TooLarge(format!(
                 "a derivative keeps a carry of shape {} from each of a loop's {rows} iterations, which exceeds the \
                  limit of {} bytes: take fewer iterations, or use `jvp`, which keeps none",

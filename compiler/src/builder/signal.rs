@@ -166,9 +166,15 @@ impl Builder {
         if length == 0 {
             return self.reduce_last(super::Reduction::Mean, x, 1);
         }
-        let mut item = |index: usize| self.row(rows, index).and_then(|row| self.inexact(row));
-        let (low, high, last) = (item((length - 1) / 2)?, item(length / 2)?, item(length - 1)?);
-        let middle = if low == high { low.into() } else { (low + high) / 2 };
+        let [low, high, last] = [(length - 1) / 2, length / 2, length - 1].map(|index| self.row(rows, index));
+        let (low, high, last) = (low?, high?, last?);
+        let middle = if low == high {
+            self.inexact(low)?.into()
+        } else {
+            let sum = self.summable(low, 2)? + self.summable(high, 2)?;
+            let sum = self.eval(sum)?;
+            self.convert(sum, self.inexact_type(self.dtype(x)))? / 2
+        };
         self.eval(if self.dtype(x).is_inexact() { select(last.equals(last), middle, last) } else { middle })
     }
 }

@@ -26,6 +26,13 @@ pub(crate) struct Rules {
     pub finishing: bool,
 }
 
+impl Rules {
+    /// Whether the values that are being made are the user's, who may ask for a derivative by any of them.
+    pub fn are_for_users(&self) -> bool {
+        self.hidden_from == NO_NODE
+    }
+}
+
 impl Default for Rules {
     fn default() -> Rules {
         Rules { zeros_vanish: false, hidden_from: NO_NODE, finishing: false }
@@ -58,17 +65,22 @@ impl Builder {
                 return Ok(Some(simpler));
             }
         }
-        if self.rules.hidden_from == NO_NODE { Ok(None) } else { self.simplify_signs(op, a, b) }
+        if self.rules.are_for_users() { Ok(None) } else { self.simplify_signs(op, a, b) }
     }
 
     fn simplify_unary(&mut self, overload: Overload, x: NodeId) -> Result<Option<NodeId>> {
         let Operation::Apply(inner, [origin, ..]) = self.graph[x].operation else { return Ok(None) };
-        let (facts, cast) = (self.host.facts(overload), self.host.known.cast);
+        let (facts, known, cast) = (self.host.facts(overload), self.host.known, self.host.known.cast);
         let may_bypass = !self.dtype(x).is_inexact() || x >= self.rules.hidden_from;
         if inner == overload && facts.laws.idempotent {
             Ok(Some(x))
         } else if inner == overload && facts.laws.involution && may_bypass {
             Ok(Some(origin))
+        } else if (overload.op, inner.op) == (known.absolute, known.negative)
+            && x >= self.rules.hidden_from
+            && self.dtype(x).is_inexact()
+        {
+            self.apply_overload(overload, &[origin]).map(Some)
         } else if (overload.op, inner.op) == (cast, cast) && may_bypass && facts.output == self.dtype(origin)
         {
             Ok(self.dtype(origin).can_cast(self.dtype(x)).then_some(origin))

@@ -4,7 +4,7 @@ use roneo_types::DType;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::weak::Slot;
-use super::{Arg, Builder, STEP};
+use super::{Arg, Builder, Precision, STEP};
 use crate::backend::MAX_FRAME_BYTES;
 use crate::graph::{Node, NodeId, Operation, Source, SourceRole, limits};
 use crate::{Error, Result, Tensor};
@@ -96,6 +96,7 @@ impl Builder {
         self.needs_retrace().then(|| {
             let mut fresh = Builder::on(self.host.clone());
             fresh.graph.locations = self.graph.locations.clone();
+            (fresh.chosen_precision, fresh.source_precision) = (self.chosen_precision, self.source_precision);
             fresh.names.states = self.names.states.clone();
             fresh.names.states.values_mut().for_each(|slot| slot.provisional = false);
             fresh
@@ -133,6 +134,9 @@ impl Builder {
             } else {
                 format!("two states or parameters are named `{name}`; rename one, or give each a `scope`")
             }));
+        }
+        if Precision::of(dtype) == Some(Precision::Double) {
+            self.source_precision = Precision::Double;
         }
         let operation = Operation::Source(self.graph.sources.len() as u32);
         let node = self.push(Node { operation, dtype, shape, region: STEP })?;

@@ -77,9 +77,22 @@ impl Builder {
         Ok(self.evaluate(array)?.map(|tensor| tensor.elements().map(number).collect()))
     }
 
-    /// Whether a table could hold a NaN or an infinity, which must not spread to the points beside it.
+    /// Whether a table or a grid could hold a NaN, an infinity, or two numbers whose difference is one. Those must
+    /// not spread to the points beside them.
     fn may_have_gaps(&mut self, table: NodeId) -> Result<bool> {
-        Ok(self.known_numbers(table)?.is_none_or(|values| !values.iter().all(|value| value.is_finite())))
+        let most = if self.dtype(table) == DType::F32 { f32::MAX.into() } else { f64::MAX } / 2.0;
+        Ok(self.known_numbers(table)?.is_none_or(|values| !values.iter().all(|value| value.abs() < most)))
+    }
+
+    /// A point and its grid as floats of a type. If both are integers that it may not hold, such as times, they are
+    /// measured from the grid's start first.
+    fn on_grid(&mut self, mut x: Arg, mut grid: NodeId, dtype: DType) -> Result<[NodeId; 2]> {
+        let own = self.result_type(&[x, grid.into()]);
+        if own.is_integer() && !own.can_cast(dtype) {
+            let (point, start) = (self.convert(x, own)?, self.row(grid, 0)?);
+            (x, grid) = (self.float_difference(point, start)?.into(), self.float_difference(grid, start)?);
+        }
+        Ok([self.convert(x, dtype)?, self.convert(grid, dtype)?])
     }
 
     /// The first point and the spacing of a constant grid whose points are all within a quarter step of even.
@@ -130,8 +143,7 @@ impl Builder {
             "`interp` needs two vectors of one length, not shapes {points} and {given}"
         );
         let dtype = self.result_type(&[x, grid.into(), values.into(), 1.0.into()]);
-        let (x, grid, values) =
-            (self.convert(x, dtype.real())?, self.convert(grid, dtype.real())?, self.convert(values, dtype)?);
+        let ([x, grid], values) = (self.on_grid(x, grid, dtype.real())?, self.convert(values, dtype)?);
         let last = self.size(grid) - 1;
         let (start, end, first_value, last_value) =
             (self.row(grid, 0)?, self.row(grid, last)?, self.row(values, 0)?, self.row(values, last)?);
@@ -141,7 +153,7 @@ impl Builder {
             let ([x0, x1], [y0, y1]) = (self.neighbours(grid, cell)?, self.neighbours(values, cell)?);
             let slope = self.eval((y1 - y0) / (x1 - x0))?;
             let mut line = self.eval(slope * (x - x0) + y0)?;
-            if self.may_have_gaps(values)? {
+            if self.may_have_gaps(values)? || self.may_have_gaps(grid)? {
                 // NumPy's answers, in its order: the point's own value, a level stretch's, the line from the right.
                 let is_known = x.equals(x0) | (y0.equals(y1) & x.equals(x));
                 line =
@@ -173,13 +185,17 @@ impl Builder {
         );
         let dtype = self.result_type(&[x, y, x_grid.into(), y_grid.into(), table.into(), 1.0.into()]);
         let mut locate = |x: Arg, grid: NodeId| -> Result<[NodeId; 2]> {
-            let (x, grid) = (self.convert(x, dtype.real())?, self.convert(grid, dtype.real())?);
+            let [x, grid] = self.on_grid(x, grid, dtype.real())?;
             let cell = self.cell(grid, x)?;
             let [low, high] = self.neighbours(grid, cell)?;
-            Ok([
-                cell,
-                self.eval(select(x.below(low), 0, select(x.at_least(high), 1, (x - low) / (high - low))))?,
-            ])
+            let (mut is_at_high, mut share) = (x.at_least(high), (x - low) / (high - low));
+            if self.may_have_gaps(grid)? {
+                // As in `interp`, a cell that starts at minus infinity has the value of its other end.
+                is_at_high = is_at_high | (low.equals(f64::NEG_INFINITY) & x.above(low));
+                share = select(x.equals(f64::NEG_INFINITY), 0, share);
+            }
+            let share = select(is_at_high, 1, share);
+            Ok([cell, self.eval(select(x.below(low), 0, share))?])
         };
         let ([row, down], [column, across]) = (locate(x, x_grid)?, locate(y, y_grid)?);
         let (width, table) = (self.size(y_grid), self.convert(table, dtype)?);
@@ -206,6 +222,13 @@ impl Builder {
             "`polyval` needs a vector of coefficients, not shape {}",
             ShapeText(self.shape(coefficients))
         );
+        let mut x = x;
+        let is_bare = matches!(x, Arg::Literal(_)) || self.is_bare(coefficients);
+        if is_bare && self.result_type(&[coefficients.into(), x]).is_integer() {
+            // NumPy makes arrays of bare integers, which are 64 bits wide.
+            let wide = self.result_type(&[x]).promote(DType::I64);
+            x = self.convert(x, wide)?.into();
+        }
         let (both, length) = (self.promote(&[coefficients.into(), x])?, self.size(coefficients));
         let (coefficients, x) = (both[0], both[1]);
         let leading = self.narrow(coefficients, 0, 0, length.min(1))?;

@@ -24,11 +24,9 @@ impl Builder {
     /// A copy of `x` with `x[indices]` set to `value`, or to `op(old, value)` once for each time that it is named.
     pub fn update(&mut self, x: NodeId, indices: &[Index], value: Arg, op: Option<OpId>) -> Result<NodeId> {
         let dtype = self.open_kind(x.into()).map_or(self.dtype(x), |kind| self.type_after_store(kind, value));
-        let mut attempt = |x: NodeId, dtype: DType| {
-            let (x, value) = (self.convert(x, dtype)?, self.store(value, dtype, "the array")?);
-            self.overwrite(x, indices, value, op)
-        };
-        let result = attempt(x, dtype)?;
+        let (array, stored) =
+            (self.convert(x, dtype)?, self.store_over(x.into(), value, dtype, "the array")?);
+        let result = self.overwrite(array, indices, stored, op)?;
         if self.is_bare(x) && matches!(value, Arg::Literal(_)) && self.stored_size(result).is_some() {
             let wide = roneo_types::Scalar::zero(dtype).to_literal().widest_dtype();
             let unrounded = self.astype(self.unrounded(x), wide)?;
@@ -75,7 +73,10 @@ impl Builder {
     }
 
     fn combine(&mut self, op: Option<OpId>, old: NodeId, value: NodeId) -> Result<NodeId> {
-        let Some(op) = op else { return Ok(value) };
+        let Some(mut op) = op else { return Ok(value) };
+        if op == self.host.known.add && self.dtype(old) == DType::Bool {
+            op = self.op("logical_or")?;
+        }
         let combined = self.apply(op, &[old.into(), value.into()])?;
         self.store(combined.into(), self.dtype(old), "the array")
     }

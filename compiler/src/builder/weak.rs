@@ -47,7 +47,7 @@ impl Builder {
     /// An array of bare numbers, given at full width. It is `int32`, `float32` or the like until something is
     /// stored in it, and its numbers are not rounded on their way to a wider type.
     pub fn bare_array(&mut self, numbers: &Tensor) -> Result<NodeId> {
-        let (dtype, shape) = (literal_like(numbers.dtype()).default_dtype(), numbers.shape());
+        let (dtype, shape) = (self.default_type(literal_like(numbers.dtype())), numbers.shape());
         let mut constant = |dtype: DType| match numbers.uniform() {
             Some(number) => self.filled(shape, number.to_literal(), dtype),
             None if dtype == numbers.dtype() => self.constant(numbers),
@@ -57,6 +57,12 @@ impl Builder {
         };
         let (rounded, unrounded) = (constant(dtype)?, constant(literal_like(dtype).widest_dtype())?);
         self.remember_unrounded(rounded, unrounded)
+    }
+
+    /// Like [`Builder::bare_array`], but it stays at the width at which it is given.
+    pub fn wide_bare_array(&mut self, numbers: &Tensor) -> Result<NodeId> {
+        let constant = self.constant(numbers)?;
+        self.remember_unrounded(constant, constant)
     }
 
     /// A copy of a constant that counts as bare numbers, so that an equal, typed constant does not.
@@ -104,7 +110,7 @@ impl Builder {
         let changed = args.iter().zip(&operands).any(|(arg, operand)| self.operand(*arg) != *operand);
         let meets_type = operands.iter().any(|operand| matches!(operand, Operand::Typed(_)));
         let matters = changed && meets_type && self.host.facts(typed).output != DType::Bool;
-        let weak = matters.then(|| self.ops().resolve(typed.op, &operands).ok()).flatten().unwrap_or(typed);
+        let weak = matters.then(|| self.resolve(typed.op, &operands).ok()).flatten().unwrap_or(typed);
         self.weak.concessions += usize::from(weak != typed);
         weak
     }
@@ -115,8 +121,7 @@ impl Builder {
         if !self.weak.has_provisional() {
             return typed;
         }
-        let weak =
-            Operand::common_dtype(&args.iter().map(|arg| self.tentative_operand(*arg)).collect::<Vec<_>>());
+        let weak = self.common_type(&args.iter().map(|arg| self.tentative_operand(*arg)).collect::<Vec<_>>());
         self.weak.concessions += usize::from(weak != typed);
         weak
     }
@@ -159,9 +164,19 @@ impl Builder {
         self.convert(value, dtype)
     }
 
+    /// Like [`Builder::store`], but a place that started as bare numbers takes what promotes to its type.
+    pub(super) fn store_over(&mut self, first: Arg, value: Arg, dtype: DType, place: &str) -> Result<NodeId> {
+        match value {
+            Arg::Node(x) if self.open_kind(first).is_some() && self.dtype(x).promotes_to(dtype) => {
+                self.convert(x, dtype)
+            }
+            _ => self.store(value, dtype, place),
+        }
+    }
+
     /// The type of something that starts as bare numbers of this kind, once `value` is stored in it.
     pub(super) fn type_after_store(&self, kind: Literal, value: Arg) -> DType {
-        Operand::common_dtype(&[Operand::Weak(kind), self.operand(value)])
+        self.common_type(&[Operand::Weak(kind), self.operand(value)])
     }
 
     /// The slot that starts as `first`.
@@ -171,7 +186,7 @@ impl Builder {
             Arg::Literal(number) if number.to_scalar(number.default_dtype()).is_err() => {
                 (number.widest_dtype(), Shape::new())
             }
-            Arg::Literal(number) => (number.default_dtype(), Shape::new()),
+            Arg::Literal(number) => (self.default_type(number), Shape::new()),
         };
         Slot { first, dtype, shape, provisional: self.open_kind(first).is_some() }
     }
@@ -189,10 +204,8 @@ impl Builder {
         let keeps_width = self.open_kind(value).is_some()
             && dtype.category() <= slot.dtype.category().max(Category::Signed);
         if !slot.provisional || keeps_width {
-            dtype = Operand::common_dtype(&[
-                slot.dtype.into(),
-                self.open_kind(value).map_or(dtype.into(), Operand::Weak),
-            ]);
+            dtype = self
+                .common_type(&[slot.dtype.into(), self.open_kind(value).map_or(dtype.into(), Operand::Weak)]);
         }
         let shape = match value {
             Arg::Node(x) if slot.shape.is_empty() => self.dims(x),
@@ -205,12 +218,7 @@ impl Builder {
 
     /// `value` as the slot's next value.
     pub(super) fn next_value(&mut self, slot: &Slot, value: Arg, place: &str) -> Result<NodeId> {
-        let next = match value {
-            Arg::Node(x) if self.open_kind(slot.first).is_some() && self.dtype(x).promotes_to(slot.dtype) => {
-                self.convert(x, slot.dtype)?
-            }
-            _ => self.store(value, slot.dtype, place)?,
-        };
+        let next = self.store_over(slot.first, value, slot.dtype, place)?;
         self.check_visible(next)?;
         let (own, given) = (ShapeText(&slot.shape), ShapeText(self.shape(next)));
         require!(

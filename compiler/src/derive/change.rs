@@ -200,7 +200,12 @@ impl Builder {
             return Ok(None);
         };
         chained.gate = self.both_gates(change.gate, chained.gate)?;
-        Ok(Some(chained))
+        // A rule that selects has said itself where it is nothing.
+        let selects = matches!(partial, Expr::Call(op, _) if *op == known.select);
+        match if selects { None } else { self.unless_overflowed(at, position)? } {
+            Some(test) => self.only_where(chained, test),
+            None => Ok(Some(chained)),
+        }
     }
 
     pub(super) fn is_complex_sign(&self, overload: Overload) -> bool {

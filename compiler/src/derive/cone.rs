@@ -13,38 +13,55 @@ pub(super) struct Cone {
     active: FxHashSet<NodeId>,
     /// Values that were saved by an earlier pass, each with the node that would compute it again.
     definitions: FxHashMap<NodeId, NodeId>,
+    /// Whether a change in an integer enters integer arithmetic, a loop or a cond, which would lose it.
+    pub computes_with_integers: bool,
 }
 
 impl Cone {
-    /// If the starts are `independent`, no path leads from one to another.
-    pub fn new(builder: &Builder, ends: &[NodeId], starts: &[NodeId], independent: bool) -> Cone {
-        Cone::with_saved(builder, ends, starts, independent, FxHashMap::default())
+    /// No path leads into one of the `barriers` from its operands.
+    pub fn new(builder: &Builder, ends: &[NodeId], starts: &[NodeId], barriers: &[NodeId]) -> Cone {
+        Cone::with_saved(builder, ends, starts, barriers, FxHashMap::default())
     }
 
     pub fn with_saved(
         builder: &Builder,
         ends: &[NodeId],
         starts: &[NodeId],
-        independent: bool,
+        barriers: &[NodeId],
         definitions: FxHashMap<NodeId, NodeId>,
     ) -> Cone {
         let (earliest, starts) =
             (starts.iter().min().copied(), starts.iter().copied().collect::<FxHashSet<_>>());
-        let mut cone = Cone { steps: Vec::new(), active: starts.clone(), starts, definitions };
-        let (mut reached, mut pending, mut seen) = (Vec::new(), ends.to_vec(), FxHashSet::default());
+        let mut cone = Cone {
+            steps: Vec::new(),
+            active: starts.clone(),
+            starts,
+            definitions,
+            computes_with_integers: false,
+        };
+        let (mut reached, mut pending, mut seen) =
+            (Vec::new(), ends.to_vec(), FxHashSet::from_iter(barriers.iter().copied()));
         while let Some(id) = pending.pop() {
-            if earliest.is_some_and(|earliest| id > earliest)
-                && seen.insert(id)
-                && !(independent && cone.is_start(id))
-            {
+            if earliest.is_some_and(|earliest| id > earliest) && seen.insert(id) {
                 reached.push(id);
                 cone.operation(builder, id).for_each_operand(|operand| pending.push(operand));
             }
         }
         reached.sort_unstable();
         for id in reached {
-            let (operation, mut changes) = (cone.operation(builder, id), false);
-            operation.for_each_operand(|operand| changes |= cone.is_active(operand));
+            let (operation, mut changes, mut of_integer) = (cone.operation(builder, id), false, false);
+            operation.for_each_operand(|operand| {
+                let is_active = cone.is_active(operand);
+                changes |= is_active;
+                of_integer |= is_active && builder.dtype(operand).is_integer();
+            });
+            cone.computes_with_integers |= of_integer
+                && match operation {
+                    Operation::Apply(..) | Operation::Reduce { .. } | Operation::MatMul(..) => {
+                        builder.dtype(id).is_integer()
+                    }
+                    other => matches!(other, Operation::Loop(_) | Operation::Cond(_)),
+                };
             let passes = match operation {
                 Operation::Routine(Routine::StopGradient, _) => false,
                 Operation::Apply(overload, _) if builder.is_complex_sign(*overload) => true,

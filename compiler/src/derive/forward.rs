@@ -126,7 +126,7 @@ impl Builder {
     ) -> Result<(Vec<Carried>, Vec<Arg>)> {
         let mut tangents = Tangents { values: seeds.collect(), ..Tangents::default() };
         let starts: Vec<NodeId> = tangents.values.keys().copied().collect();
-        self.sweep_forward(&Cone::new(self, ends, &starts, true), &mut tangents)?;
+        self.sweep_forward(&Cone::new(self, ends, &starts, &starts), &mut tangents)?;
         ends.iter()
             .map(|end| {
                 Ok((

@@ -6,6 +6,8 @@
 mod change;
 mod cone;
 mod forward;
+mod kinks;
+mod overflow;
 mod reverse;
 mod reverse_control;
 mod routines;
@@ -21,11 +23,11 @@ use rustc_hash::FxHashMap;
 use crate::Result;
 use crate::builder::{Builder, require};
 use crate::graph::limits::{ARRAY_BYTES, check_size};
-use crate::graph::{NodeId, Operation, Routine};
+use crate::graph::{Distinction, NodeId, Operation, Routine};
 use crate::tensor::ShapeText;
 use change::Change;
-use cone::Cone;
 use forward::Tangents;
+pub(crate) use kinks::AtKinks;
 use totals::Totals;
 use unknowns::Unknowns;
 
@@ -38,6 +40,8 @@ pub(crate) struct Derived {
     recalled: Copies,
     /// Values that are zero unless a scalar bool is true, each with that bool.
     zero_unless: FxHashMap<NodeId, NodeId>,
+    pub kinks: kinks::Kinks,
+    growth: overflow::Growths,
 }
 
 impl Derived {
@@ -56,8 +60,18 @@ impl Derived {
 impl Builder {
     /// The same numbers as a value of their own: derivatives by it see only its own uses, even if it is constant.
     pub fn variable(&mut self, x: NodeId) -> Result<NodeId> {
-        let number = self.graph.nodes.len() as u32;
-        self.make(Operation::Routine(Routine::Variable(number), [x; 2]), self.dtype(x), &self.dims(x))
+        self.variable_by(x, Distinction::Serial(self.graph.nodes.len() as u32))
+    }
+
+    fn variable_by(&mut self, x: NodeId, distinction: Distinction) -> Result<NodeId> {
+        self.make(Operation::Routine(Routine::Variable(distinction), [x; 2]), self.dtype(x), &self.dims(x))
+    }
+
+    /// The result of work that leaves `x` as it is. To a user it is another value, with other uses.
+    pub(crate) fn distinct(&mut self, x: NodeId, distinction: Distinction) -> Result<NodeId> {
+        let matters =
+            self.rules.are_for_users() && self.dtype(x).is_inexact() && self.stored_size(x).is_none();
+        if matters { self.variable_by(x, distinction) } else { Ok(x) }
     }
 
     /// The same numbers, with no derivative.
@@ -145,7 +159,7 @@ impl Builder {
 
     /// The type of a change in a value: its own, or a float for an integer.
     fn change_type_of(&self, x: NodeId) -> DType {
-        self.dtype(x).promote(DType::F32)
+        self.inexact_type(self.dtype(x))
     }
 
     /// Runs `derive` under the rules for derivatives, and remembers which nodes it made.
@@ -153,39 +167,63 @@ impl Builder {
         let (rules, start) = (self.rules, NodeId(self.graph.nodes.len() as u32));
         (self.rules.zeros_vanish, self.rules.hidden_from) = (true, start);
         let result = derive(self);
-        self.rules = rules;
+        (self.rules, self.derived.kinks.are_wanted) = (rules, false);
         self.derived.ranges.push(start..NodeId(self.graph.nodes.len() as u32));
         result
     }
 
     fn pull_back(&mut self, y: NodeId, xs: &[NodeId], weights: Change) -> Result<Vec<NodeId>> {
-        let Unknowns { leaves, arrangement } = self.unknowns(y, xs)?;
-        let (cone, mut totals) = (Cone::new(self, &[y], &leaves, false), Totals::default());
-        totals.add(self, y, weights)?;
-        self.sweep_back(&cone, &mut totals)?;
-        let mut arranged = Tangents::default();
-        for leaf in leaves {
-            if let Some(total) = totals.take(self, leaf)? {
-                arranged.insert(leaf, self.settle(total)?);
+        let unknowns = self.unknowns(y, xs)?;
+        let mut arranged = self.weights_of_leaves(y, weights, &unknowns)?;
+        for (copy, originals) in &unknowns.originals {
+            let mut elsewhere = self.weights_of_leaves(y, weights, originals)?;
+            self.sweep_forward(&originals.arrangement, &mut elsewhere)?;
+            if let Some(sum) = self.add_changes(arranged.get(*copy), elsewhere.get(*copy))? {
+                arranged.insert(*copy, sum);
             }
         }
-        self.sweep_forward(&arrangement, &mut arranged)?;
+        self.sweep_forward(&unknowns.arrangement, &mut arranged)?;
         xs.iter().map(|x| self.change_or_zeros(arranged.get(*x), *x)).collect()
+    }
+
+    /// One reverse pass.
+    fn weights_of_leaves(&mut self, y: NodeId, weights: Change, unknowns: &Unknowns) -> Result<Tangents> {
+        let (mut totals, mut found) = (Totals::default(), Tangents::default());
+        totals.add(self, y, weights)?;
+        self.sweep_back(&unknowns.cone, &mut totals)?;
+        for &leaf in &unknowns.leaves {
+            if let Some(total) = totals.take(self, leaf)? {
+                found.insert(leaf, self.settle(total)?);
+            }
+        }
+        Ok(found)
     }
 
     fn push_forward(&mut self, y: NodeId, seeds: &[(NodeId, Change)]) -> Result<NodeId> {
         let xs: Vec<NodeId> = seeds.iter().map(|(x, _)| *x).collect();
-        let (Unknowns { leaves, arrangement }, mut totals) = (self.unknowns(y, &xs)?, Totals::default());
+        let unknowns = self.unknowns(y, &xs)?;
+        let mut tangents = self.seeds_of_leaves(seeds, &unknowns)?;
+        let of_copies: Vec<_> = unknowns.originals.iter().map(|(copy, _)| tangents.get(*copy)).collect();
+        self.sweep_forward(&unknowns.cone, &mut tangents)?;
+        let mut change = tangents.get(y);
+        for ((copy, originals), seed) in unknowns.originals.iter().zip(of_copies) {
+            let mut tangents = self.seeds_of_leaves(seed.map(|seed| (*copy, seed)).as_slice(), originals)?;
+            self.sweep_forward(&originals.cone, &mut tangents)?;
+            change = self.add_changes(change, tangents.get(y))?;
+        }
+        self.change_or_zeros(change, y)
+    }
+
+    fn seeds_of_leaves(&mut self, seeds: &[(NodeId, Change)], unknowns: &Unknowns) -> Result<Tangents> {
+        let (mut totals, mut found) = (Totals::default(), Tangents::default());
         seeds.iter().try_for_each(|(x, seed)| totals.add(self, *x, *seed))?;
-        self.sweep_back(&arrangement, &mut totals)?;
-        let mut tangents = Tangents::default();
-        for &leaf in &leaves {
+        self.sweep_back(&unknowns.arrangement, &mut totals)?;
+        for &leaf in &unknowns.leaves {
             if let Some(seed) = totals.take(self, leaf)? {
-                tangents.insert(leaf, seed);
+                found.insert(leaf, seed);
             }
         }
-        self.sweep_forward(&Cone::new(self, &[y], &leaves, false), &mut tangents)?;
-        self.change_or_zeros(tangents.get(y), y)
+        Ok(found)
     }
 }
 

@@ -80,6 +80,7 @@ impl Substitution for Recalled<'_> {
         }
         self.definitions.insert(recalled, new);
         builder.derived.recalled.insert(new, recalled);
+        builder.grows_like(recalled, new);
         Ok(recalled)
     }
 }
@@ -140,7 +141,7 @@ impl Builder {
             ends.iter()
                 .zip(weights.values())
                 .try_for_each(|(end, weight)| totals.add(builder, *end, *weight))?;
-            builder.sweep_back(&Cone::new(builder, &ends, &starts, true), &mut totals)?;
+            builder.sweep_back(&Cone::new(builder, &ends, &starts, &starts), &mut totals)?;
             let (kinds, values) = builder.take_all(&mut totals, &starts)?;
             found[usize::from(!test)] = kinds;
             Ok(values)
@@ -190,7 +191,7 @@ impl Builder {
             Operation::Apply(overload, _) => self.ops()[overload.op].latency >= DEAR_LATENCY,
             Operation::MatMul(..) | Operation::Reduce { .. } => true,
             Operation::Routine(routine, _) => {
-                !matches!(routine, Routine::Variable(_) | Routine::StopGradient)
+                !matches!(routine, Routine::Variable(_) | Routine::Smoothed | Routine::StopGradient)
             }
             _ => false,
         };
@@ -282,7 +283,10 @@ impl Builder {
                 None => self.make(lost, self.dtype(node), &self.dims(node))?,
             };
             match self.graph[node].operation {
-                Operation::Carry(position) => carries[position as usize] = self.variable(row)?,
+                Operation::Carry(position) => {
+                    carries[position as usize] = self.variable(row)?;
+                    self.grows_like(carries[position as usize], node);
+                }
                 _ => saved.extend([(node, row)]),
             }
         }
@@ -322,7 +326,7 @@ impl Builder {
             .copied()
             .filter(|start| self.dtype(*start).is_inexact() || outside.binary_search(start).is_ok())
             .collect();
-        self.sweep_back(&Cone::with_saved(self, &ends, &changing, true, body.definitions), &mut totals)?;
+        self.sweep_back(&Cone::with_saved(self, &ends, &changing, &changing, body.definitions), &mut totals)?;
         let (kinds, mut nexts) = self.take_all(&mut totals, &starts)?;
         for ((next, sum), _) in
             nexts[carries.len()..].iter_mut().zip(sums).zip(indexed).filter(|(_, indexed)| !indexed)

@@ -24,6 +24,7 @@ impl Builder {
                     .map(|right| right.map(|right| self.routine(routine, a, right)))
                     .transpose()
             }
+            (Routine::Smoothed, _) => Ok([in_a, in_b][self.derived.kinks.followed_operand()]),
             (_, None) | (Routine::Unstacked(_), _) => Ok(None),
             (Routine::Variable(_) | Routine::StopGradient, change) => Ok(change),
             (Routine::Magnitude, Some(change)) => {
@@ -62,6 +63,9 @@ impl Builder {
     ) -> Result<[Option<Change>; 2]> {
         let for_a = match routine {
             Routine::Variable(_) | Routine::StopGradient => Some(weight),
+            Routine::Smoothed => {
+                return Ok([0, 1].map(|at| (at == self.derived.kinks.followed_operand()).then_some(weight)));
+            }
             Routine::Unstacked(_) => None,
             Routine::Magnitude => {
                 let (slopes, spread) =

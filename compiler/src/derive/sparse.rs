@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::change::{Application, Change};
 use super::cone::Cone;
+use super::unknowns::Unknowns;
 use crate::Result;
 use crate::builder::{Builder, positions};
 use crate::graph::{NodeId, Operation, Routine};
@@ -52,8 +53,12 @@ impl Tape {
 impl Builder {
     /// The Jacobian as a matrix, unless a large array, a loop or the like lies between `x` and `y`.
     pub(super) fn sparse_jacobian(&mut self, y: NodeId, x: NodeId) -> Result<Option<NodeId>> {
-        let (rows, columns, leaves) = (self.size(y), self.size(x), self.unknowns(y, &[x])?.leaves);
-        let (cone, dtype) = (Cone::new(self, &[y, x], &leaves, false), self.change_type_of(y));
+        let (rows, columns, Unknowns { leaves, originals, .. }) =
+            (self.size(y), self.size(x), self.unknowns(y, &[x])?);
+        if !originals.is_empty() {
+            return Ok(None);
+        }
+        let (cone, dtype) = (Cone::new(self, &[y, x], &leaves, &[]), self.change_type_of(y));
         if !cone.is_active(y) || rows * columns == 0 {
             return self.zeros(&[rows, columns], dtype).map(Some);
         }
@@ -126,7 +131,9 @@ impl Builder {
     fn unrolling_cost(&self, id: NodeId, cone: &Cone) -> Option<usize> {
         Some(match *cone.operation(self, id) {
             Operation::View(..) | Operation::Pack(_) | Operation::Concatenate(..) => self.size(id) / 8,
-            Operation::Apply(..) | Operation::Routine(Routine::Variable(_), _) => self.size(id) - 1,
+            Operation::Apply(..) | Operation::Routine(Routine::Variable(_) | Routine::Smoothed, _) => {
+                self.size(id) - 1
+            }
             Operation::Routine(Routine::Magnitude, [x, _]) if !self.is_complex(x) => 2 * self.size(x),
             Operation::Reduce { with, operand, .. } if with.op == self.host.known.add => self.size(operand),
             Operation::MatMul(a, _) => self.size(id) * self.shape(a).last()?,
@@ -151,7 +158,8 @@ impl Builder {
                     .map(|(part, row, at)| tape.at(part, row * (self.size(part) / rows) + at))
                     .collect())
             }
-            Operation::Routine(Routine::Variable(_), [x, _]) => {
+            Operation::Routine(Routine::Variable(_) | Routine::Smoothed, operands) => {
+                let x = operands[self.derived.kinks.followed_operand()];
                 Ok((0..size).map(|at| tape.at(x, at)).collect())
             }
             operation => (0..size)

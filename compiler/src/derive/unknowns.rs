@@ -3,6 +3,9 @@
 //! A slice, or an array of scalars, is the same variable as its parts, and rewrites turn uses of one into uses
 //! of the other. Derivatives are therefore taken by the parts, and then arranged. That has no meaning where two
 //! elements are one part, or where a part is constant.
+//!
+//! A gathered array, or one that is joined with constants or repeats, is a *copy*: no rewrite hides its own uses.
+//! Each of its elements has those, and also the uses of its original that do not pass through the copy.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,6 +19,10 @@ pub(super) struct Unknowns {
     pub leaves: Vec<NodeId>,
     /// From the leaves to the values that were asked for.
     pub arrangement: Cone,
+    /// From the leaves to the value that is differentiated.
+    pub cone: Cone,
+    /// Leaves that are copies, each with its originals.
+    pub originals: Vec<(NodeId, Unknowns)>,
 }
 
 /// Whether a view may show an element twice.
@@ -33,7 +40,7 @@ fn unknown(what: &str) -> Error {
 }
 
 impl Builder {
-    pub(super) fn unknowns(&self, y: NodeId, xs: &[NodeId]) -> Result<Unknowns> {
+    pub(super) fn unknowns(&mut self, y: NodeId, xs: &[NodeId]) -> Result<Unknowns> {
         xs.iter().chain([&y]).try_for_each(|value| self.check_visible(*value))?;
         if xs.iter().all(|x| self.stored_size(*x).is_some()) && xs.iter().any(|x| self.size(*x) > 0) {
             return Err(unknown("a constant"));
@@ -57,8 +64,46 @@ impl Builder {
                 _ => leaves.push(id),
             }
         }
-        let arrangement = Cone::new(self, xs, &leaves, true);
-        Ok(Unknowns { leaves, arrangement })
+        self.derived.kinks.are_wanted = leaves.iter().any(|leaf| self.derived.kinks.is_bypassed(*leaf));
+        let (arrangement, cone) =
+            (Cone::new(self, xs, &leaves, &leaves), Cone::new(self, &[y], &leaves, &[]));
+        let originals: Vec<_> =
+            leaves.iter().filter_map(|leaf| Some((*leaf, self.originals(y, *leaf)?))).collect();
+        if cone.computes_with_integers || originals.iter().any(|(_, it)| it.cone.computes_with_integers) {
+            return Err(Error::Type(
+                "a derivative by an integer does not pass through integer arithmetic; make it a float first: write 3.0 for 3, or use `astype`".into(),
+            ));
+        }
+        Ok(Unknowns { leaves, arrangement, cone, originals })
+    }
+
+    /// What a value is gathered from, if `y` also uses that directly.
+    fn originals(&self, y: NodeId, copy: NodeId) -> Option<Unknowns> {
+        let (mut leaves, mut copies, mut pending, mut seen) =
+            (Vec::new(), Vec::new(), vec![copy], FxHashSet::default());
+        while let Some(id) = pending.pop() {
+            match &self.graph[id].operation {
+                _ if !seen.insert(id) || self.stored_size(id).is_some() => {}
+                Operation::View(base, _) => pending.push(*base),
+                Operation::Pack(parts) => pending.extend(parts),
+                Operation::Take { array, .. } => {
+                    copies.push(id);
+                    pending.push(*array);
+                }
+                Operation::Concatenate(parts, _) => {
+                    copies.push(id);
+                    pending.extend(parts);
+                }
+                _ => leaves.push(id),
+            }
+        }
+        if copies.is_empty() {
+            return None;
+        }
+        let arrangement = Cone::new(self, &[copy], &[&leaves, &copies[1..]].concat(), &leaves);
+        leaves.extend(&copies[1..]);
+        let cone = Cone::new(self, &[y], &leaves, &copies);
+        cone.is_active(y).then_some(Unknowns { leaves, arrangement, cone, originals: Vec::new() })
     }
 
     /// Whether an element of a traced value stands twice among these parts.

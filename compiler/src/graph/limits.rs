@@ -42,7 +42,10 @@ pub fn check_shape(shape: &[usize], dtype: DType) -> Result<()> {
 /// Refuses an array of more than `most_bytes`. `what` says which it is.
 pub(crate) fn check_size(what: &'static str, shape: &[usize], dtype: DType, most_bytes: usize) -> Result<()> {
     let limit = most_bytes / dtype.bytes() as usize;
-    if shape.iter().fold(1usize, |size, length| size.saturating_mul(*length.max(&1))) <= limit {
+    let span = shape.iter().fold(1usize, |size, length| size.saturating_mul(*length.max(&1)));
+    // An empty array takes no room, but its strides and lengths must still be numbers.
+    let is_empty = shape.contains(&0) && span <= isize::MAX as usize / 16;
+    if span <= limit || (is_empty && shape.iter().all(|length| *length <= ARRAY_BYTES)) {
         return Ok(());
     }
     Err(Error::TooLarge(format!(

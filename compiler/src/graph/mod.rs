@@ -12,7 +12,7 @@ mod operands;
 use std::fmt;
 use std::sync::Arc;
 
-use roneo_types::{DType, OpTable, Overload, Scalar};
+use roneo_types::{DType, OpId, OpTable, Overload, Scalar};
 use smallvec::SmallVec;
 
 use crate::Host;
@@ -109,8 +109,10 @@ pub enum Operation {
 /// What an [`Operation::Routine`] computes. Matrices are square and right-hand sides are matrices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Routine {
-    /// Its operand, as a value of its own for derivatives. The number tells one from another.
-    Variable(u32),
+    /// Its operand, as a value of its own for derivatives.
+    Variable(Distinction),
+    /// Its first operand, with the derivatives of its second: the same function, written with no kink.
+    Smoothed,
     /// Its operand, with no derivative.
     StopGradient,
     /// The square root of a sum of squares over the last axes, divided by a constant under the root. Its derivative
@@ -131,6 +133,17 @@ pub enum Routine {
     Determinant,
     /// The derivative of the determinant by each element.
     Cofactors,
+}
+
+/// What tells one [`Routine::Variable`] of a value from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Distinction {
+    /// A number that no other has.
+    Serial(u32),
+    /// It is the result of this op, which changes nothing, as in `1.0 * x`.
+    Op(OpId),
+    /// It is the base of this power, which is multiplied out.
+    Power(u8),
 }
 
 /// A line of the user's code.

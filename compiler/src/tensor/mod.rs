@@ -46,6 +46,15 @@ impl Tensor {
         Ok(Tensor { dtype, shape: shape.into(), bytes })
     }
 
+    /// Like [`Tensor::from_bytes`], for bytes that may be too many to copy.
+    ///
+    /// # Errors
+    /// Also if there is no memory for the copy.
+    pub fn copied_from(dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Tensor> {
+        check_room(bytes.len())?;
+        Tensor::from_bytes(dtype, shape, bytes)
+    }
+
     /// The array of `element(0)`, `element(1)`, ..., each of which must be a `dtype`.
     pub(crate) fn generate(
         dtype: DType,
@@ -126,11 +135,16 @@ impl Tensor {
 
 /// So many zeros, or an error if there is no memory for them.
 pub(crate) fn zeroed(bytes: usize) -> Result<Arc<[u8]>> {
-    // An `Arc` cannot be refused gently, so a vector asks first.
+    check_room(bytes)?;
+    Ok(std::iter::repeat_n(0, bytes).collect())
+}
+
+/// Asks whether there is memory for so many bytes. Most allocations, an `Arc`'s among them, abort if there is none.
+pub(crate) fn check_room(bytes: usize) -> Result<()> {
     let mut trial = Vec::<u8>::new();
     trial.try_reserve_exact(bytes).map_err(|_| roneo_runner::Error::OutOfMemory(bytes))?;
     drop(std::hint::black_box(trial));
-    Ok(std::iter::repeat_n(0, bytes).collect())
+    Ok(())
 }
 
 impl From<Scalar> for Tensor {

@@ -27,7 +27,7 @@ pub use operand::{Inexact, Integer, Number, Operand, Real, Typed};
 pub use quaternion::Quaternion;
 pub use var::{Untyped, Var};
 
-use crate::builder::{Arg, Builder, Sources};
+use crate::builder::{Arg, Builder, Precision, Sources};
 pub use crate::builder::{Index, Norm, Overlap, Reduction, Triangle};
 use crate::graph::{Graph, Location, LocationId, NodeId};
 use crate::{Error, Host, Result};
@@ -48,7 +48,10 @@ pub fn trace(program: impl FnOnce(&Trace)) -> Result<Graph> {
 
 /// Like [`trace`], with the ops of another archive, such as one built from a user's own catalogue.
 pub fn trace_on(host: Arc<Host>, program: impl FnOnce(&Trace)) -> Result<Graph> {
-    let recorder = Recorder { builder: Builder::on(host), lines: FxHashMap::default() };
+    let mut builder = Builder::on(host);
+    // Each `Var` states its type, whatever else the program holds.
+    builder.set_precision(Precision::Single);
+    let recorder = Recorder { builder, lines: FxHashMap::default() };
     let trace = Trace {
         recorder: recorder.into(),
         outputs: RefCell::default(),

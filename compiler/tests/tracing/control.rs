@@ -112,7 +112,7 @@ fn carries_and_arrays_from_bare_numbers_take_the_type_that_is_stored() {
         3.1f64.into(),
         3i32.into(),
         [1.1f64, 2.1, 3.1].into(),
-        [0.1f32, 0.2].into(),
+        [0.1f64, 0.2].into(),
         [0.05f64, 0.1].into(),
         [0.3f64, 0.5].into(),
     ];

@@ -67,7 +67,15 @@ fn two_scalars_of_one_type_take_the_signature_that_promotion_gives() {
             let mut result = |x: roneo::graph::NodeId| {
                 builder.call(&op.name, &[a.into(), x.into()]).ok().map(|y| builder.dtype(y))
             };
-            assert_eq!(result(a), result(b), "{} on {dtype}", op.name);
+            let of_scalars = result(a);
+            // Scalar bools count, and masks do not.
+            let is_mask_sum = (&op.name[..], dtype) == ("add", roneo::DType::Bool);
+            assert_eq!(
+                if is_mask_sum { Some(dtype) } else { of_scalars },
+                result(b),
+                "{} on {dtype}",
+                op.name
+            );
         }
     }
 }
@@ -163,4 +171,20 @@ fn constants_print_as_numpy_does() {
         assert_eq!(t.input_array::<f32>("x", &[3]).to_string(), "Var(float32, shape=(3,))");
     })
     .unwrap();
+}
+
+#[test]
+fn bare_floats_are_as_wide_as_the_widest_source() {
+    use roneo::builder::{Precision, select};
+
+    let tenth = |x: Tensor, precision: Option<Precision>| {
+        let (mut b, inputs) = crate::harness::with_inputs(std::slice::from_ref(&x));
+        precision.into_iter().for_each(|precision| b.set_precision(precision));
+        let y = b.eval(select(inputs[0].above(0), 0.1, 0.3)).unwrap();
+        crate::harness::run(&crate::harness::finish(&mut b, &[y]), &[x]).remove(0)
+    };
+    assert_eq!(tenth(1f64.into(), None), 0.1f64.into());
+    assert_eq!(tenth(1f32.into(), None), 0.1f32.into());
+    assert_eq!(tenth(1f64.into(), Some(Precision::Single)), 0.1f32.into());
+    assert_eq!(tenth(1i32.into(), Some(Precision::Double)), 0.1f64.into());
 }
