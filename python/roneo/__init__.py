@@ -15,7 +15,7 @@ catalogue: `dir(roneo)` lists them, and `help(roneo.sin)` describes one.
 import os as _os
 from typing import Any as _Any
 
-from . import _convert, _native, _ops, filters as filters, linalg as linalg
+from . import _context, _convert, _native, _ops, filters as filters, linalg as linalg
 from ._compile import Jitted as Jitted, compile as compile, jit as jit
 from ._context import param as param, scope as scope, state as state, variable as variable
 from ._control import cond as cond, loop as loop, scan as scan
@@ -179,8 +179,10 @@ _native.register(
         "value": value,
         "quaternion": quaternion,
         "coerce": _convert.coerce,
+        "refusal": _convert.refusal,
         "to_numpy": _convert.to_numpy,
         "is_library": _convert.is_library,
+        "current": _context.current,
     }
 )
 

@@ -3,92 +3,19 @@
 from __future__ import annotations
 
 from _thread import RLock
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial, update_wrapper
-from types import FunctionType, MethodType
 from typing import Any, Self
 
-from . import _native, _structure
-from ._aliases import tracking
-from ._context import CURRENT, current
-from ._convert import Array, as_array, is_traced
-from ._native import Trace, Traced, located
+from . import _native
+from ._context import current
+from ._convert import NUMBERS, Array, as_array, is_traced
+from ._methods import Methods
+from ._native import located
 from ._ports import describe
 from ._program import Program
 from ._quaternion import quaternion
-
-Function = Callable[..., Any]
-
-
-def _positional_names(function: Function, count: int) -> list[str]:
-    """The names of a function's first arguments. Those in `*args` are `args0`, `args1`, ..."""
-    code = getattr(function, "__code__", None)
-    if (
-        type(function) is FunctionType
-        and code
-        and code.co_argcount >= count
-        and not hasattr(function, "__wrapped__")
-    ):
-        return list(code.co_varnames[:count])
-    # It takes longer to import than most programs take to compile.
-    import inspect
-
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        parameters = []
-    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    rest = next((p.name for p in parameters if p.kind == p.VAR_POSITIONAL), "arg")
-    return (names + [f"{rest}{position}" for position in range(count)])[:count]
-
-
-def _is_fixed(argument: object) -> bool:
-    """Whether an argument is no input, and is passed to the function as it is."""
-    return argument is None or isinstance(argument, str) or callable(argument)
-
-
-def _is_fast(math: str) -> bool:
-    if math not in ("exact", "fast"):
-        raise ValueError(located(f"math is 'exact' or 'fast', not {math!r}"))
-    return math == "fast"
-
-
-def _run(trace: Trace, function: Function, examples: Sequence[Array], named: Mapping[str, Array]) -> Any:
-    def declare(name: str, example: Array) -> Any:
-        if _is_fixed(example):
-            return example
-        traced = trace.input(name, *describe(example))
-        return quaternion(traced) if isinstance(example, quaternion) else traced
-
-    arguments = list(map(declare, _positional_names(function, len(examples)), examples))
-    keywords = {name: declare(name, example) for name, example in named.items()}
-    token = CURRENT.set(trace)
-    try:
-        with tracking():
-            returned = function(*arguments, **keywords)
-            # Copying is a use, which a result that was changed in place refuses.
-            return _structure.map_leaves(lambda x: x._as(type(x)) if isinstance(x, Traced) else x, returned)
-    finally:
-        CURRENT.reset(token)
-
-
-def _compile(
-    function: Function, examples: Sequence[Array], named: Mapping[str, Array], target: str, math: str
-) -> Program:
-    fast, trace = _is_fast(math), Trace()
-    try:
-        returned = _run(trace, function, examples, named)
-        while (again := trace.retrace()) is not None:
-            trace.close()
-            trace = again
-            returned = _run(trace, function, examples, named)
-        results, template = _structure.split(returned)
-        names = list(_structure.names(template))
-        return Program(
-            trace.compile(names, results, target, fast, _structure.write_note(template, names)), template
-        )
-    finally:
-        trace.close()
+from ._tracing import Function, compile_function, is_bare_float, is_fast, is_fixed
 
 
 def compile(
@@ -101,7 +28,7 @@ def compile(
 
     With `math="fast"`, products may be fused with sums, sums reordered, and `x * 0` taken for zero.
     """
-    return _compile(fn, examples, named, target, math)
+    return compile_function(fn, examples, named, target, math)
 
 
 class Jitted(_native.Dispatcher):
@@ -111,14 +38,16 @@ class Jitted(_native.Dispatcher):
     _math: str
     _programs: dict[Any, Program]
     _compiling: RLock
+    _methods: Methods
 
     def __new__(cls, function: Function, math: str = "exact") -> Self:
         if not callable(function):
             raise TypeError(located(f"`jit` takes a function, not {type(function).__name__}"))
-        _is_fast(math)
+        is_fast(math)
         jitted = super().__new__(_QUICK if cls is Jitted else cls)
         update_wrapper(jitted, function)
         jitted._math, jitted._programs, jitted._compiling = math, {}, RLock()
+        jitted._methods = Methods(function, partial(Jitted, math=math))
         return jitted
 
     def _declined(self, arguments: Sequence[Array], keywords: Mapping[str, Array]) -> Any:
@@ -127,10 +56,12 @@ class Jitted(_native.Dispatcher):
         arguments = [_listed(x) for x in arguments]
         keywords = {name: _listed(keywords[name]) for name in keywords}
         given = [*arguments, *keywords.values()]
-        inputs = [x for x in given if not _is_fixed(x)]
+        inputs = [x for x in given if not is_fixed(x)]
         if any(map(_has_free_values, inputs)):
             return self.__wrapped__(*arguments, **keywords)
-        kinds = (x if _is_fixed(x) else (describe(x), isinstance(x, quaternion)) for x in given)
+        kinds = (
+            x if is_fixed(x) else (describe(x), is_bare_float(x), isinstance(x, quaternion)) for x in given
+        )
         key = (*kinds, tuple(keywords))
         if key not in self._programs:
             with self._compiling:
@@ -139,12 +70,19 @@ class Jitted(_native.Dispatcher):
         return self._programs[key](*inputs)
 
     def _specialise(self, arguments: Sequence[Array], keywords: Mapping[str, Array]) -> Program:
-        program = _compile(self.__wrapped__, arguments, keywords, "native", self._math)
+        program = compile_function(self.__wrapped__, arguments, keywords, "native", self._math, adapts=True)
         if program.states:
             advice = "use `roneo.compile(...).instance()`, which keeps it"
             raise RuntimeError(located(f"a `jit` function would forget its state after each call; {advice}"))
-        if not keywords and not any(_is_fixed(x) or isinstance(x, quaternion) for x in arguments):
-            self._add(program)
+        if not keywords and not any(is_fixed(x) or isinstance(x, quaternion) for x in arguments):
+            bare = [type(x) is float for x in arguments]
+            widened = [
+                x for x, port in zip(arguments, program.inputs, strict=True) if port.dtype != describe(x)[0]
+            ]
+            # A list, or any other bare float, would pass for NumPy's array of its input's type.
+            if bare == list(map(is_bare_float, arguments)):
+                on_numbers = not widened and all(type(x) in NUMBERS for x in arguments)
+                self._add(program, bare, bool(widened), on_numbers)
         return program
 
     @property
@@ -153,20 +91,17 @@ class Jitted(_native.Dispatcher):
         return tuple(self._programs.values())
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        if instance is None:
-            return self
-        # Each object has its own programs, since its attributes are constants in them.
-        name = f"_roneo_jit_{getattr(self, '__name__', '')}"
-        if vars(instance).get(name) is None or vars(instance)[name].__wrapped__.__self__ is not instance:
-            vars(instance)[name] = Jitted(MethodType(self.__wrapped__, instance), self._math)
-        return vars(instance)[name]
+        return self if instance is None else self._methods.of(instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         import sys
 
         # A decorated function's name is ours, so the function itself cannot be pickled by it.
         name = getattr(self, "__qualname__", "")
-        if getattr(sys.modules.get(self.__module__), name, None) is self:
+        found: object = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        if found is self:
             return name
         return Jitted, (self.__wrapped__, self._math)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from ._context import current, repeatable
 from ._convert import Array, as_array, shape, to_numpy
+from ._dtypes import is_inexact
 from ._native import Trace, Traced, build, located
 from ._ops import op
 from ._quaternion import quaternion
@@ -92,6 +93,11 @@ def loop(
     return _loop_until(count, body, init, until)
 
 
+def _typed_like(first: Array, carry: Array) -> Array:
+    """A carry's first value in the carry's type. A bare float stays bare while the carry is."""
+    return op("where")(True, first, carry) if is_inexact(carry) else astype(first, as_array(carry)._dtype)
+
+
 def _loop_until(
     count: int, body: Callable[[Array, Any], Any], init: Any, until: Callable[[Any], Array]
 ) -> Any:
@@ -107,7 +113,7 @@ def _loop_until(
         after, test = body(counter, carry), repeatable(until)
         leaves = zip(split(init)[0], split(carry)[0], _arrays(init, after, _CHANGED), strict=True)
         firsts = [
-            trace.variable(broadcast_to(astype(first, as_array(old)._dtype), shape(old) or shape(new)))
+            trace.variable(broadcast_to(_typed_like(first, old), shape(old) or shape(new)))
             for first, old, new in leaves
         ]
         return after, None, op("logical_or")(test(after), test(_refill(init, firsts)))

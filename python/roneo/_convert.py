@@ -23,6 +23,8 @@ Shape: TypeAlias = int | tuple[int, ...] | list[int]
 
 NUMBERS = (bool, int, float, complex)
 
+_ARITHMETIC = ("__array_ufunc__", "__array_function__", "__add__", "__mul__", "__matmul__", "__pow__")
+
 
 def is_numpy(x: object) -> bool:
     numpy = sys.modules.get("numpy")
@@ -69,6 +71,8 @@ def coerce(x: Any) -> Traced | None:
         return join(*flatten(x))
     if hasattr(x, "_as_array"):
         return coerce(x._as_array())
+    if has_own_arithmetic(x):
+        return None
     if not is_numpy(x):
         if isinstance(x, int) or hasattr(x, "__float__") and not hasattr(x, "__array__"):
             return coerce(int(x) if hasattr(x, "__index__") else float(x))
@@ -82,10 +86,37 @@ def coerce(x: Any) -> Traced | None:
     return _native.constant(array.dtype.name, array.shape, data, False)
 
 
+def has_own_arithmetic(x: object) -> bool:
+    """Whether an object means more than its numbers, as a matrix or an array with units does."""
+    kind, numpy = type(x), sys.modules.get("numpy")
+    if numpy is None or kind is numpy.ndarray or isinstance(x, Traced | numpy.generic):
+        return False
+    # A mask is checked by itself, and the labels of a table's rows change no number.
+    if kind.__module__.startswith("numpy.ma") or hasattr(kind, "to_numpy"):
+        return False
+    if not isinstance(x, numpy.ndarray):
+        return hasattr(kind, "__array_ufunc__") and not hasattr(kind, "_as_array")
+    return any(getattr(kind, name) is not getattr(numpy.ndarray, name) for name in _ARITHMETIC)
+
+
+def refusal(x: object) -> TypeError:
+    """Says why an object is no operand."""
+    if has_own_arithmetic(x):
+        advice = "take its plain numbers with `numpy.asarray` first"
+        return TypeError(located(f"{type(x).__name__} has its own arithmetic, which would be lost; {advice}"))
+    return TypeError(located(f"expected a number or an array, not {type(x).__name__}"))
+
+
+def check_plain(x: object) -> None:
+    if has_own_arithmetic(x):
+        raise refusal(x)
+
+
 def plain_array(x: Any) -> NDArray[Any]:
-    """`numpy.asarray`, except that it does not drop a mask."""
+    """`numpy.asarray`, except that it drops no mask, unit or other meaning."""
     import numpy as np
 
+    check_plain(x)
     if "numpy.ma" in sys.modules and np.ma.is_masked(x):
         raise TypeError(located("an array has masked elements; give them numbers with `filled`"))
     return np.asarray(x)
@@ -94,7 +125,7 @@ def plain_array(x: Any) -> NDArray[Any]:
 def as_array(x: Any) -> Traced:
     array = coerce(x)
     if array is None:
-        raise TypeError(located(f"expected a number or an array, not {type(x).__name__}"))
+        raise refusal(x)
     return array
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from typing import Any
 
-from ._convert import Array, Shape, as_array, is_numpy
+from ._convert import Array, Shape, as_array, has_own_arithmetic, is_numpy
 from ._dtypes import dtype_name
 from ._native import build
 from ._shapes import broadcast_to, typed
@@ -16,6 +17,9 @@ def array(items: Array, dtype: Any = None) -> Array:
     """An array from traced scalars, numbers or arrays, in nested lists."""
     if isinstance(items, tensor) and dtype is None:
         return items.copy()
+    if is_numpy(items) and has_own_arithmetic(items):
+        # As `numpy.array` does, this takes the plain numbers.
+        items = sys.modules["numpy"].asarray(items)
     made = tensor(typed(items, dtype))
     if made.ndim == 1:
         return vector(made)
@@ -47,7 +51,10 @@ def ones(shape: Shape, dtype: Any = None) -> Array:
 def full_like(a: Array, fill_value: Array, dtype: Any = None, *, shape: Shape | None = None) -> Array:
     """`full`, with another array's type and shape."""
     model = as_array(a)
-    return full(model.shape if shape is None else shape, fill_value, model._dtype if dtype is None else dtype)
+    lengths = model.shape if shape is None else shape
+    if dtype is None and model._is_bare and model._dtype == "float32" and type(fill_value) in (int, float):
+        return full(lengths, float(fill_value))
+    return full(lengths, fill_value, model._dtype if dtype is None else dtype)
 
 
 def zeros_like(a: Array, dtype: Any = None, *, shape: Shape | None = None) -> Array:

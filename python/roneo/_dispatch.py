@@ -14,7 +14,7 @@ import numpy as np
 import roneo
 
 from . import _reductions, _shapes, linalg
-from ._convert import Array, as_array, ndim, shape, to_numpy
+from ._convert import Array, as_array, has_own_arithmetic, ndim, shape, to_numpy
 from ._dtypes import is_complex
 from ._native import Traced, build, located
 from ._ops import op, op_names
@@ -63,6 +63,9 @@ _REDUCTIONS: dict[str, Function] = {
     "logical_and": np.all,
     "logical_or": np.any,
 }
+
+# SciPy's ufuncs that are ops of ours.
+_SCIPYS = {"expit": "sigmoid"} | {name: name for name in ("cbrt", "erf", "exp2", "expm1", "log1p")}
 
 # Arguments that change no number.
 _ABOUT_MEMORY = {"copy", "device", "overwrite_input", "subok"}
@@ -156,8 +159,16 @@ def _references_of_one_name() -> int:
 def call_ufunc(
     ufunc: Any, method: str, inputs: tuple[Array, ...], kwargs: dict[str, Any], references: int
 ) -> Array:
+    if any(map(_takes_ufuncs_itself, (*inputs, *kwargs.get("out", ())))):
+        return NotImplemented
     own = ufunc.__name__
-    name = f"numpy.{own}" if method == "__call__" else f"numpy.{own}.{method}"
+    name = own if method == "__call__" else f"{own}.{method}"
+    if getattr(np, own, None) is ufunc:
+        name = f"numpy.{name}"
+    elif own in _SCIPYS and getattr(sys.modules.get("scipy.special"), own, None) is ufunc:
+        own = _SCIPYS[own]
+    else:
+        return _unsupported(getattr(ufunc, method), f"another library's ufunc `{name}`", inputs, kwargs)
     if "out" in kwargs:
         (out, *_) = kwargs.pop("out")
         if out is not inputs[0] or not _is_augmented_assignment():
@@ -185,7 +196,16 @@ def call_ufunc(
         inputs = _for_result(ufunc, inputs, np.dtype(dtype))
     if method == "outer":
         inputs = _shapes.reshape(inputs[0], shape(inputs[0]) + (1,) * ndim(inputs[1])), inputs[1]
+    if own == "add" and all(as_array(x)._dtype == "bool" for x in inputs):
+        # Only Python's own `+` counts scalar bools.
+        own = "logical_or"
     return op(own)(*inputs)
+
+
+def _takes_ufuncs_itself(x: object) -> bool:
+    """Whether an operand is of a type that we do not know, and has NumPy's protocol to answer in our place."""
+    handler = getattr(type(x), "__array_ufunc__", None)
+    return has_own_arithmetic(x) and handler not in (None, np.ndarray.__array_ufunc__)
 
 
 def _for_result(ufunc: Any, inputs: tuple[Array, ...], dtype: Any) -> tuple[Array, ...]:

@@ -20,7 +20,7 @@ def matmul(x1: Array, x2: Array) -> Array:
 
 def dot(a: Array, b: Array) -> Array:
     """The sum of products over the last axis of `a` and the last but one of `b`."""
-    return build("dot", [a, b]) if ndim(a) and ndim(b) else op("multiply")(a, b)
+    return build("dot", [a, b])
 
 
 def vdot(a: Array, b: Array) -> Array:
@@ -43,7 +43,7 @@ def vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Array:
 
 def inner(a: Array, b: Array) -> Array:
     """The sum of products over the last axes."""
-    return tensordot(a, b, (-1, -1)) if ndim(a) and ndim(b) else op("multiply")(a, b)
+    return tensordot(a, b, (-1, -1)) if ndim(a) and ndim(b) else dot(a, b)
 
 
 def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
@@ -61,6 +61,8 @@ def outer(a: Array, b: Array) -> Array:
 
 def kron(a: Array, b: Array) -> Array:
     """The Kronecker product."""
+    if not ndim(a) or not ndim(b):
+        return dot(a, b)
     rank = max(ndim(a), ndim(b))
     left, right = ((1,) * (rank - ndim(x)) + shape(x) for x in (a, b))
     spread_a = reshape(a, [n for length in left for n in (length, 1)])

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _native
-from ._convert import NUMBERS, Array, as_array, flatten, is_numpy, plain_array, to_numpy
+from ._convert import NUMBERS, Array, as_array, check_plain, flatten, is_numpy, plain_array, to_numpy
 from ._native import Traced, located
 
 if TYPE_CHECKING:
@@ -93,6 +93,7 @@ def bind(ports: Sequence[Port], inputs: Sequence[Array], named: Mapping[str, Arr
 def describe(example: Array) -> tuple[str, tuple[int, ...]]:
     """The type and shape of the input that an example stands for."""
     if is_numpy(example) and example.dtype != object:
+        check_plain(example)
         return example.dtype.name, example.shape
     if type(example) is int:
         _native.encode("an input made from a bare integer", "int32", example)

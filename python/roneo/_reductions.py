@@ -84,9 +84,12 @@ def mean(
     """The arithmetic mean."""
     if where is True:
         return _reduce("mean", a, axis, keepdims, dtype)
-    a = op("multiply")(typed(a, dtype), 1.0)
-    total, count = (sum(x, axis, keepdims=keepdims, where=where) for x in (a, broadcast_to(1, shape(a))))
-    return typed(op("divide")(total, astype(count, as_array(a)._dtype)), dtype)
+    a = typed(a, dtype)
+    floats = op("multiply")(a, 1.0)
+    # Narrow integers add up exactly.
+    terms = floats if is_inexact(a) or as_array(a)._dtype.endswith("64") else a
+    totals = (sum(x, axis, keepdims=keepdims, where=where) for x in (terms, broadcast_to(1, shape(a))))
+    return typed(op("divide")(*(astype(total, as_array(floats)._dtype) for total in totals)), dtype)
 
 
 def var(

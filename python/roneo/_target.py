@@ -42,6 +42,10 @@ class Target:
         self._outputs: dict[int | None, tensor] = {}
         # For each element of an array among the outputs: that output, and the element's position in it.
         self._elements: dict[int | None, tuple[int | None, int]] | None = None
+        # A program for each other value that has been read.
+        self._probes: dict[int | None, Program] = {}
+        # What the inputs that have been written since the last run held during it.
+        self._overwritten: dict[str, bytes] = {}
         self._has_run = False
         # The outputs that have been read since the last run.
         self._results: dict[int | None, list[Array]] = {}
@@ -59,6 +63,7 @@ class Target:
             trace.compile(names, list(outputs.values()), self.arch, False, b""), (...,) * len(names)
         )
         self._instance, self._outputs, self._elements, self._has_run = None, outputs, None, False
+        self._probes = {}
 
     @property
     def program(self) -> Program:
@@ -75,10 +80,10 @@ class Target:
         """Runs once, on the numbers that the inputs hold."""
         instance = self._running()
         self.program._wait(instance._advance)
-        self._has_run, self._results = True, {}
+        self._has_run, self._results, self._overwritten = True, {}, {}
 
     def read_value(self, variables: Any) -> Any:
-        """The numbers of values that were compiled, or of inputs that those use, arranged as they were given."""
+        """The numbers that values had in the last run, or that inputs hold, arranged as they were given."""
         if isinstance(variables, quaternion):
             return quaternion(self.read_value(variables._as_array()))
         if isinstance(variables, tensor):
@@ -102,10 +107,27 @@ class Target:
         if not self._has_run:
             raise RuntimeError(located("the program has not run yet: call `run` first"))
         if node not in self._results:
-            port = self.program._port(OUTPUT, f"r{node}")
-            found = from_bytes(port, self._running()._read(OUTPUT, port.name))
+            instance = self._running() if node in self._outputs else self._probed(self._probes[node])
+            port = instance.program._port(OUTPUT, f"r{node}")
+            found = from_bytes(port, instance._read(OUTPUT, port.name))
             self._results[node] = found.ravel().tolist() if port.shape else [found]
         return self._results[node]
+
+    def _probed(self, probe: Program) -> Instance:
+        """An instance that has run on the inputs of the last run."""
+        instance, main = probe.instance(), self._running()
+        for name in instance.params.keys() & main.params.keys():
+            instance._write(PARAM, name, self._overwritten.get(name) or main._read(PARAM, name))
+        probe._wait(instance._advance)
+        return instance
+
+    def _intermediate(self, x: tensor) -> list[Array]:
+        """A value that was not passed to `compile`. The program keeps none, so another computes it again."""
+        if x._node not in self._probes and x._trace is not None:
+            self._probes[x._node] = Program(
+                x._trace.compile([f"r{x._node}"], [x], self.arch, False, b""), (...,)
+            )
+        return self._output(x._node)
 
     def _numbers(self, x: Array) -> list[Array]:
         if not is_traced(x):
@@ -115,6 +137,8 @@ class Target:
             return [self._running().params[x._source]]
         if x._node in self._outputs:
             return self._output(x._node)
+        if x.shape and not hasattr(x, "_items") and x._source is None and x._numbers() is None:
+            return self._intermediate(x)
         if x.shape:
             return [number for element in x.values for number in self._numbers(element)]
         if (known := x._numbers()) is not None:
@@ -128,7 +152,7 @@ class Target:
                 if is_traced(element)
             }
         if x._node not in self._elements:
-            raise ValueError(located("the value was not compiled: pass it to `compile` to read it"))
+            return self._intermediate(x)
         node, position = self._elements[x._node]
         return [self._output(node)[position]]
 
@@ -138,6 +162,8 @@ class Target:
         writes = list(self._writes(variables, data))
         encoded = [(name, to_bytes(self.program._port(PARAM, name), number)) for name, number in writes]
         for name, contents in encoded:
+            if name not in self._overwritten:
+                self._overwritten[name] = instance._read(PARAM, name)
             instance._write(PARAM, name, contents)
 
     def _writes(self, variables: Any, data: Any) -> Iterator[tuple[str, Array]]:
@@ -171,6 +197,7 @@ class Target:
 
         twin = Target(self.arch)
         vars(twin).update(vars(self), _instance=copy.copy(self._instance))
+        twin._results, twin._overwritten = dict(self._results), dict(self._overwritten)
         if self._instance is not None:
             for port in self.program.outputs:
                 twin._running()._write(OUTPUT, port.name, self._instance._read(OUTPUT, port.name))

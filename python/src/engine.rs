@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use crate::error::OrRaise;
 use crate::lock;
-use crate::operands::{apply, compute};
+use crate::operands::{Typing, apply, compute};
 use crate::raw::Arguments;
 
 macro_rules! operators {
@@ -161,8 +161,9 @@ impl Op {
                 if Arc::ptr_eq(&engine.ops, table) { Ok(*id) } else { builder.op(&op.name) }
             });
         }
-        let results =
-            compute(py, &operands, false, |builder, args| builder.apply_all(builder.op(&op.name)?, args))?;
+        let results = compute(py, &operands, Typing::Promoted, |builder, args| {
+            builder.apply_all(builder.op(&op.name)?, args)
+        })?;
         Ok(PyTuple::new(py, results)?.into_any())
     }
 }

@@ -4,9 +4,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use roneo::builder::{Arg, Index, Norm, Overlap, Reduction, Triangle};
 use roneo::graph::NodeId;
-use roneo::{Builder, DType, Error, Result};
+use roneo::{Builder, DType, Error, Literal, Result};
 
-use crate::operands::compute;
+use crate::operands::{Typing, compute};
 use crate::setting::Setting;
 
 const OVERLAPS: &[(&str, Overlap)] =
@@ -14,6 +14,8 @@ const OVERLAPS: &[(&str, Overlap)] =
 
 /// The functions that give a list.
 const SEVERAL: &[&str] = &["promote", "grad", "vjp", "quaternion_to_axis_angle"];
+
+const DERIVATIVES: &[&str] = &["grad", "vjp", "jvp", "jacobian", "hessian"];
 
 /// Runs the builder's function of this name on arrays or numbers, and on arguments that are fixed.
 #[pyfunction]
@@ -28,7 +30,12 @@ pub fn build<'py>(
     let typed = settings
         .iter()
         .any(|setting| matches!(setting, Setting::Word(word) if DType::from_name(word).is_some()));
-    let mut results = compute(py, &operands, typed, |builder, args| match SEVERAL.contains(&name) {
+    let typing = match typed {
+        true => Typing::Stated,
+        false if DERIVATIVES.contains(&name) => Typing::Derived,
+        false => Typing::Promoted,
+    };
+    let mut results = compute(py, &operands, typing, |builder, args| match SEVERAL.contains(&name) {
         true => several(builder, name, args),
         false => Ok(vec![with_literals(builder, name, args, &settings)?]),
     })?;
@@ -39,13 +46,23 @@ fn nodes(builder: &mut Builder, args: &[Arg]) -> Result<Vec<NodeId>> {
     args.iter().map(|arg| builder.node(*arg)).collect()
 }
 
+/// NumPy makes an array of each part before it joins them, so a bare integer does not take a narrow type.
+fn as_arrays(builder: &mut Builder, parts: &[Arg]) -> Result<Vec<Arg>> {
+    let is_narrow = matches!(builder.result_type(parts), DType::I8 | DType::U8 | DType::I16 | DType::U16);
+    let settle = |part: &Arg| match part {
+        Arg::Literal(Literal::Int(_)) if is_narrow => builder.node(*part).map(Arg::Node),
+        _ => Ok(*part),
+    };
+    parts.iter().map(settle).collect()
+}
+
 fn unknown<T>(name: &str) -> Result<T> {
     Err(Error::Type(format!("`{name}` does not take these arguments")))
 }
 
 fn several(b: &mut Builder, name: &str, args: &[Arg]) -> Result<Vec<NodeId>> {
     if name == "promote" {
-        return b.promote(args);
+        return as_arrays(b, args).and_then(|parts| b.promote(&parts));
     }
     match (name, &nodes(b, args)?[..]) {
         ("grad", &[y, ref xs @ ..]) => b.grad(y, xs),
@@ -79,7 +96,7 @@ fn with_literals(b: &mut Builder, name: &str, args: &[Arg], settings: &[Setting]
     }
     match (name, args, settings) {
         ("astype", &[x], [dtype]) => b.astype(x, dtype.dtype()?),
-        ("stack", parts, [axis]) => b.stack(parts, axis.int()?),
+        ("stack", parts, [axis]) => as_arrays(b, parts).and_then(|parts| b.stack(&parts, axis.int()?)),
         ("index", &[x, ref at @ ..], [key]) => on!(x => b.index(x, &indices(key, at)?)),
         ("update", &[x, value, ref at @ ..], [key, op]) => {
             let op = op.optional(|op| b.op(op.word()?))?;

@@ -4,8 +4,9 @@ use std::sync::OnceLock;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple, PyType};
+use roneo::Literal;
 
-use crate::call::{Givens, decline, read_givens};
+use crate::call::{Given, Givens, decline, read_givens};
 use crate::program::Program;
 use crate::raw::{Arguments, Entry, FastMethod, allocate};
 use crate::recording::any_open;
@@ -18,13 +19,44 @@ const MOST_PROGRAMS: usize = 32;
 pub struct Dispatcher {
     entry: Entry<Dispatcher>,
     /// Filled in order and never emptied, so a call takes no lock.
-    programs: [OnceLock<Py<Program>>; MOST_PROGRAMS],
+    programs: [OnceLock<Specialised>; MOST_PROGRAMS],
+}
+
+struct Specialised {
+    program: Py<Program>,
+    /// Whether each argument was a bare float, which takes the width of what it meets.
+    bare_floats: Vec<bool>,
+    /// Whether they became `float64` inputs.
+    is_double: bool,
+    takes_only_numbers: bool,
+}
+
+impl Specialised {
+    fn matches(&self, givens: &mut [Given<'_>]) -> bool {
+        let is_bare_float = |given: &Given<'_>| matches!(given, Given::Number(Literal::Float(_)));
+        if !givens.iter().map(is_bare_float).eq(self.bare_floats.iter().copied()) {
+            return false;
+        } else if !self.is_double {
+            return self.program.get().plan.matches(givens);
+        }
+        let mut swap = |typed: bool| {
+            for (given, _) in givens.iter_mut().zip(&self.bare_floats).filter(|(_, is_bare)| **is_bare) {
+                match *given {
+                    Given::Number(Literal::Float(x)) if typed => *given = Given::Scalar(x.into()),
+                    Given::Scalar(x) => *given = Given::Number(x.to_literal()),
+                    _ => {}
+                }
+            }
+            typed && self.program.get().plan.matches(givens)
+        };
+        swap(true) | swap(false)
+    }
 }
 
 impl Dispatcher {
     #[inline]
-    fn programs(&self) -> impl Iterator<Item = &Program> {
-        self.programs.iter().map_while(OnceLock::get).map(Py::get)
+    fn programs(&self) -> impl Iterator<Item = &Specialised> {
+        self.programs.iter().map_while(OnceLock::get)
     }
 
     #[inline]
@@ -33,7 +65,8 @@ impl Dispatcher {
         py: Python<'py>,
         arguments: &[Borrowed<'_, 'py, PyAny>],
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        if let Some(program) = self.programs().find(|program| program.plan.matches_numbers(arguments)) {
+        let mut on_numbers = self.programs().filter(|it| it.takes_only_numbers).map(|it| it.program.get());
+        if let Some(program) = on_numbers.find(|program| program.plan.matches_numbers(arguments)) {
             return program.fresh(py, |plan, instance| plan.step(py, instance, arguments));
         }
         self.dispatch_arrays(py, arguments)
@@ -47,8 +80,8 @@ impl Dispatcher {
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let mut givens = Givens::new();
         let found = read_givens(arguments, &mut givens)
-            .and_then(|()| self.programs().find(|program| program.plan.matches(&givens)));
-        let Some(program) = found else {
+            .and_then(|()| self.programs().find(|it| it.matches(&mut givens)));
+        let Some(program) = found.map(|it| it.program.get()) else {
             return Ok(None);
         };
         program.fresh(py, |plan, instance| plan.step_given(py, instance, &givens))
@@ -63,10 +96,10 @@ impl Dispatcher {
     }
 
     /// Lets calls with this program's inputs, by position, go straight to it.
-    fn _add(&self, program: Py<Program>) {
+    fn _add(&self, program: Py<Program>, bare_floats: Vec<bool>, is_double: bool, takes_only_numbers: bool) {
         let free = self.programs.iter().find(|place| place.get().is_none());
         if let Some(place) = free.filter(|_| !program.get().plan.is_long()) {
-            place.get_or_init(|| program);
+            place.get_or_init(|| Specialised { program, bare_floats, is_double, takes_only_numbers });
         }
     }
 

@@ -14,6 +14,7 @@ mod ndarray;
 mod nest;
 mod number;
 mod operands;
+mod origin;
 mod package;
 mod program;
 mod raw;

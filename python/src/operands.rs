@@ -5,20 +5,19 @@
 
 use std::sync::Arc;
 
-use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use roneo::builder::Arg;
+use roneo::builder::{Arg, Precision};
 use roneo::graph::NodeId;
-use roneo::{Builder, Error, Literal, Scalar, Tensor};
+use roneo::{Builder, DType, Error, Literal, Scalar, Tensor};
 use roneo_types::OpId;
 use smallvec::SmallVec;
 
 use crate::engine::{Engine, Operator};
 use crate::error::OrRaise;
-use crate::location::located;
 use crate::number::{literal, number};
+use crate::origin::{Meeting, Origin};
 use crate::package::package;
-use crate::recording::Recording;
+use crate::recording::{Recording, any_open};
 use crate::traced::{Content, Traced};
 
 pub enum Operand {
@@ -48,24 +47,31 @@ impl Operand {
     }
 
     pub fn of(object: &Bound<'_, PyAny>) -> PyResult<Operand> {
-        Operand::find(object)?.ok_or_else(|| {
-            let class = object.get_type().name().map_or_else(|_| "this".into(), |name| name.to_string());
-            PyTypeError::new_err(located(object.py(), &format!("expected a number or an array, not {class}")))
-        })
+        match Operand::find(object)? {
+            Some(operand) => Ok(operand),
+            None => Err(PyErr::from_value(package(object.py())?.refusal.bind(object.py()).call1((object,))?)),
+        }
     }
 
     fn trace(&self) -> Option<&Arc<Recording>> {
-        if let Operand::Array(Content::Node(trace, _)) = self { Some(trace) } else { None }
+        if let Operand::Array(Content::Node(trace, ..)) = self { Some(trace) } else { None }
     }
 
     fn is_bare(&self) -> bool {
         matches!(self, Operand::Literal(_) | Operand::Array(Content::Constant { bare: true, .. }))
     }
 
+    pub fn origin(&self) -> Origin {
+        match self {
+            Operand::Array(Content::Node(_, _, origin)) => *origin,
+            _ => Origin { is_bare: self.is_bare(), ..Origin::default() },
+        }
+    }
+
     /// Fits it for use in `trace`. A free `value` that a compiled function uses is its initial number there.
     pub fn moved_to(self, py: Python<'_>, trace: &Arc<Recording>) -> PyResult<Operand> {
         match self {
-            Operand::Array(Content::Node(own, x)) if !Arc::ptr_eq(&own, trace) => {
+            Operand::Array(Content::Node(own, x, _)) if !Arc::ptr_eq(&own, trace) => {
                 let value = own.read(py, |builder| {
                     if own.is_ambient() && !trace.is_ambient() {
                         let graph = builder.finish(&[("x".into(), x)], roneo::builder::Sources::Used)?;
@@ -83,7 +89,7 @@ impl Operand {
     pub fn arg(&self, builder: &mut Builder) -> roneo::Result<Arg> {
         Ok(match self {
             Operand::Literal(literal) => Arg::Literal(*literal),
-            Operand::Array(Content::Node(_, x)) => Arg::Node(*x),
+            Operand::Array(Content::Node(_, x, _)) => Arg::Node(*x),
             Operand::Array(Content::Constant { value, bare: true }) => builder.bare_array(value)?.into(),
             Operand::Array(Content::Constant { value, .. }) => builder.constant(value)?.into(),
         })
@@ -92,8 +98,10 @@ impl Operand {
     /// As an argument among others that are all bare: at Python's own precision.
     fn wide_arg(&self, builder: &mut Builder) -> roneo::Result<Arg> {
         match self {
-            Operand::Literal(literal) => Ok(builder.astype(*literal, literal.widest_dtype())?.into()),
-            Operand::Array(Content::Constant { value, .. }) => Ok(builder.constant(value)?.into()),
+            Operand::Literal(literal) => {
+                Ok(builder.wide_bare_array(&literal.to_scalar(literal.widest_dtype())?.into())?.into())
+            }
+            Operand::Array(Content::Constant { value, .. }) => Ok(builder.wide_bare_array(value)?.into()),
             Operand::Array(_) => self.arg(builder),
         }
     }
@@ -101,6 +109,41 @@ impl Operand {
 
 pub fn args(builder: &mut Builder, operands: &[Operand]) -> roneo::Result<Vec<Arg>> {
     operands.iter().map(|operand| operand.arg(builder)).collect()
+}
+
+pub fn meeting<'a>(builder: &Builder, operands: impl IntoIterator<Item = &'a Operand>) -> Meeting {
+    let mut meeting = Meeting::default();
+    for operand in operands {
+        match operand {
+            Operand::Array(Content::Node(_, x, origin)) => meeting.add(builder.dtype(*x), *origin),
+            Operand::Array(Content::Constant { value, bare: false }) => {
+                meeting.add(value.dtype(), Origin::default())
+            }
+            _ => {}
+        }
+    }
+    meeting
+}
+
+impl Operand {
+    /// As an argument of a call that has begun.
+    pub fn arg_in(&self, meeting: &Meeting, builder: &mut Builder) -> roneo::Result<Arg> {
+        match self {
+            Operand::Array(Content::Node(_, x, origin)) => meeting.fit(builder, *x, *origin),
+            _ => self.arg(builder),
+        }
+    }
+}
+
+/// What decides the type of a function's results.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Typing {
+    /// Its operands, by promotion. The results are bare if those are.
+    Promoted,
+    /// A type that the caller names.
+    Stated,
+    /// Its first operand, of which it is a derivative. The others are taken as they are.
+    Derived,
 }
 
 /// Whether one of the operands is a `tensor` proper, so that a result with one axis is no `vector`.
@@ -118,20 +161,39 @@ pub fn apply<'py>(
     op: impl Fn(&Engine, &Builder) -> roneo::Result<OpId>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (mut args, mut trace) = (SmallVec::<[Arg; 3]>::new(), None::<&Arc<Recording>>);
-    for object in objects {
+    let mut origins = [Origin::BARE; 3];
+    for (position, object) in objects.iter().enumerate() {
         if let Some(literal) = literal(object)? {
             args.push(Arg::Literal(literal));
         } else if let Ok(array) = Bound::cast::<Traced>(object)
-            && let Content::Node(own, x) = array.get().content()?
+            && let Content::Node(own, x, origin) = array.get().content()?
             && Arc::ptr_eq(trace.get_or_insert(own), own)
+            && position < origins.len()
         {
             args.push(Arg::Node(*x));
+            origins[position] = *origin;
         } else {
             return apply_slowly(py, objects, &op);
         }
     }
     let Some(trace) = trace else { return apply_slowly(py, objects, &op) };
-    trace.make(py, || has_tensor(objects), |builder| builder.apply(op(&trace.engine, builder)?, &args))
+    let record = |builder: &mut Builder| {
+        let mut meeting = Meeting::default();
+        for (arg, origin) in args.iter().zip(origins) {
+            if let Arg::Node(x) = arg {
+                meeting.add(builder.dtype(*x), origin);
+            }
+        }
+        meeting.begin(trace, builder);
+        for (arg, origin) in args.iter_mut().zip(origins).filter(|(_, origin)| origin.is_bare) {
+            if let Arg::Node(x) = *arg {
+                *arg = meeting.fit(builder, x, origin)?;
+            }
+        }
+        let result = builder.apply(op(&trace.engine, builder)?, &args)?;
+        Ok((result, meeting.end(trace, builder, result)))
+    };
+    trace.make(py, || has_tensor(objects), record)
 }
 
 fn apply_slowly<'py>(
@@ -140,7 +202,7 @@ fn apply_slowly<'py>(
     op: &dyn Fn(&Engine, &Builder) -> roneo::Result<OpId>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let operands = Operands::of(py, objects)?;
-    let mut results = operands.compute(py, false, |engine, builder, args| {
+    let mut results = operands.compute(py, Typing::Promoted, |engine, builder, args| {
         let op = op(engine, builder)?;
         Ok(vec![match (args, &operands.list[..]) {
             // Only a literal exponent turns `2 ** -1` into a float.
@@ -153,14 +215,14 @@ fn apply_slowly<'py>(
     Ok(results.remove(0))
 }
 
-/// Runs any function of the builder. With `typed`, its results are not bare even if its operands are.
+/// Runs any function of the builder.
 pub fn compute<'py>(
     py: Python<'py>,
     objects: &[Borrowed<'_, 'py, PyAny>],
-    typed: bool,
+    typing: Typing,
     function: impl FnOnce(&mut Builder, &[Arg]) -> roneo::Result<Vec<NodeId>>,
 ) -> PyResult<Vec<Bound<'py, PyAny>>> {
-    Operands::of(py, objects)?.compute(py, typed, |_, builder, args| function(builder, args))
+    Operands::of(py, objects)?.compute(py, typing, |_, builder, args| function(builder, args))
 }
 
 struct Operands {
@@ -195,17 +257,31 @@ impl Operands {
     fn compute<'py>(
         &self,
         py: Python<'py>,
-        typed: bool,
+        typing: Typing,
         function: impl FnOnce(&Engine, &mut Builder, &[Arg]) -> roneo::Result<Vec<NodeId>>,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
         if let Some(trace) = &self.trace {
             return trace.make_all(py, self.has_tensor, |builder| {
-                let args = args(builder, &self.list)?;
-                function(&trace.engine, builder, &args)
+                let deciding = if typing == Typing::Derived { 1 } else { self.list.len() };
+                let meeting = meeting(builder, self.list.iter().take(deciding));
+                meeting.begin(trace, builder);
+                let args = match typing {
+                    Typing::Promoted => self.list.iter().map(|it| it.arg_in(&meeting, builder)).collect(),
+                    Typing::Stated | Typing::Derived => args(builder, &self.list),
+                };
+                let made = |x: NodeId, builder: &Builder| {
+                    let origin = meeting.end(trace, builder, x);
+                    (x, Origin { is_bare: origin.is_bare && typing != Typing::Stated, ..origin })
+                };
+                let results = function(&trace.engine, builder, &args?)?;
+                Ok(results.into_iter().map(|x| made(x, builder)).collect())
             });
         }
         let (engine, all_bare) = (Engine::current(py)?, self.list.iter().all(Operand::is_bare));
-        let (builder, bare) = (&mut Builder::on(engine.host.clone()), all_bare && !typed);
+        let (builder, bare) = (&mut Builder::on(engine.host.clone()), all_bare && typing == Typing::Promoted);
+        // Constants cost no time later, so floats that none of them decides are rounded only when they meet a type.
+        let stated = meeting(builder, &self.list).stated();
+        builder.set_precision(stated.unwrap_or(Precision::Double));
         let evaluate = || -> roneo::Result<Vec<Tensor>> {
             let arg = if all_bare { Operand::wide_arg } else { Operand::arg };
             let args =
@@ -220,7 +296,11 @@ impl Operands {
             results.into_iter().map(value).collect()
         };
         let values = { evaluate }().or_raise(py)?;
-        values.into_iter().map(|value| self.constant(py, value, bare, !all_bare && !self.has_own)).collect()
+        let constant = |value: Tensor| {
+            let is_open = stated.is_none() && typing == Typing::Promoted && value.dtype().is_inexact();
+            self.constant(py, value, bare || is_open, !all_bare && !self.has_own)
+        };
+        values.into_iter().map(constant).collect()
     }
 
     /// A result in its operands' kind: a number for numbers, NumPy's for NumPy's, and otherwise the package's.
@@ -231,12 +311,22 @@ impl Operands {
         bare: bool,
         numpy: bool,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (package, is_number) = (package(py)?, value.shape().is_empty() && !self.has_own_scalar);
-        if is_number && bare {
+        let (package, is_scalar) = (package(py)?, value.shape().is_empty());
+        // In a traced function, NumPy would go on from a result of its own with the host's bits and in `float64`.
+        // Python's integers and bools are safe.
+        let is_exact = value.dtype() == DType::Bool || (bare && value.dtype().is_integer());
+        let stays_ours = (if numpy { bare } else { is_scalar && self.has_own && !is_exact })
+            && any_open()
+            && !package.current.bind(py).call0()?.is_none();
+        let (is_number, numpy) = (is_scalar && !self.has_own_scalar && !stays_ours, numpy && !stays_ours);
+        if is_number && bare && !numpy {
             return number(py, value.element(0).to_literal());
         }
-        let class =
-            if value.shape().len() == 1 && !self.has_tensor { &package.vector } else { &package.tensor };
+        let class = match value.shape().len() {
+            0 if stays_ours => &package.value,
+            1 if !self.has_tensor => &package.vector,
+            _ => &package.tensor,
+        };
         let array = Traced::make(class.bind(py), Content::Constant { value: Box::new(value), bare })?;
         if numpy || is_number { package.to_numpy.bind(py).call1((array,)) } else { Ok(array) }
     }

@@ -14,10 +14,14 @@ pub struct Package {
     pub quaternion: Py<PyType>,
     /// Makes a `Traced` of a list or of something of NumPy's. Gives `None` for anything else.
     pub coerce: Py<PyAny>,
+    /// Gives the exception for an object that `coerce` does not take.
+    pub refusal: Py<PyAny>,
     /// Makes NumPy's array or scalar of a constant.
     pub to_numpy: Py<PyAny>,
     /// Whether a file is the package's or NumPy's, and so not the user's.
     pub is_library: Py<PyAny>,
+    /// Gives the trace of the function that this thread is compiling, or `None`.
+    pub current: Py<PyAny>,
 }
 
 static PACKAGE: PyOnceLock<Package> = PyOnceLock::new();

@@ -1,10 +1,10 @@
 //! The builder that a function's traced values share, and the objects that stand for its nodes.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
-use roneo::builder::Index;
+use roneo::builder::{Index, Precision};
 use roneo::graph::NodeId;
 use roneo::{Builder, Error, Literal};
 use rustc_hash::FxHashMap;
@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use crate::engine::Engine;
 use crate::error::OrRaise;
 use crate::location::{Caller, Found, Lines};
+use crate::origin::Origin;
 use crate::package::package;
 use crate::traced::{Content, Traced};
 use crate::{Object, lock};
@@ -24,11 +25,18 @@ pub fn any_open() -> bool {
     OPEN.load(Ordering::Relaxed) > 0
 }
 
+/// A value that has just been recorded.
+pub type Made = (NodeId, Origin);
+
 /// A builder that its values share. No Python code runs while it is locked, so no thread waits for it.
 pub struct Recording {
     pub engine: Arc<Engine>,
     /// Whether it holds the free `value`s of a Copapy program, and not a function's.
     ambient: bool,
+    /// That of floats that are made from bare numbers and integers alone.
+    pub precision: Precision,
+    /// Whether one of those has met a `float64` after it was rounded to single precision.
+    wants_double: AtomicBool,
     open: Mutex<Option<Open>>,
 }
 
@@ -40,11 +48,13 @@ struct Open {
 }
 
 impl Recording {
-    pub fn new(engine: Arc<Engine>, builder: Builder, ambient: bool) -> Arc<Recording> {
+    pub fn new(engine: Arc<Engine>, builder: Builder, ambient: bool, precision: Precision) -> Arc<Recording> {
         OPEN.fetch_add(usize::from(!ambient), Ordering::Relaxed);
         Arc::new(Recording {
             engine,
             ambient,
+            precision,
+            wants_double: AtomicBool::new(false),
             open: Mutex::new(Some(Open { builder, lines: Lines::default(), items: FxHashMap::default() })),
         })
     }
@@ -52,6 +62,25 @@ impl Recording {
     #[inline]
     pub fn is_ambient(&self) -> bool {
         self.ambient
+    }
+
+    /// The precision of a bare float that a `float64` may have gone into.
+    #[inline]
+    pub fn precision_after(&self, has_double: bool) -> Precision {
+        if has_double && self.ambient { Precision::Double } else { self.precision }
+    }
+
+    pub fn want_double(&self) {
+        self.wants_double.store(true, Ordering::Relaxed);
+    }
+
+    pub fn wants_double(&self) -> bool {
+        self.wants_double.load(Ordering::Relaxed)
+    }
+
+    /// Forgets what a loop's body has asked for, since it is traced again.
+    pub fn reset_wants_double(&self, to: bool) {
+        self.wants_double.store(to, Ordering::Relaxed);
     }
 
     pub fn is_open(&self) -> bool {
@@ -123,7 +152,7 @@ impl Recording {
     fn wrap<'py>(
         self: &Arc<Self>,
         py: Python<'py>,
-        x: NodeId,
+        (x, origin): Made,
         rank: usize,
         is_tensor: bool,
     ) -> PyResult<Object<'py>> {
@@ -133,7 +162,7 @@ impl Recording {
             1 if !is_tensor => &package.vector,
             _ => &package.tensor,
         };
-        Traced::make(class.bind(py), Content::Node(self.clone(), x))
+        Traced::make(class.bind(py), Content::Node(self.clone(), x, origin))
     }
 
     /// Records one value. With one axis, it is a `vector` unless `is_tensor`.
@@ -142,14 +171,19 @@ impl Recording {
         self: &Arc<Self>,
         py: Python<'py>,
         is_tensor: impl FnOnce() -> bool,
-        work: impl FnOnce(&mut Builder) -> roneo::Result<NodeId>,
+        work: impl FnOnce(&mut Builder) -> roneo::Result<Made>,
     ) -> PyResult<Object<'py>> {
-        let (x, rank) = self.record(py, |builder| work(builder).map(|x| (x, builder.rank(x))))?;
+        let (x, rank) = self.record(py, |builder| work(builder).map(|x| (x, builder.rank(x.0))))?;
         self.wrap(py, x, rank, rank == 1 && is_tensor())
     }
 
     /// `x[position]`.
-    pub fn item<'py>(self: &Arc<Self>, py: Python<'py>, x: NodeId, position: i64) -> PyResult<Object<'py>> {
+    pub fn item<'py>(
+        self: &Arc<Self>,
+        py: Python<'py>,
+        (x, origin): Made,
+        position: i64,
+    ) -> PyResult<Object<'py>> {
         let known =
             |open: &mut Open| open.items.get(&(x, position)).map(|item| (*item, open.builder.rank(*item)));
         let known = lock(&self.open).as_mut().and_then(known);
@@ -167,17 +201,17 @@ impl Recording {
                 })?
             }
         };
-        self.wrap(py, item, rank, false)
+        self.wrap(py, (item, origin), rank, false)
     }
 
     pub fn make_all<'py>(
         self: &Arc<Self>,
         py: Python<'py>,
         is_tensor: bool,
-        work: impl FnOnce(&mut Builder) -> roneo::Result<Vec<NodeId>>,
+        work: impl FnOnce(&mut Builder) -> roneo::Result<Vec<Made>>,
     ) -> PyResult<Vec<Object<'py>>> {
         let ranked: Vec<_> = self
-            .record(py, |builder| Ok(work(builder)?.into_iter().map(|x| (x, builder.rank(x))).collect()))?;
+            .record(py, |builder| Ok(work(builder)?.into_iter().map(|x| (x, builder.rank(x.0))).collect()))?;
         ranked.into_iter().map(|(x, rank)| self.wrap(py, x, rank, is_tensor)).collect()
     }
 }

@@ -3,16 +3,18 @@
 use std::sync::{Arc, Mutex, Weak};
 
 use pyo3::prelude::*;
-use roneo::builder::{LoopEnd, Sources, Step};
+use roneo::builder::{Arg, LoopEnd, Precision, Sources, Step};
 use roneo::graph::NodeId;
 use roneo::{Builder, Math, Options};
 
 use crate::engine::Engine;
 use crate::error::OrRaise;
 use crate::number::dtype_named;
-use crate::operands::{Operand, args};
+use crate::operands::{Operand, args, meeting};
+use crate::origin::{Meeting, Origin};
 use crate::program::Code;
-use crate::recording::Recording;
+use crate::recording::{Made, Recording};
+use crate::traced::Content;
 use crate::{Object, lock};
 
 #[pyclass(frozen, module = "roneo._native")]
@@ -27,18 +29,57 @@ impl Trace {
         objects.iter().map(|object| self.operand(object)).collect()
     }
 
-    fn objects<'py>(&self, py: Python<'py>, nodes: &[NodeId]) -> PyResult<Vec<Object<'py>>> {
-        self.0.make_all(py, false, |_| Ok(nodes.to_vec()))
+    /// Records something that is no operation, so that no operand has a say in its precision.
+    fn record<T>(&self, py: Python<'_>, work: impl FnOnce(&mut Builder) -> roneo::Result<T>) -> PyResult<T> {
+        self.0.record(py, |builder| {
+            builder.set_precision(self.0.precision);
+            work(builder)
+        })
     }
+
+    fn objects<'py>(&self, py: Python<'py>, made: Vec<Made>) -> PyResult<Vec<Object<'py>>> {
+        self.0.make_all(py, false, |_| Ok(made))
+    }
+
+    fn object<'py>(
+        &self,
+        py: Python<'py>,
+        work: impl FnOnce(&mut Builder) -> roneo::Result<Made>,
+    ) -> PyResult<Object<'py>> {
+        let made = self.record(py, work)?;
+        self.0.make(py, || false, |_| Ok(made))
+    }
+
+    /// `value`, as it is stored in a state or a carry.
+    fn stored(&self, builder: &mut Builder, (place, origin): Made, value: &Operand) -> roneo::Result<Arg> {
+        let mut both = Meeting::default();
+        if let Operand::Array(Content::Node(_, x, origin)) = value {
+            both.add(builder.dtype(*x), *origin);
+        }
+        both.add(builder.dtype(place), origin);
+        both.begin(&self.0, builder);
+        let value = value.arg_in(&both, builder);
+        builder.set_precision(self.0.precision);
+        value
+    }
+}
+
+/// A state or a carry that starts as `first`. It may take any type that is stored in it, so if it is `float64`, that
+/// must not be rounded.
+fn slot(builder: &Builder, x: NodeId, first: &Operand) -> Made {
+    let is_single = Precision::of(builder.dtype(x)) == Some(Precision::Single);
+    let is_open = builder.precision() == Precision::Single && is_single;
+    (x, Origin { is_bare: first.origin().is_bare && is_open, ..first.origin() })
 }
 
 #[pymethods]
 impl Trace {
-    /// A trace for one function. It must be closed.
+    /// A trace for one function, whose bare floats start in single or double precision. It must be closed.
     #[new]
-    fn new(py: Python<'_>) -> PyResult<Trace> {
-        let engine = Engine::current(py)?;
-        Ok(Trace(Recording::new(engine.clone(), Builder::on(engine.host.clone()), false)))
+    fn new(py: Python<'_>, is_double: bool) -> PyResult<Trace> {
+        let (engine, precision) =
+            (Engine::current(py)?, if is_double { Precision::Double } else { Precision::Single });
+        Ok(Trace(Recording::new(engine.clone(), Builder::on(engine.host.clone()), false, precision)))
     }
 
     /// The trace of free values. It lives as long as any of them does.
@@ -48,8 +89,9 @@ impl Trace {
         let engine = Engine::current(py)?;
         let mut ambient = lock(&AMBIENT);
         let recording = ambient.upgrade().filter(|recording| Arc::ptr_eq(&recording.engine, &engine));
-        let recording = recording
-            .unwrap_or_else(|| Recording::new(engine.clone(), Builder::on(engine.host.clone()), true));
+        let recording = recording.unwrap_or_else(|| {
+            Recording::new(engine.clone(), Builder::on(engine.host.clone()), true, Precision::Single)
+        });
         *ambient = Arc::downgrade(&recording);
         Ok(Trace(recording))
     }
@@ -73,10 +115,16 @@ impl Trace {
         self.0.close();
     }
 
-    /// A new trace to run the function on, if a state's type has turned out to be another.
+    /// A new trace to run the function on, if a state's type or the precision has turned out to be another.
     fn retrace(&self, py: Python<'_>) -> PyResult<Option<Trace>> {
-        let builder = self.0.read(py, |builder| Ok(builder.retrace()))?;
-        Ok(builder.map(|builder| Trace(Recording::new(self.0.engine.clone(), builder, false))))
+        match self.0.read(py, |builder| Ok(builder.retrace()))? {
+            Some(builder) => {
+                Ok(Some(Trace(Recording::new(self.0.engine.clone(), builder, false, self.0.precision))))
+            }
+            None => (self.0.wants_double() && self.0.precision == Precision::Single)
+                .then(|| Trace::new(py, true))
+                .transpose(),
+        }
     }
 
     fn input<'py>(
@@ -85,40 +133,46 @@ impl Trace {
         name: &str,
         dtype: &str,
         shape: Vec<usize>,
+        is_bare: bool,
     ) -> PyResult<Object<'py>> {
-        let dtype = dtype_named(py, dtype)?;
-        self.0.make(py, || false, |builder| builder.input(name, dtype, &shape))
+        let mut dtype = dtype_named(py, dtype)?;
+        if is_bare {
+            dtype = self.0.precision.applied_to(dtype);
+        }
+        self.0.make(
+            py,
+            || false,
+            |builder| Ok((builder.input(name, dtype, &shape)?, Origin { is_bare, ..Origin::default() })),
+        )
     }
 
     fn declare<'py>(&self, is_state: bool, name: &str, initial: &Object<'py>) -> PyResult<Object<'py>> {
         let operand = self.operand(initial)?;
-        self.0.make(
-            initial.py(),
-            || false,
-            |builder| {
-                let initial = operand.arg(builder)?;
-                if is_state { builder.state(name, initial) } else { builder.param(name, initial) }
-            },
-        )
+        self.object(initial.py(), |builder| {
+            let initial = operand.arg(builder)?;
+            if is_state {
+                return builder.state(name, initial).map(|state| slot(builder, state, &operand));
+            }
+            // A free value is an input, and has its type.
+            let origin = if self.0.is_ambient() { Origin::default() } else { operand.origin() };
+            Ok((builder.param(name, initial)?, origin))
+        })
     }
 
     fn variable<'py>(&self, x: &Object<'py>) -> PyResult<Object<'py>> {
         let operand = self.operand(x)?;
-        self.0.make(
-            x.py(),
-            || false,
-            |builder| {
-                let x = operand.arg(builder).and_then(|x| builder.node(x))?;
-                builder.variable(x)
-            },
-        )
+        self.object(x.py(), |builder| {
+            let x = operand.arg(builder).and_then(|x| builder.node(x))?;
+            Ok((builder.variable(x)?, operand.origin()))
+        })
     }
 
     fn set_next(&self, py: Python<'_>, state: Object<'_>, value: Object<'_>) -> PyResult<()> {
         let (state, value) = (self.operand(&state)?, self.operand(&value)?);
-        self.0.record(py, |builder| {
-            let (state, value) = (state.arg(builder).and_then(|x| builder.node(x))?, value.arg(builder)?);
-            builder.set_next(state, value)
+        self.record(py, |builder| {
+            let place = state.arg(builder).and_then(|x| builder.node(x))?;
+            let value = self.stored(builder, (place, state.origin()), &value)?;
+            builder.set_next(place, value)
         })
     }
 
@@ -144,26 +198,42 @@ impl Trace {
     ) -> PyResult<Vec<Object<'py>>> {
         let (py, firsts) = (body.py(), self.operands(&firsts)?);
         self.0.unwinding(py, || {
-            let mut open = self.0.record(py, |builder| {
+            let mut open = self.record(py, |builder| {
                 args(builder, &firsts).and_then(|firsts| builder.begin_loop(count, reverse, &firsts))
             })?;
+            let wanted_double = self.0.wants_double();
             loop {
-                let given = (self.objects(py, &[open.counter])?.remove(0), self.objects(py, &open.carries)?);
+                let slots: Vec<Made> = self.record(py, |builder| {
+                    Ok(open.carries.iter().zip(&firsts).map(|(x, first)| slot(builder, *x, first)).collect())
+                })?;
+                let counter = self.0.make(py, || false, |_| Ok((open.counter, Origin::default())))?;
+                let given = (counter, self.objects(py, slots.clone())?);
                 let (carries, stacks, until): (Vec<Object>, Vec<Object>, Option<Object>) =
                     body.call1(given)?.extract()?;
                 let (carries, stacks) = (self.operands(&carries)?, self.operands(&stacks)?);
                 let until = self.operands(until.as_slice())?;
-                let end = self.0.record(py, |builder| {
-                    let (carries, stacks) = (args(builder, &carries)?, args(builder, &stacks)?);
-                    let until = args(builder, &until)?.pop();
+                let end = self.record(py, |builder| {
+                    let nexts =
+                        slots.iter().zip(&carries).map(|(slot, next)| self.stored(builder, *slot, next));
+                    let carries = nexts.collect::<roneo::Result<_>>()?;
+                    let (stacks, until) = (args(builder, &stacks)?, args(builder, &until)?.pop());
                     builder.end_loop(open, &Step { carries, stacks, until })
                 })?;
                 match end {
                     LoopEnd::Again(again) => open = again,
                     LoopEnd::Done(results) => {
-                        return self.objects(py, &[results.carries, results.stacks].concat());
+                        let lasts = slots.iter().zip(&carries).map(|((_, slot), next)| Origin {
+                            is_bare: slot.is_bare && next.origin().is_bare,
+                            ..next.origin()
+                        });
+                        let origins = lasts.chain(stacks.iter().map(Operand::origin));
+                        return self.objects(
+                            py,
+                            results.carries.into_iter().chain(results.stacks).zip(origins).collect(),
+                        );
                     }
                 }
+                self.0.reset_wants_double(wanted_double);
             }
         })
     }
@@ -174,14 +244,19 @@ impl Trace {
         let results = |truth: bool| self.operands(&branch.call1((truth,))?.extract::<Vec<Object>>()?);
         self.0.unwinding(py, || {
             let open =
-                self.0.record(py, |builder| test.arg(builder).and_then(|test| builder.begin_cond(test)))?;
+                self.record(py, |builder| test.arg(builder).and_then(|test| builder.begin_cond(test)))?;
             let yes = results(true)?;
             let open = self
-                .0
                 .record(py, |builder| args(builder, &yes).and_then(|yes| builder.begin_else(open, &yes)))?;
             let no = results(false)?;
-            self.0
-                .make_all(py, false, |builder| args(builder, &no).and_then(|no| builder.end_cond(open, &no)))
+            self.0.make_all(py, false, |builder| {
+                builder.set_precision(self.0.precision_after(test.origin().has_double));
+                let results = args(builder, &no).and_then(|no| builder.end_cond(open, &no))?;
+                let made = |(x, pair): (NodeId, (&Operand, &Operand))| {
+                    (x, meeting(builder, [pair.0, pair.1]).end(&self.0, builder, x))
+                };
+                Ok(results.into_iter().zip(yes.iter().zip(&no)).map(made).collect())
+            })
         })
     }
 
@@ -196,7 +271,7 @@ impl Trace {
         structure: Vec<u8>,
     ) -> PyResult<Code> {
         let (results, engine) = (self.operands(&results)?, &self.0.engine);
-        let graph = self.0.record(py, |builder| {
+        let graph = self.record(py, |builder| {
             let nodes = args(builder, &results)?.into_iter().map(|arg| builder.node(arg));
             let outputs: Vec<_> = names.into_iter().zip(nodes.collect::<Result<Vec<_>, _>>()?).collect();
             builder.finish(&outputs, if self.0.is_ambient() { Sources::Used } else { Sources::All })

@@ -18,6 +18,7 @@ use crate::error::OrRaise;
 use crate::location::located;
 use crate::number::{dtype_named, literal, number};
 use crate::operands::{self, apply};
+use crate::origin::Origin;
 use crate::package::package;
 use crate::raw;
 use crate::recording::Recording;
@@ -25,7 +26,7 @@ use crate::trace::Trace;
 
 #[derive(Clone)]
 pub enum Content {
-    Node(Arc<Recording>, NodeId),
+    Node(Arc<Recording>, NodeId, Origin),
     /// With `bare`, Python's own numbers at full width: they take their type from what they meet.
     Constant {
         value: Box<Tensor>,
@@ -66,7 +67,7 @@ impl Traced {
 
     fn describe(&self, py: Python<'_>) -> PyResult<(DType, Vec<usize>)> {
         match self.any_content()? {
-            Content::Node(trace, x) => {
+            Content::Node(trace, x, _) => {
                 trace.read(py, |builder| Ok((builder.dtype(*x), builder.shape(*x).to_vec())))
             }
             Content::Constant { value, bare: false } => Ok((value.dtype(), value.shape().to_vec())),
@@ -79,7 +80,7 @@ impl Traced {
     /// Its numbers, unless they are only known at run time.
     fn known(&self, py: Python<'_>) -> PyResult<Option<Tensor>> {
         match self.content()? {
-            Content::Node(trace, x) => trace.read(py, |builder| builder.evaluate(*x)),
+            Content::Node(trace, x, _) => trace.read(py, |builder| builder.evaluate(*x)),
             Content::Constant { value, .. } => Ok(Some((**value).clone())),
         }
     }
@@ -101,7 +102,7 @@ pub fn constant<'py>(
     data: &[u8],
     bare: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let value = Box::new(Tensor::from_bytes(dtype_named(py, dtype)?, &shape, data).or_raise(py)?);
+    let value = Box::new(Tensor::copied_from(dtype_named(py, dtype)?, &shape, data).or_raise(py)?);
     Traced::make(package(py)?.tensor.bind(py), Content::Constant { value, bare })
 }
 
@@ -125,6 +126,8 @@ fn binary<'py>(operator: Operator, x: &Object<'py>, y: &Object<'py>) -> PyResult
         return Ok(py.NotImplemented().into_bound(py));
     }
     match apply(py, &operands, |engine, _| Ok(engine.operator(operator))) {
+        // Another library's array on the left has already declined.
+        Err(error) if !operands::is_operand(x)? && x.hasattr("__array_ufunc__")? => Err(error),
         Err(_) if !operands::is_operand(x)? || !operands::is_operand(y)? => {
             Ok(py.NotImplemented().into_bound(py))
         }
@@ -198,10 +201,10 @@ methods! {
     fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Object<'py>) -> PyResult<Object<'py>> {
         let position = key.cast_exact::<PyInt>().ok().and_then(|key| key.extract::<i64>().ok());
         match (this.get().content()?, position) {
-            (Content::Node(trace, x), Some(position))
+            (Content::Node(trace, x, origin), Some(position))
                 if !trace.is_ambient() && trace.read(this.py(), |builder| Ok(builder.rank(*x) == 1))? =>
             {
-                trace.item(this.py(), *x, position)
+                trace.item(this.py(), (*x, *origin), position)
             }
             _ => this.call_method1(pyo3::intern!(this.py(), "_index"), (key,)),
         }
@@ -225,18 +228,18 @@ methods! {
 
     #[getter]
     fn _trace(&self) -> PyResult<Option<Trace>> {
-        Ok(if let Content::Node(trace, _) = self.content()? { Some(Trace(trace.clone())) } else { None })
+        Ok(if let Content::Node(trace, ..) = self.content()? { Some(Trace(trace.clone())) } else { None })
     }
 
     #[getter]
     fn _node(&self) -> PyResult<Option<u32>> {
-        Ok(if let Content::Node(_, x) = self.content()? { Some(x.0) } else { None })
+        Ok(if let Content::Node(_, x, _) = self.content()? { Some(x.0) } else { None })
     }
 
     /// The name of the input, parameter or state that it is.
     #[getter]
     fn _source(&self, py: Python<'_>) -> PyResult<Option<String>> {
-        let Content::Node(trace, x) = self.content()? else { return Ok(None) };
+        let Content::Node(trace, x, _) = self.content()? else { return Ok(None) };
         trace.read(py, |builder| {
             let Operation::Source(position) = builder.graph()[*x].operation else { return Ok(None) };
             Ok(builder.graph().sources.get(position as usize).map(|source| source.name.clone()))
@@ -265,12 +268,12 @@ methods! {
 
     /// Its elements, row-major: a number for each constant, and a value for each of the others.
     fn _elements<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyList>>> {
-        let Content::Node(trace, x) = self.content()? else { return self._numbers(py) };
+        let Content::Node(trace, x, origin) = self.content()? else { return self._numbers(py) };
         let mut constants = Vec::new();
         let values = trace.make_all(py, false, |builder| {
             let elements = builder.elements(*x)?;
             constants.extend(elements.iter().map(|element| builder.as_scalar(*element)));
-            Ok(elements)
+            Ok(elements.into_iter().map(|element| (element, *origin)).collect())
         })?;
         let elements = values.into_iter().zip(constants).map(|(value, constant)| match constant {
             Some(constant) => number(py, constant.to_literal()),

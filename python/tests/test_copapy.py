@@ -138,3 +138,20 @@ def test_jit_compiles_for_each_type_and_length():
     assert [total([1, 2]), total((1, 2, 3)), total(vector([5]))] == [3, 6, 5]
     offset = value(10.0)
     assert cp.jit(lambda x: x + offset * 2)(1.0) == 21 and run(double(offset)) == 20
+
+
+def test_a_value_that_was_not_passed_to_compile_can_be_read():
+    angle = value(0.5)
+    tip = vector([cp.cos(angle), cp.sin(angle)]) * 2
+    error = ((tip - vector([0.0, 2.0])) ** 2).sum()
+    target = cp.Target()
+    target.compile(slope := cp.grad(error, angle))
+    for radians in 0.25, 1.0:
+        target.write_value(angle, radians)
+        target.run()
+        # What is written after a run does not reach its results.
+        target.write_value(angle, 9.0)
+        assert list(target.read_value(tip)) == pytest.approx([2 * np.cos(radians), 2 * np.sin(radians)])
+        assert target.read_value([error, slope]) == pytest.approx(
+            [8 - 8 * np.sin(radians), -8 * np.cos(radians)]
+        )

@@ -20,7 +20,7 @@ Pair = namedtuple("Pair", "low high")
 
 def integrate(x):
     total = ro.state("total", 0.0)
-    total.next = total + ro.param("gain", 1.0) * x
+    total.next = total + ro.param("gain", np.float32(1)) * x
     return total + x
 
 

@@ -1,0 +1,87 @@
+//! Floats that are made from bare numbers and integers alone, such as `where(test, 0.1, 0.3)` or `param("k", 0.1)`.
+//!
+//! Like a bare number, such a value takes the width of the float that it meets. It has been computed by then, so a
+//! function is traced in one precision for them all: single, unless one of them turns out to meet a `float64`.
+
+use roneo::builder::{Arg, Precision};
+use roneo::graph::NodeId;
+use roneo::{Builder, DType, Result};
+
+use crate::recording::Recording;
+
+/// What went into a traced value.
+#[derive(Clone, Copy, Default)]
+pub struct Origin {
+    /// No float of a stated type.
+    pub is_bare: bool,
+    /// A `float64`, perhaps through a comparison. Free values cannot be traced again, so they go by this.
+    pub has_double: bool,
+}
+
+impl Origin {
+    pub const BARE: Origin = Origin { is_bare: true, has_double: false };
+}
+
+/// The operands of one call.
+#[derive(Clone, Copy, Default)]
+pub struct Meeting {
+    /// That of the widest float of a stated type.
+    stated: Option<Precision>,
+    /// Whether one is a traced bare float of single precision, and of double.
+    has_bare: [bool; 2],
+    /// With one of these, a float result is `float64` in any precision.
+    has_long_integer: bool,
+    has_double: bool,
+}
+
+impl Meeting {
+    /// Counts an operand that is no bare constant.
+    #[inline]
+    pub fn add(&mut self, dtype: DType, origin: Origin) {
+        self.has_double |= origin.has_double;
+        match Precision::of(dtype) {
+            Some(precision) if origin.is_bare => self.has_bare[precision as usize] = true,
+            Some(precision) => {
+                self.stated = self.stated.max(Some(precision));
+                self.has_double |= precision == Precision::Double;
+            }
+            None => self.has_long_integer |= dtype.bytes() == 8,
+        }
+    }
+
+    pub fn stated(&self) -> Option<Precision> {
+        self.stated
+    }
+
+    /// Sets the builder's precision for the call.
+    #[inline]
+    pub fn begin(&self, trace: &Recording, builder: &mut Builder) {
+        builder.set_precision(self.stated.unwrap_or_else(|| trace.precision_after(self.has_double)));
+        if self.stated == Some(Precision::Double) && self.has_bare[Precision::Single as usize] {
+            trace.want_double();
+        }
+    }
+
+    /// An operand as the call takes it: a bare `float64` becomes `float32` beside one.
+    #[inline]
+    pub fn fit(&self, builder: &mut Builder, x: NodeId, origin: Origin) -> Result<Arg> {
+        if origin.is_bare
+            && self.stated == Some(Precision::Single)
+            && self.has_bare[Precision::Double as usize]
+        {
+            return builder.astype(x, Precision::Single.applied_to(builder.dtype(x))).map(Arg::Node);
+        }
+        Ok(Arg::Node(x))
+    }
+
+    /// The origin of a result of the call.
+    #[inline]
+    pub fn end(&self, trace: &Recording, builder: &Builder, result: NodeId) -> Origin {
+        let is_double = Precision::of(builder.dtype(result)) == Some(Precision::Double);
+        if is_double && self.has_bare[Precision::Single as usize] {
+            trace.want_double();
+        }
+        let is_stated = is_double && (self.has_long_integer || builder.precision() == Precision::Single);
+        Origin { is_bare: self.stated.is_none() && !is_stated, has_double: self.has_double }
+    }
+}
