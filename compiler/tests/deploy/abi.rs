@@ -68,7 +68,13 @@ fn an_arm_export_links_into_firmware_that_passes_floats_in_integer_registers() {
 fn the_device_runner_keeps_the_doubles_of_a_riscv32_that_has_them() {
     let mut target = target("riscv32");
     target.registers.float_bytes = 8;
-    let flags = ["-march=rv32gc", "-mabi=ilp32d", "-DONLY_THE_RUNNER", "-Wl,--defsym=probe_step=roneo_step"];
+    let flags = [
+        "-march=rv32gc",
+        "-mabi=ilp32d",
+        "-DONLY_THE_RUNNER",
+        "-DRONEO_SKIP_CPU_CHECK",
+        "-Wl,--defsym=probe_step=roneo_step",
+    ];
     assert_keeps_the_rules(&caller(&target), compilers(&target)[0].args(flags));
 }
 
@@ -100,6 +106,16 @@ fn an_export_leaves_branch_protection_on() {
     }
 }
 
+/// QEMU has no guarded control stack. That the code suits one rests on the next test: it only returns with a plain `ret`.
+#[test]
+fn an_aarch64_export_is_marked_for_the_guarded_control_stack() {
+    let target = target("aarch64");
+    let folder = Firmware::new(&target, "");
+    probe(2.0).compile("aarch64").unwrap().export(&folder, "probe").unwrap();
+    let notes = folder.tool(Command::new("llvm-readelf-19").args(["--notes", "probe.o"]));
+    assert!(notes.contains("feature: BTI, GCS"), "{notes}");
+}
+
 /// No run shows these: a register that is borrowed and put back, or a red zone that no interrupt hits.
 #[test]
 fn no_routine_uses_a_red_zone_a_reserved_register_or_an_indirect_branch() {
@@ -113,7 +129,7 @@ fn no_routine_uses_a_red_zone_a_reserved_register_or_an_indirect_branch() {
                 "[esp + ",
                 &["[esp - ", "fs:", "gs:", "\tjmp\te", "\tcall\te", "\tjmp\tdword", "\tcall\tdword"],
             ),
-            "aarch64" => ("[sp, #", &["\tx18", " x18", "[x18", "w18", "\tbr\t", "\tblr\t"]),
+            "aarch64" => ("[sp, #", &["\tx18", " x18", "[x18", "w18", "\tbr\t", "\tblr\t", "\tret\t"]),
             "riscv" => ("(sp)", &["gp", "tp"]),
             "loongarch64" => ("$sp", &["$tp", "$r21"]),
             _ => return,
@@ -146,4 +162,42 @@ fn the_linux_runner_steps_on_time_on_every_cpu() {
         let report = String::from_utf8_lossy(&ran.stderr);
         assert!(ran.status.success() && report.contains(r#""steps":5,"#), "{}: {report}", target.name);
     });
+}
+
+#[test]
+fn an_x86_export_is_called_rightly_whatever_the_compilers_convention() {
+    let source = r#"#include "probe.h"
+        int next(probe *frame) { probe_step(frame + 1); return 0; }"#;
+    for (name, flags, argument) in [
+        ("x86_64", "--target=x86_64-w64-mingw32", "%rdi"),
+        ("x86_64", "--target=x86_64-pc-windows-msvc", "%rdi"),
+        ("i686", "--target=i686-linux-gnu -mregparm=3 -fno-pic", "%eax, (%esp)"),
+    ] {
+        let target = target(name);
+        let folder = Firmware::new(&target, source);
+        probe(2.0).compile(name).unwrap().export(&folder, "probe").unwrap();
+        let mut clang = Command::new("clang-19");
+        let listing =
+            folder.tool(clang.args(flags.split(' ')).args("-ffreestanding -O1 -S -o - main.c".split(' ')));
+        let before_call = listing.lines().take_while(|line| !line.ends_with("_step")).last().unwrap();
+        assert!(before_call.ends_with(argument), "{flags}\n{listing}");
+    }
+}
+
+#[test]
+fn an_export_has_a_stack_note_where_its_toolchain_has_one() {
+    let source = "#include \"probe.h\"\nprobe frame;\nint main(void) { probe_step(&frame); }";
+    for (name, compiler) in [
+        ("armv7a", "arm-linux-gnueabihf-gcc -ffreestanding -nostdlib -Wl,-e,main"),
+        ("aarch64", "aarch64-linux-gnu-gcc"),
+        ("cortex-m3", "arm-none-eabi-gcc -mcpu=cortex-m3 -nostartfiles -Wl,-e,main -usin -lm"),
+    ] {
+        let (target, words) = (target(name), Vec::from_iter(compiler.split(' ')));
+        let folder = Firmware::new(&target, source);
+        probe(2.0).compile(name).unwrap().export(&folder, "probe").unwrap();
+        // The linker warns if only some of the objects have the note.
+        folder.tool(
+            Command::new(words[0]).args(["main.c", "probe.o", "-Wl,--fatal-warnings"]).args(&words[1..]),
+        );
+    }
 }

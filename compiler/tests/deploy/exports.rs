@@ -1,5 +1,8 @@
 //! Exports linked by Clang and GCC, and run on each target.
 
+mod cpu_checks;
+mod mapping;
+
 use std::fs;
 
 use rayon::prelude::*;

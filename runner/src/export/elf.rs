@@ -1,7 +1,4 @@
 //! The ELF object of an export. An image needs no patching, so the object has no relocations.
-//!
-//! Nor has it mapping symbols, on purpose. An image does not record where the tables among its code lie, and a
-//! linker that took one for instructions might rewrite it to work around an erratum.
 
 use std::borrow::Cow;
 
@@ -10,7 +7,7 @@ use object::elf::{self, SHF_ALLOC, SHF_EXECINSTR, SHT_PROGBITS};
 use object::write::elf::{FileHeader, SectionHeader, Sym, Writer};
 
 use super::names::Names;
-use super::{attributes, initial};
+use super::{attributes, initial, mapping};
 use crate::{Error, Image};
 
 /// Enough for linkers that read a note where it lies in the file.
@@ -36,12 +33,17 @@ impl<'a> Section<'a> {
     }
 }
 
-/// A global symbol in the section of the same position.
+/// Positions among the sections.
+const TEXT: usize = 0;
+const VALUES: usize = 1;
+
 struct Symbol {
     name: String,
+    binding: u8,
     kind: u8,
+    section: usize,
     value: u64,
-    size: u64,
+    size: usize,
 }
 
 pub(super) fn object(image: &Image, names: &Names) -> Result<Vec<u8>, Error> {
@@ -58,15 +60,30 @@ pub(super) fn object(image: &Image, names: &Names) -> Result<Vec<u8>, Error> {
         Section::new(&format!(".rodata.{values}"), SHT_PROGBITS, SHF_ALLOC, 1, initial(image)),
     ];
     sections.extend(attributes::sections(image)?);
-    let symbols = [
-        Symbol {
-            name: step,
-            kind: elf::STT_FUNC,
-            value: image.platform.thumb.into(),
-            size: image.code_bytes.into(),
-        },
-        Symbol { name: values, kind: elf::STT_OBJECT, value: 0, size: initial(image).len() as u64 },
-    ];
+    let local = |(offset, name): (usize, &str)| Symbol {
+        name: name.to_owned(),
+        binding: elf::STB_LOCAL,
+        kind: elf::STT_NOTYPE,
+        section: TEXT,
+        value: offset as u64,
+        size: 0,
+    };
+    let mut symbols: Vec<Symbol> = mapping::symbols(image).into_iter().map(local).collect();
+    for (suffix, kind, section, value, size) in [
+        ("step", elf::STT_FUNC, TEXT, image.platform.thumb.into(), image.code_bytes as usize),
+        ("initial", elf::STT_OBJECT, VALUES, 0, initial(image).len()),
+    ] {
+        // With no size, the second name stays out of listings and is not counted twice.
+        let both = [(names.symbol(suffix), size), (names.stamped(suffix), 0)];
+        symbols.extend(both.map(|(name, size)| Symbol {
+            name,
+            binding: elf::STB_GLOBAL,
+            kind,
+            section,
+            value,
+            size,
+        }));
+    }
     write(image, &sections, &symbols).map_err(|error| Error::Export(error.to_string()))
 }
 
@@ -85,16 +102,17 @@ fn write(image: &Image, sections: &[Section], symbols: &[Symbol]) -> object::wri
     }
     writer.reserve_null_symbol_index();
     let mut entries = Vec::new();
-    for (symbol, &(_, section, _)) in symbols.iter().zip(&placed) {
+    for symbol in symbols {
+        let (_, section, _) = placed[symbol.section];
         writer.reserve_symbol_index(Some(section));
         entries.push(Sym {
             name: Some(writer.add_string(symbol.name.as_bytes())),
             section: Some(section),
-            st_info: elf::STB_GLOBAL << 4 | symbol.kind,
+            st_info: symbol.binding << 4 | symbol.kind,
             st_other: elf::STV_DEFAULT,
             st_shndx: 0,
             st_value: symbol.value,
-            st_size: symbol.size,
+            st_size: symbol.size as u64,
         });
     }
     writer.reserve_symtab_section_index();
@@ -136,7 +154,8 @@ fn write(image: &Image, sections: &[Section], symbols: &[Symbol]) -> object::wri
             sh_entsize: 0,
         });
     }
-    writer.write_symtab_section_header(1);
+    let locals = symbols.partition_point(|symbol| symbol.binding == elf::STB_LOCAL);
+    writer.write_symtab_section_header(1 + locals as u32);
     writer.write_strtab_section_header();
     writer.write_shstrtab_section_header();
     Ok(file)

@@ -2,7 +2,8 @@
 
 use roneo_types::{Category, DType, Scalar};
 
-use super::names::{MACROS, Names, commented, group};
+use super::cpu::{self, Convention};
+use super::names::{MACROS, Member, Names, commented, group};
 use super::{Footprint, frame_align, initial};
 use crate::{Error, Image, Port, Role};
 
@@ -13,6 +14,17 @@ pub(super) fn header(image: &Image, names: &Names, notices: &str) -> Result<Stri
     let (target, archive) = (commented(&image.platform.target), hex::encode(image.platform.archive_hash));
     let Layout { members, checks, .. } = Layout::of(image, names, frame_bytes)?;
     let (initial_offset, initial_bytes) = (image.initial_offset, initial(image).len());
+    let (step, values) = (names.stamped("step"), names.stamped("initial"));
+    let cpu_checks = cpu::checks(&image.platform, name)?;
+    let labelled = format!("void {name}_step({name} *) __asm__(\"{step}\");");
+    let stamped_step = match cpu::convention(&image.platform) {
+        Convention::Usual => labelled,
+        Convention::Named(attribute) => format!("__attribute__(({attribute})) {labelled}"),
+        Convention::Wrapped(attribute) => format!(
+            "__attribute__(({attribute})) void {step}({name} *);\n\
+             static inline void {name}_step({name} *self_) {{ {step}(self_); }}"
+        ),
+    };
     let state = image.span(Role::State, Role::State);
     let (state_start, state_end) = (state.start, state.end);
     let notices: String =
@@ -34,6 +46,7 @@ pub(super) fn header(image: &Image, names: &Names, notices: &str) -> Result<Stri
 #include <stddef.h>
 #include <stdint.h>
 
+{cpu_checks}
 #define {flash} {flash_bytes} /* code, constants and initial values */
 #define {frame} {frame_bytes} /* one instance */
 #define {align} {alignment} /* an instance's address must be a multiple of this; malloc may give less */
@@ -43,8 +56,12 @@ pub(super) fn header(image: &Image, names: &Names, notices: &str) -> Result<Stri
 #define {aligned} __attribute__((__aligned__({align})))
 #elif defined __cplusplus
 #define {aligned} alignas({align})
-#else
+#elif defined __STDC_VERSION__ && __STDC_VERSION__ >= 201112L
 #define {aligned} _Alignas({align})
+#elif defined __has_attribute
+#if __has_attribute(__aligned__)
+#define {aligned} __attribute__((__aligned__({align})))
+#endif
 #endif
 
 #ifdef __cplusplus
@@ -53,17 +70,33 @@ extern "C" {{
 
 /* One instance: all the memory that the program changes. Arrays are row-major. */
 typedef struct {name} {{
-{members}}} {name};
+#ifdef {aligned}
+    {aligned}
+#endif
+{members}#ifndef {aligned}
+    union {{ long long _integer; long double _real; }} _align; /* C99 has no other way to align */
+#endif
+}} {name};
 
 /* Each of these fails to compile if the compiler lays the struct out otherwise than the code expects. */
-typedef char {name}_size_check[sizeof({name}) == {frame} ? 1 : -1];
+struct {name}_after_byte {{ char _byte; {name} _instance; }};
+typedef char {name}_align_check[offsetof(struct {name}_after_byte, _instance) % {align} == 0 ? 1 : -1];
+typedef char {name}_size_check[sizeof({name}) >= {frame} ? 1 : -1];
 {checks}
 /* Runs one step: reads `in`, `param` and `state`, then writes `out` and `state`. It allocates nothing, cannot
  * trap, and may run in an interrupt. Different instances may step at the same time. */
+#if defined __GNUC__ || defined __clang__
+{stamped_step}
+#else
 void {name}_step({name} *);
+#endif
 
 /* The first values of parameters and state, up to the last byte that is not zero. */
 extern const unsigned char {name}_initial[{initial_bytes}];
+
+/* The same bytes. If the linker cannot find this name or {step}, then {name}.o and this
+ * header come from different exports: export again, and compile again all that includes the header. */
+extern const unsigned char {values}[{initial_bytes}];
 
 /* Gives a range of bytes their first values. Volatile, so that no compiler makes it a call to memset. */
 static inline void {name}_fill({name} *self_, size_t from_, size_t to_) {{
@@ -73,12 +106,12 @@ static inline void {name}_fill({name} *self_, size_t from_, size_t to_) {{
     volatile unsigned char *bytes_ = (unsigned char *)self_;
 #endif
     for (; from_ < to_; from_++)
-        bytes_[from_] = from_ - {initial_offset}u < sizeof {name}_initial ? {name}_initial[from_ - {initial_offset}u] : 0;
+        bytes_[from_] = from_ - {initial_offset}u < sizeof {values} ? {values}[from_ - {initial_offset}u] : 0;
 }}
 
 /* Gives parameters their defaults and state its initial values, and zeroes the rest. Call it first. */
 static inline void {name}_init({name} *self_) {{
-    {name}_fill(self_, 0, sizeof *self_);
+    {name}_fill(self_, 0, {frame});
 }}
 
 /* Gives state its initial values. Parameters stay as they were tuned. */
@@ -110,11 +143,10 @@ impl Layout {
     fn of(image: &Image, names: &Names, frame_bytes: u32) -> Result<Layout, Error> {
         let mut layout = Layout::default();
         for role in Role::ALL {
-            let ports = image.ids(role).map(|id| (&image.ports[id], names.members[id].as_str()));
+            let ports = image.ids(role).map(|id| (&image.ports[id], &names.members[id]));
             layout.group(image, names, role, ports.filter(|(port, _)| port.bytes() > 0).collect())?;
         }
         layout.pad("    ", "scratch", frame_bytes);
-        layout.members.insert_str(4, &format!("{} ", names.constant("ALIGNED")));
         Ok(layout)
     }
 
@@ -131,7 +163,7 @@ impl Layout {
         image: &Image,
         names: &Names,
         role: Role,
-        ports: Vec<(&Port, &str)>,
+        ports: Vec<(&Port, &Member)>,
     ) -> Result<(), Error> {
         let Some(alignment) = ports.iter().map(|(port, _)| port.alignment()).max() else { return Ok(()) };
         let start = ports[0].0.offset / alignment * alignment;
@@ -143,10 +175,9 @@ impl Layout {
         let (name, group) = (&names.export, group(role));
         for (port, member) in ports {
             self.pad("        ", "pad", port.offset);
-            self.members +=
-                &format!("        {};{}\n", declaration(port, member), remark(image, port, member));
+            self.members += &declarations(image, port, member);
             self.end += port.bytes() as u32;
-            let offset = port.offset;
+            let (offset, member) = (port.offset, &member.name);
             self.checks += &format!(
                 "typedef char {name}_offset_check{offset}[offsetof({name}, {group}.{member}) == {offset} ? 1 : -1];\n"
             );
@@ -155,6 +186,23 @@ impl Layout {
         self.members += &format!("    }} {group};\n");
         Ok(())
     }
+}
+
+/// A member with two names is an anonymous union, which C99 lacks.
+fn declarations(image: &Image, port: &Port, Member { name, plain }: &Member) -> String {
+    let (only, remark) = (declaration(port, name), remark(image, port, name));
+    let Some(plain) = plain else { return format!("        {only};{remark}\n") };
+    let union = format!("union {{ {only}; {}; }};", declaration(port, plain));
+    format!(
+        "#if !defined {plain} && defined __GNUC__
+        __extension__ {union}
+#elif !defined {plain} && (defined __cplusplus || __STDC_VERSION__ >= 201112L)
+        {union}
+#else
+        {only};{remark}
+#endif
+"
+    )
 }
 
 fn declaration(port: &Port, member: &str) -> String {

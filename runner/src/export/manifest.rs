@@ -49,7 +49,7 @@ pub(super) fn manifest(image: &Image, names: &Names, notices: &str) -> String {
     let mut manifest = describe(image);
     for role in Role::ALL {
         for (position, id) in image.ids(role).enumerate() {
-            let member = format!("{}.{}", group(role), names.members[id]);
+            let member = format!("{}.{}", group(role), names.members[id].name);
             manifest[format!("{role}s")][position]["member"] =
                 json!((image.ports[id].bytes() > 0).then_some(member));
         }

@@ -1,18 +1,20 @@
 //! Turns an image into an object, a header and a manifest, for firmware to link. It needs no toolchain.
 
 mod attributes;
+mod branches;
+mod c_library;
+mod cpu;
 mod elf;
 mod header;
 mod manifest;
+mod mapping;
 mod names;
 
-use std::fs;
 use std::path::Path;
 
 pub use manifest::{SCHEMA, describe};
 
-use crate::files::{failed, replace};
-use crate::{Error, Image};
+use crate::{Error, FileSet, Image};
 
 /// The most memory that a program may take. `None` sets no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -102,14 +104,13 @@ impl Export {
         })
     }
 
-    /// Writes the three files into `directory`, which it makes if need be.
+    /// Writes the three files into `directory`, which it makes if need be. After an error, an older export is whole.
     pub fn write(&self, directory: impl AsRef<Path>) -> Result<(), Error> {
-        let directory = directory.as_ref();
-        fs::create_dir_all(directory).map_err(failed("make", directory))?;
-        let files =
-            [("o", &self.object[..]), ("h", self.header.as_bytes()), ("json", self.manifest.as_bytes())];
-        files.iter().try_for_each(|(extension, bytes)| {
-            replace(&directory.join(&self.name).with_extension(extension), bytes)
-        })
+        let path = |extension| directory.as_ref().join(&self.name).with_extension(extension);
+        let mut files = FileSet::default();
+        files.add(path("o"), &self.object);
+        files.add(path("h"), self.header.as_bytes());
+        files.add(path("json"), self.manifest.as_bytes());
+        files.write()
     }
 }

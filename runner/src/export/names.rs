@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::c_library;
 use crate::{Error, Image, Role};
 
 /// Keywords of C23 and C++20, and lower-case macros that compilers or standard headers define.
@@ -18,24 +19,31 @@ const RESERVED: &str = "alignas alignof and and_eq asm auto bitand bitor bool br
 /// What the header defines, after the export's name in capitals.
 pub(super) const MACROS: [&str; 5] = ["FLASH_BYTES", "FRAME_BYTES", "FRAME_ALIGN", "STACK_BYTES", "ALIGNED"];
 
+/// What the header declares, after the export's name.
+const DECLARED: [&str; 5] = ["step", "init", "reset", "initial", "fill"];
+
+/// A port's place in the struct.
+pub(super) struct Member {
+    /// A name that no standard header takes.
+    pub name: String,
+    /// The name that it also has, unless that is a macro in the including file.
+    pub plain: Option<String>,
+}
+
 pub(super) struct Names {
     /// The frame's type, and the prefix of every symbol.
     pub export: String,
     /// The member for each port.
-    pub members: Vec<String>,
+    pub members: Vec<Member>,
+    /// The image's checksum.
+    stamp: u32,
 }
 
 impl Names {
     pub fn new(image: &Image, export: &str) -> Result<Names, Error> {
-        // `roneo_init` and `roneo_step` belong to the device runner.
-        if identifier(export) != export || export.ends_with('_') || ["main", "roneo", "std"].contains(&export)
-        {
-            return Err(Error::Export(format!(
-                "{export:?} cannot name a C type: use a letter, then letters, digits and single underscores, \
-                 and no word that C or C++ reserves"
-            )));
-        }
-        let mut names = Names { export: export.to_owned(), members: Vec::new() };
+        let mut names = Names { export: export.to_owned(), members: Vec::new(), stamp: 0 };
+        names.check_export()?;
+        names.stamp = Image::checksum_of(&image.to_bytes());
         let macros = MACROS.map(|suffix| names.constant(suffix));
         let mut taken = HashMap::new();
         for port in &image.ports {
@@ -49,9 +57,44 @@ impl Names {
                     "the {role}s {other:?} and {name:?} would both be `{member}` in C: rename one"
                 )));
             }
-            names.members.push(member);
+            names.members.push(Member { name: member, plain: None });
+        }
+        for (port, member) in image.ports.iter().zip(&mut names.members) {
+            if c_library::may_be_macro(&member.name) {
+                let mut safe = format!("{}_", member.name);
+                while taken.contains_key(&(port.role, safe.clone())) {
+                    safe += "v_";
+                }
+                taken.insert((port.role, safe.clone()), &port.name);
+                member.plain = Some(std::mem::replace(&mut member.name, safe));
+            }
         }
         Ok(names)
+    }
+
+    fn check_export(&self) -> Result<(), Error> {
+        let export = self.export.as_str();
+        let refuse = |reason: &str| Err(Error::Export(format!("{export:?} cannot name a C type: {reason}")));
+        // `roneo_init` and `roneo_step` belong to the device runner.
+        if identifier(export) != export || export.ends_with('_') || ["main", "roneo", "std"].contains(&export)
+        {
+            return refuse(
+                "use a letter, then letters, digits and single underscores, and no word that C or C++ reserves",
+            );
+        }
+        let mut declared = [export.to_owned()].into_iter().chain(DECLARED.map(|suffix| self.symbol(suffix)));
+        let clash = match c_library::has_header(export) {
+            true => Some(format!("<{export}.h>")),
+            false => declared.find(|name| c_library::defines(name)).map(|name| format!("`{name}`")),
+        };
+        clash.map_or(Ok(()), |clash| {
+            refuse(&format!("the C library has {clash}, so choose another name, such as \"my_{export}\""))
+        })
+    }
+
+    /// A symbol's second name, which only this very program has. The header uses it, and so links with no other object.
+    pub fn stamped(&self, suffix: &str) -> String {
+        self.symbol(&format!("{:08x}_{suffix}", self.stamp))
     }
 
     pub fn symbol(&self, suffix: &str) -> String {
