@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use roneo_stencil_db::build::Pip;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -37,7 +38,7 @@ pub fn python() -> Result<PathBuf> {
 pub fn python_with(requirements: &str) -> Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
     requirements.hash(&mut hasher);
-    let parent = roneo_stencil_db::cache_directory()?.join("python");
+    let parent = std::path::absolute(roneo_stencil_db::cache_directory()?)?.join("python");
     let folder = parent.join(format!("{:016x}", hasher.finish()));
     let (python, finished) = (folder.join("bin/python"), folder.join("installed.txt"));
 
@@ -46,12 +47,13 @@ pub fn python_with(requirements: &str) -> Result<PathBuf> {
     lock.lock()?;
     if !(finished.exists() && python.exists()) {
         eprintln!("Installing Python packages into {}", folder.display());
-        output(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&folder))
+        // Only this needs no `ensurepip`, which Debian packages apart.
+        output(Command::new("python3").args(["-I", "-m", "venv", "--clear", "--without-pip"]).arg(&folder))
             .context("the tests need Python 3.11 or later; on Debian: sudo apt-get install python3-venv")?;
         let packages = requirements.lines().filter(|line| !line.starts_with('#'));
-        output(
-            Command::new(&python).args(["-m", "pip", "install", "--quiet", "--no-compile"]).args(packages),
-        )?;
+        let mut pip = Pip::find()?.command();
+        pip.arg("--python").arg(&python).args(["install", "--quiet", "--no-compile", "--no-user", "pip"]);
+        output(pip.args(packages).current_dir(&folder))?;
         fs::write(finished, requirements)?;
     }
     Ok(python)

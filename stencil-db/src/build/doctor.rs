@@ -2,17 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::process::Command;
-use std::time::Duration;
 
 use serde::Serialize;
 
-use super::Build;
 use super::cache::Cache;
-use super::fetch::{Installation, find_python};
+use super::fetch::Installation;
 use super::pinning::Keeper;
-use super::process::{find_program, run};
+use super::process::find_program;
 use super::toolchain::{Hashes, Toolchain};
+use super::{Build, Pip};
 use crate::Error;
 
 /// One thing that was looked for.
@@ -50,13 +48,8 @@ impl Diagnosis {
     }
 }
 
-fn pip() -> Option<String> {
-    let (mut command, folder) = (Command::new(find_python()?), std::env::temp_dir());
-    run(command.args(["-m", "pip", "--version"]), &folder, "pip", Duration::from_secs(60)).ok()
-}
-
 impl Build {
-    /// Looks for the tools of every target. It fetches and builds nothing.
+    /// Looks for the tools of every target. It builds nothing, and fetches no toolchain.
     pub fn diagnose(&self) -> Result<Diagnosis, Error> {
         let (mut diagnosis, targets) = (Diagnosis::default(), self.all_targets()?.all()?);
         let writable = self.cache_folder().and_then(|folder| {
@@ -77,7 +70,7 @@ impl Build {
         diagnosis.note(
             "pip",
             "to fetch that toolchain",
-            pip().ok_or("on Debian, run `sudo apt-get install python3-pip`"),
+            Pip::find().map(|pip| format!("through {}", pip.program().display())),
         );
 
         let lock = Keeper::of(self)?.read()?;

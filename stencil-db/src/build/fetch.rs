@@ -3,17 +3,16 @@
 use std::env::consts::{ARCH, EXE_SUFFIX, OS};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use roneo_targets::Pin;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::BuildError;
 use super::cache::{encode, exclusive, write_atomically};
-use super::process::{find_program, run};
+use super::process::run;
 use super::progress::Progress;
+use super::{BuildError, Pip};
 use crate::Error;
 use crate::error::IoContext;
 
@@ -47,11 +46,6 @@ pub(super) fn hash_file(path: &Path) -> Result<String, Error> {
     let mut hasher = Sha256::new();
     File::open(path).and_then(|mut file| std::io::copy(&mut file, &mut hasher)).doing("read", path)?;
     Ok(hex::encode(hasher.finalize()))
-}
-
-pub(super) fn find_python() -> Option<PathBuf> {
-    // On Windows, `python3` is most often a stub that only opens the Store.
-    find_program(if cfg!(windows) { &["py", "python"] } else { &["python3", "python"] })
 }
 
 impl Installation {
@@ -133,22 +127,12 @@ impl Installation {
     }
 
     fn download(&self, wheel: &Path) -> Result<(), Error> {
-        let python =
-            find_python().ok_or_else(|| self.failure("that takes Python 3 with pip; install them"))?;
+        let mut pip = Pip::find().map_err(|error| self.failure(error))?.command();
         let work = tempfile::tempdir_in(&self.folder).doing("write to", &self.folder)?;
         let requirement =
             format!("{}=={} --hash=sha256:{}", self.pin.package, self.pin.release, self.wheel_sha256);
         write_atomically(&work.path().join("requirements.txt"), requirement.as_bytes())?;
-        let mut pip = Command::new(python);
-        pip.args([
-            "-m",
-            "pip",
-            "download",
-            "--quiet",
-            "--no-deps",
-            "--only-binary=:all:",
-            "--require-hashes",
-        ]);
+        pip.args(["download", "--quiet", "--no-deps", "--only-binary=:all:", "--require-hashes"]);
         pip.args(["--requirement", "requirements.txt", "--dest", "."]).current_dir(work.path());
         run(&mut pip, work.path(), "pip download", DOWNLOAD_LIMIT).map_err(|error| self.failure(error))?;
 

@@ -1,5 +1,8 @@
 //! Killed builds, rival builds, and tools and disks that fail.
 
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -49,22 +52,73 @@ fn a_compiler_that_hangs_crashes_or_writes_garbage_leaves_the_old_archive() {
     }
 }
 
-#[test]
-fn a_wrong_download_is_refused_and_nothing_of_it_kept() {
-    let project = Project::new();
-    let build = |more| {
-        let mut build = project.warm(more);
-        build.env("RONEO_CACHE", project.path("home"));
-        build
-    };
-    mentions(&build("--offline").fails(), &["ziglang 0.14.1", "not in the cache", "--offline"]);
-    for (pip, message) in [
-        ("echo other > ziglang-0.14.1-py3-none-any.whl", "not the pinned"),
-        ("echo no route to the index >&2; exit 1", "no route to the index"),
-    ] {
-        mentions(&project.with_script(&mut build(""), "python3", pip).fails(), &["cannot fetch", message]);
-        assert!(project.files_in("home").iter().all(|path| path.ends_with("lock")));
+/// A package index in the project, with this file as the toolchain's wheel. Gives its address.
+fn index(project: &Project, wheel: &Path) -> String {
+    let name = "ziglang-0.14.1-py3-none-any.whl";
+    project.write("index/ziglang/index.html", format!("<!DOCTYPE html><a href=\"{name}\">{name}</a>"));
+    symlink(wheel, project.path("index/ziglang").join(name)).unwrap();
+    format!("file://{}", project.path("index").display()).replace(' ', "%20")
+}
+
+/// A build with no toolchain yet and none of this user's settings, in an environment like uv's: it has no pip.
+fn newcomer(project: &Project, more: &str) -> Command {
+    if !project.path("venv").exists() {
+        Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(project.path("venv")).passes();
     }
+    let mut build = project.warm(more);
+    build.env_clear().envs([
+        ("PATH", project.path("venv/bin")),
+        ("RONEO_CACHE", project.path("cache")),
+        ("HOME", project.path("home")),
+        ("PIP_CONFIG_FILE", "/dev/null".into()),
+    ]);
+    build
+}
+
+#[test]
+fn the_toolchain_is_fetched_with_no_pip_under_build_isolation_and_outside_a_required_environment() {
+    let project = Project::new();
+    let installed = roneo_stencil_db::build::pinned_toolchain().unwrap();
+    let index = index(&project, &installed.ancestors().nth(2).unwrap().join("toolchain.whl"));
+    project.write("isolation/sitecustomize.py", "import sys\nsys.modules['pip'] = None");
+    let objects = roneo_stencil_db::cache_directory().unwrap();
+    let mut build = newcomer(&project, "--cache");
+    // Outside its folder, the environment's Python is the system's.
+    fs::create_dir(project.path("bin")).unwrap();
+    symlink(project.path("venv/bin/python3").canonicalize().unwrap(), project.path("bin/python")).unwrap();
+    build.arg(objects).env("PATH", project.path("bin")).env("PYTHONPATH", project.path("isolation"));
+    build.envs([("PIP_INDEX_URL", index.as_str()), ("PIP_REQUIRE_VIRTUALENV", "true")]).passes();
+    assert!(project.archive() == expected());
+}
+
+#[test]
+fn a_wrong_download_from_the_users_own_index_is_refused_and_nothing_of_it_kept() {
+    let project = Project::new();
+    mentions(&newcomer(&project, "--offline").fails(), &["ziglang 0.14.1", "not in the cache", "--offline"]);
+    mentions(&newcomer(&project, "").env("PATH", "").fails(), &["pip is missing", "RONEO_STENCILS"]);
+
+    project.write("other.whl", "other");
+    let index = index(&project, &project.path("other.whl"));
+    project.write("pip.conf", format!("[global]\nindex-url = {index}"));
+    project.write("uv.toml", format!("[[index]]\nurl = \"{index}\"\ndefault = true"));
+    let file = |name| project.path(name).display().to_string();
+    for settings in [
+        &[("PIP_CONFIG_FILE", file("pip.conf")), ("UV_DEFAULT_INDEX", "file:///nowhere".to_owned())][..],
+        &[("UV_DEFAULT_INDEX", index.clone())],
+        &[("UV_CONFIG_FILE", file("uv.toml"))],
+    ] {
+        // The SHA-256 of "other".
+        mentions(
+            &newcomer(&project, "").envs(settings.to_vec()).fails(),
+            &["cannot fetch", "d9298a10d1b07358"],
+        );
+    }
+    let careless = "[ \"$3\" = download ] && echo other > ziglang-0.14.1-py3-none-any.whl; exit 0";
+    mentions(
+        &project.with_script(&mut newcomer(&project, ""), "python3", careless).fails(),
+        &["not the pinned"],
+    );
+    assert!(project.files_in("cache").iter().all(|path| path.ends_with("lock")));
 }
 
 #[test]
