@@ -1,15 +1,16 @@
 //! Lays archives out for distribution.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::Path;
 
+use roneo_runner::FileSet;
 use roneo_targets::Pin;
 use serde_json::json;
 
-use super::cache::{sha256, write_atomically};
+use super::cache::sha256;
 use super::pinning::Keeper;
-use super::{Build, Report};
-use crate::error::IoContext;
+use super::{Build, BuildError, Report};
 use crate::{Archive, Error, ToolchainChoice};
 
 const SUMS: &str = "SHA256SUMS";
@@ -21,23 +22,35 @@ impl Build {
         let keeper = Keeper::of(self)?;
         let report = self.run_with(&keeper)?;
         let archives = report.built();
-        for archive in &archives {
-            self.write_target(archive, &folder.join(&archive.machine().name))?;
-        }
-        keeper.accompany(&archives, folder, &self.cache_folder()?)?;
-
         // The outer list covers targets that earlier runs wrote too.
-        let entries = folder.read_dir().doing("read", folder)?.flatten();
-        let mut all = String::new();
-        for target in BTreeSet::from_iter(entries.map(|entry| entry.file_name())) {
-            let sums = std::fs::read_to_string(folder.join(&target).join(SUMS)).unwrap_or_default();
-            all += &sums.replace("  ", &format!("  {}/", target.display()));
+        let earlier = folder.read_dir().into_iter().flatten().flatten();
+        let mut sums: BTreeMap<OsString, String> = earlier
+            .filter_map(|entry| {
+                Some((entry.file_name(), std::fs::read_to_string(entry.path().join(SUMS)).ok()?))
+            })
+            .collect();
+        let mut files = FileSet::default();
+        for archive in &archives {
+            let target = &archive.machine().name;
+            sums.insert(target.into(), self.add_target(&mut files, archive, &folder.join(target))?);
         }
-        write_atomically(&folder.join(SUMS), all.as_bytes())?;
+        let all: String = sums
+            .iter()
+            .map(|(target, sums)| sums.replace("  ", &format!("  {}/", target.display())))
+            .collect();
+        files.add(folder.join(SUMS), all.into_bytes());
+        files.write().map_err(BuildError::Write)?;
+        keeper.accompany(&archives, folder, &self.cache_folder()?)?;
         Ok(report)
     }
 
-    fn write_target(&self, archive: &Archive, folder: &Path) -> Result<(), Error> {
+    /// Adds a target's folder to `files`, and gives its checksums.
+    fn add_target<'a>(
+        &self,
+        files: &mut FileSet<'a>,
+        archive: &'a Archive,
+        folder: &Path,
+    ) -> Result<String, Error> {
         let provenance = json!({
             "version": 1,
             "roneo": env!("CARGO_PKG_VERSION"),
@@ -54,11 +67,12 @@ impl Build {
             ("NOTICES.txt", notices.as_bytes()),
             ("provenance.json", provenance.as_bytes()),
         ] {
-            write_atomically(&folder.join(name), bytes)?;
+            files.add(folder.join(name), bytes.to_vec());
             sums += &format!("{}  {name}\n", sha256(bytes));
         }
-        archive.runner().save(&folder.join(RUNNER))?;
+        files.add_program(folder.join(RUNNER), archive.runner().bytes);
         sums += &format!("{}  {RUNNER}\n", sha256(archive.runner().bytes));
-        write_atomically(&folder.join(SUMS), sums.as_bytes())
+        files.add(folder.join(SUMS), sums.clone().into_bytes());
+        Ok(sums)
     }
 }

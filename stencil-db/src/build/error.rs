@@ -26,6 +26,8 @@ pub enum BuildError {
     Shape { subject: String, fault: String },
     #[error("{differences}\nIf that is intended, build again with --update-lock.")]
     LockMismatch { differences: String },
+    #[error(transparent)]
+    Write(roneo_runner::Error),
     #[error("{0}")]
     Refused(String),
 }

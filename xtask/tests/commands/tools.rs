@@ -67,6 +67,22 @@ fn a_dist_folder_passes_sha256sum_and_serves_a_machine_with_no_toolchain() {
 }
 
 #[test]
+fn a_dist_folder_that_cannot_be_written_whole_stays_as_it_was() {
+    let project = Project::new();
+    let dist = || {
+        project.xtask("dist --catalogue mine --no-builtin-ops --target cortex-m7 --out dist --update-lock")
+    };
+    dist().passes();
+    fs::remove_file(project.path("dist/SHA256SUMS")).unwrap();
+    fs::create_dir(project.path("dist/SHA256SUMS")).unwrap();
+    let contents = || Vec::from_iter(project.files_in("dist").iter().map(|path| fs::read(path).unwrap()));
+    let before = contents();
+    project.set_body("return a * a * a;");
+    mentions(&dist().fails(), &["cannot write", "SHA256SUMS"]);
+    assert!(contents() == before);
+}
+
+#[test]
 fn doctor_says_how_to_get_what_is_missing() {
     let project = Project::new();
     let report = project.xtask("doctor").envs([("PATH", ""), ("RONEO_CACHE", "empty")]).passes();
