@@ -1,11 +1,10 @@
 //! The command that hands out the device runner.
 
-use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
-use roneo_runner::device;
+use roneo_runner::{FileSet, device};
 use roneo_stencil_db::Archive;
 use serde_json::json;
 
@@ -22,22 +21,21 @@ pub struct Runner {
     out: PathBuf,
 }
 
+/// The name and text of each file that firmware needs to hold the device runner.
+pub fn runner_sources() -> impl Iterator<Item = (&'static str, &'static str)> {
+    device::FILES.iter().copied().filter(|(name, _)| name.starts_with("roneo_device."))
+}
+
 impl Runner {
     pub fn run(&self) -> Result<Outcome> {
         let archive = self.target.as_deref().map(Archive::find).transpose()?;
-        fs::create_dir_all(&self.out).with_context(|| format!("cannot make {}", self.out.display()))?;
-        let mut files = Vec::new();
-        if let Some(archive) = archive {
-            let path = self.out.join("roneo-runner");
-            archive.runner().save(&path)?;
-            files.push(path.display().to_string());
-        } else {
-            for (name, text) in device::FILES.iter().filter(|(name, _)| name.starts_with("roneo_device.")) {
-                let path = self.out.join(name);
-                fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
-                files.push(path.display().to_string());
-            }
+        let mut set = FileSet::default();
+        match &archive {
+            Some(archive) => set.add_program(self.out.join("roneo-runner"), archive.runner().bytes),
+            None => runner_sources().for_each(|(name, text)| set.add(self.out.join(name), text.as_bytes())),
         }
+        set.write()?;
+        let files: Vec<String> = set.paths().map(|path| path.display().to_string()).collect();
         Ok(Outcome::new(format!("wrote {}", files.join(", ")), json!({ "files": files })))
     }
 }

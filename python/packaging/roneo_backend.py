@@ -1,8 +1,10 @@
 """The build backend: maturin's, with the archives of all targets and the crates' licences in each wheel."""
 
 import json
+import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,21 +41,25 @@ def _crate_notices() -> str:
     return "".join(f"==== {', '.join(crates)} ====\n\n{text}\n\n" for text, crates in holders.items())
 
 
-@contextmanager
-def _shipped(settings: Mapping[str, Any] | None) -> Iterator[None]:
-    """Holds the archives and notices in the package while it is packed. They would go stale if they stayed."""
-    stencils, notices = PACKAGE / "stencils", PACKAGE / "CRATE-NOTICES.txt"
-    arguments = maturin.get_maturin_pep517_args(settings)
+def _profile(arguments: list[str]) -> str:
     profile = arguments[arguments.index("--profile") + 1] if "--profile" in arguments else "release"
-    profile = next((word.partition("=")[2] for word in arguments if word.startswith("--profile=")), profile)
+    return next((word.partition("=")[2] for word in arguments if word.startswith("--profile=")), profile)
+
+
+@contextmanager
+def _shipped(profile: str) -> Iterator[None]:
+    """Holds the archives and the rest in the package while it is packed. They would go stale if they stayed."""
+    notices = PACKAGE / "CRATE-NOTICES.txt"
+    # The toolchain is fetched through a Python on the path, and this one's environment may not be activated.
+    path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
     try:
-        subprocess.run(
-            ["cargo", "run", "--profile", profile, *MANIFEST, "--example=ship", stencils], check=True
-        )
+        command = ["cargo", "run", "--profile", profile, *MANIFEST, "--example=ship", str(PACKAGE)]
+        subprocess.run(command, check=True, env={**os.environ, "PATH": path})
         notices.write_text(_crate_notices(), "utf-8")
         yield
     finally:
-        shutil.rmtree(stencils, ignore_errors=True)
+        for folder in "stencils", "device":
+            shutil.rmtree(PACKAGE / folder, ignore_errors=True)
         notices.unlink(missing_ok=True)
 
 
@@ -62,5 +68,10 @@ def build_wheel(
     config_settings: Mapping[str, Any] | None = None,
     metadata_directory: str | None = None,
 ) -> str:
-    with _shipped(config_settings):
-        return str(maturin.build_wheel(wheel_directory, config_settings, metadata_directory))
+    arguments = maturin.get_maturin_pep517_args(config_settings)
+    if not any(word.startswith(("--compatibility", "--manylinux")) for word in arguments):
+        # With no value, this means the oldest manylinux or musllinux that the module suits.
+        arguments = ["--compatibility", *arguments]
+    settings = {**(config_settings or {}), "maturin.build-args": arguments}
+    with _shipped(_profile(arguments)):
+        return str(maturin.build_wheel(wheel_directory, settings, metadata_directory))

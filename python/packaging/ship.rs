@@ -1,19 +1,28 @@
-//! Writes every target's archive, checked against the lock, and its notices into the folder that a wheel carries.
+//! Writes what a wheel carries into the package's folder: each target's archive and notices, and the runner's source.
+//!
+//! Archives are found as for any program, so `RONEO_STENCILS` spares the toolchain.
 
-use std::error::Error;
-use std::fs;
 use std::path::PathBuf;
 
-use roneo_stencil_db::build::Build;
+use anyhow::{Context, Result};
+use roneo_runner::FileSet;
+use roneo_stencil_db::{Archive, Lock};
 
-fn main() -> Result<(), Box<dyn Error>> {
-    let folder = PathBuf::from(std::env::args_os().nth(1).ok_or("usage: ship FOLDER")?);
-    fs::create_dir_all(&folder)?;
-    let report = Build { targets: roneo_stencil_db::targets(), ..Build::default() }.run()?;
-    for archive in report.archives.iter().map(|built| &built.archive) {
-        let name = &archive.machine().name;
-        fs::write(folder.join(format!("{name}.a")), archive.bytes())?;
-        fs::write(folder.join(format!("{name}.NOTICES.txt")), archive.notices().as_bytes())?;
+fn main() -> Result<()> {
+    let package = PathBuf::from(std::env::args_os().nth(1).context("usage: ship PACKAGE")?);
+    let mut files = FileSet::default();
+    for target in roneo_stencil_db::targets() {
+        let found = Archive::find(&target)?;
+        // A folder may have a lock of its own, but the package accepts only the one that is compiled in.
+        let archive = Archive::open(found.path(), &[Lock::builtin().sha256(&target)?])?;
+        files.add(package.join(format!("stencils/{target}.a")), archive.bytes().to_vec());
+        files.add(
+            package.join(format!("stencils/{target}.NOTICES.txt")),
+            archive.notices().as_bytes().to_vec(),
+        );
     }
-    Ok(())
+    for (name, text) in roneo_cli::runner_sources() {
+        files.add(package.join("device").join(name), text.as_bytes());
+    }
+    Ok(files.write()?)
 }

@@ -3,6 +3,7 @@
 //! `roneo/_native.pyi` describes it for Python. Nothing here is public to users.
 
 mod call;
+mod command;
 mod engine;
 mod error;
 mod functions;
@@ -36,6 +37,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 #[pymodule(gil_used = true)]
 mod _native {
+    #[pymodule_export]
+    use crate::command::command;
     #[pymodule_export]
     use crate::engine::{Op, configure, op_names, resolve_target, runner, targets};
     #[pymodule_export]

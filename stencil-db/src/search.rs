@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use roneo_targets::{Target, TargetError, Targets};
 
@@ -10,6 +10,8 @@ use crate::error::IoContext;
 use crate::{Archive, Error, Lock};
 
 const STENCILS: &str = "RONEO_STENCILS";
+
+static SHIPPED_WITH_PROCESS: OnceLock<PathBuf> = OnceLock::new();
 
 /// Which compiler builds an archive.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -127,6 +129,11 @@ impl Search {
         Search { shipped: Some(directory.into()), ..self }
     }
 
+    /// Names that directory for every search in this process that names none. Only the first call counts.
+    pub fn ship_with_process(directory: PathBuf) {
+        SHIPPED_WITH_PROCESS.get_or_init(|| directory);
+    }
+
     /// Builds with a user's ops and targets too, against the lock in their directory. Only
     /// [`Search::directory`] is looked in before that.
     pub fn catalogue(self, directory: impl Into<PathBuf>) -> Search {
@@ -195,7 +202,11 @@ impl Search {
                 return Archive::open(&path, &expected).map(Some);
             }
         }
-        let shipped = self.shipped.as_deref().and_then(|shipped| archive_in(shipped, target));
+        let shipped = self
+            .shipped
+            .as_ref()
+            .or(SHIPPED_WITH_PROCESS.get())
+            .and_then(|shipped| archive_in(shipped, target));
         shipped.zip(pinned).map(|(path, sha256)| Archive::open(&path, &[sha256])).transpose()
     }
 
