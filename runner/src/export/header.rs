@@ -52,7 +52,8 @@ pub(super) fn header(image: &Image, names: &Names, notices: &str) -> Result<Stri
 #define {align} {alignment} /* an instance's address must be a multiple of this; malloc may give less */
 #define {stack} {stack_bytes} /* the most stack that a step uses */
 
-#if defined __GNUC__
+#if defined {aligned}
+#elif defined __GNUC__
 #define {aligned} __attribute__((__aligned__({align})))
 #elif defined __cplusplus
 #define {aligned} alignas({align})
@@ -63,6 +64,9 @@ pub(super) fn header(image: &Image, names: &Names, notices: &str) -> Result<Stri
 #define {aligned} __attribute__((__aligned__({align})))
 #endif
 #endif
+#ifndef {aligned}
+#error "C99 cannot align a struct: define {aligned} as this compiler's way to give a member {alignment} bytes"
+#endif
 
 #ifdef __cplusplus
 extern "C" {{
@@ -70,18 +74,12 @@ extern "C" {{
 
 /* One instance: all the memory that the program changes. Arrays are row-major. */
 typedef struct {name} {{
-#ifdef {aligned}
-    {aligned}
-#endif
-{members}#ifndef {aligned}
-    union {{ long long _integer; long double _real; }} _align; /* C99 has no other way to align */
-#endif
-}} {name};
+{members}}} {name};
 
 /* Each of these fails to compile if the compiler lays the struct out otherwise than the code expects. */
 struct {name}_after_byte {{ char _byte; {name} _instance; }};
 typedef char {name}_align_check[offsetof(struct {name}_after_byte, _instance) % {align} == 0 ? 1 : -1];
-typedef char {name}_size_check[sizeof({name}) >= {frame} ? 1 : -1];
+typedef char {name}_size_check[sizeof({name}) == {frame} ? 1 : -1];
 {checks}
 /* Runs one step: reads `in`, `param` and `state`, then writes `out` and `state`. It allocates nothing, cannot
  * trap, and may run in an interrupt. Different instances may step at the same time. */
@@ -111,7 +109,7 @@ static inline void {name}_fill({name} *self_, size_t from_, size_t to_) {{
 
 /* Gives parameters their defaults and state its initial values, and zeroes the rest. Call it first. */
 static inline void {name}_init({name} *self_) {{
-    {name}_fill(self_, 0, {frame});
+    {name}_fill(self_, 0, sizeof *self_);
 }}
 
 /* Gives state its initial values. Parameters stay as they were tuned. */
@@ -147,6 +145,7 @@ impl Layout {
             layout.group(image, names, role, ports.filter(|(port, _)| port.bytes() > 0).collect())?;
         }
         layout.pad("    ", "scratch", frame_bytes);
+        layout.members.insert_str(4, &format!("{} ", names.constant("ALIGNED")));
         Ok(layout)
     }
 

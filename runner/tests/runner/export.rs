@@ -226,24 +226,18 @@ fn an_export_is_refused_or_compiles_beside_the_standard_headers() {
 }
 
 #[test]
-fn the_header_is_c99_and_aligns_the_struct_with_no_extension() {
+fn the_header_is_c99_for_a_compiler_that_is_not_gnus() {
     let folder = tempfile::tempdir().unwrap();
-    let image = edited(&with_inputs(&["I"]), |contents, _| contents.frame_align = 8);
-    export(&image, "ctl").unwrap().write(&folder).unwrap();
+    export(&with_inputs(&["I"]), "ctl").unwrap().write(&folder).unwrap();
     let source = "#include \"ctl.h\"\nstruct two { char c; ctl it[2]; };
-        typedef char aligned[offsetof(struct two, it) % 8 == 0 ? 1 : -1];";
-    let plain = "-U__GNUC__ -U__clang__ -Wno-builtin-macro-redefined";
+        typedef char aligned[offsetof(struct two, it) == 32 ? 1 : -1];";
+    let clang = "clang-19 -ffreestanding -fsyntax-only -pedantic-errors -Wundef -Wno-builtin-macro-redefined";
     for flags in [
         "-std=c99",
-        &format!("-std=c99 {plain}"),
-        &format!("-std=c99 {plain} -U__has_attribute"),
-        &format!("-std=c11 {plain}"),
+        "-std=c11 -U__has_attribute",
+        "-std=c99 -U__has_attribute -DCTL_ALIGNED=__declspec(align(32)) -fdeclspec",
     ] {
-        compile(
-            folder.path(),
-            &format!("clang-19 -ffreestanding -fsyntax-only -pedantic-errors -Wundef {flags}"),
-            source,
-        );
+        compile(folder.path(), &format!("{clang} -U__GNUC__ -U__clang__ {flags}"), source);
     }
 }
 
