@@ -42,7 +42,7 @@ impl Pip {
         let ways: [&[&str]; 2] = [&["-m", "pip"], &["-c", BUNDLED]];
         let pythons =
             names.into_iter().flat_map(all).flat_map(|python| ways.map(|way| (python.clone(), way)));
-        let uv = all("uv").map(|uv| (uv, &["tool", "run", "pip"][..]));
+        let uv = all("uv").map(|uv| (uv, &["tool", "run", "--no-python-downloads", "pip"][..]));
 
         // Python imports from its working folder, so that must be empty.
         let folder = tempfile::tempdir().doing("write to", &env::temp_dir())?;
