@@ -4,8 +4,7 @@ set -euo pipefail
 target=${1:?usage: ci/conform.sh TARGET}
 cd "$(dirname "$0")/.."
 
-ci/install-packages.sh qemu-user qemu-system-arm
+ci/install-packages.sh --emulators
 cargo xtask dist --target "$target"
-# A hosted machine may lack AVX-512, which nothing emulates. The log then says that x86_64-v4 did not run.
-cargo xtask conform --target "$target" --out target/dist --allow-not-run
+cargo xtask conform --target "$target" --out target/dist
 (cd target/dist && sha256sum --check --quiet SHA256SUMS)

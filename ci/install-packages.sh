@@ -1,6 +1,11 @@
 #!/usr/bin/env bash
-# Installs those of the named Debian packages that are missing.
+# Installs those of the named Debian packages that are missing. `--emulators` names those that run other CPUs' code.
 set -euo pipefail
+
+if [ "${1:-}" = --emulators ]; then
+  read -ra packages <<< "$(grep -E 'qemu|bochs' "$(dirname "$0")/../xtask/tools.txt" | grep -v '^#' | cut -d' ' -f2- | xargs)"
+  set -- "${packages[@]}"
+fi
 
 missing=()
 for package in "$@"; do

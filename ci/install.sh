@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Proves that each way of installing the committed tree does its job, outside the checkout and from an empty cache.
-# Usage: ci/install.sh [git] [cli] [package] [crlf] [sdist] [wheel] [pip_git]; all by default. Builds are unoptimised, to save time.
+# Usage: ci/install.sh [pip] [uv] [wheel] [sdist] [pip_git] [git] [cli] [package] [crlf]; all by default.
+# Builds are unoptimised, to save time.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -11,6 +12,7 @@ unset RONEO_STENCILS
 export RONEO_CACHE=${INSTALL_CACHE:-$work/cache} CARGO_TARGET_DIR=${INSTALL_TARGET:-$work/target}
 export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false MATURIN_PEP517_ARGS="--profile dev"
 git clone --quiet "$root" source
+source/ci/install-packages.sh --emulators
 
 # Runs the first program in a new crate. Standard input gives its manifest's dependencies.
 new_crate() {
@@ -20,17 +22,78 @@ new_crate() {
   cargo run --quiet --manifest-path "$1/Cargo.toml" -- "$work/first.img"
 }
 
-# Installs a distribution in a new environment. With no cache and no programs to run, it has only its own archives.
-new_environment() {
-  python3 -m venv "$1"
-  "$1/bin/pip" install --quiet "$2"
-  PATH=/nowhere RONEO_CACHE=$work/none "$1/bin/python" -I source/ci/newcomer/first.py
-  [ ! -e "$work/none" ]
+# Runs one of the tools that people install with.
+tool() {
+  [ -d tools ] || { python3 -m venv tools && tools/bin/pip install --quiet build uv; }
+  "tools/bin/$1" "${@:2}"
 }
 
-build_distribution() {
-  [ -d tools ] || { python3 -m venv tools && tools/bin/pip install --quiet build; }
-  tools/bin/python -m build "$@" source
+# Uses the package in an environment. With no cache and no program but the emulator, it has only its own archives.
+use_package() (
+  mkdir "$1/trial" && cd "$1/trial"
+  ln -s "$(command -v qemu-system-arm)" .
+  alone() { PATH=$PWD RONEO_CACHE=$work/none "../bin/$1" "${@:2}"; }
+  alone python -I "$work/source/ci/newcomer/first.py"
+  alone python -I "$work/source/ci/newcomer/controller.py" "$work/source/README.md"
+  alone roneo verify --all > /dev/null
+  echo '[0.25]' | alone roneo run controller.img --on qemu | grep -F 0.5
+  alone python -m roneo runner
+  cmp roneo_device.c "$work/source/runner/device/roneo_device.c"
+  cmp roneo_device.h ../lib/python*/site-packages/roneo/device/roneo_device.h
+  [ ! -e "$work/none" ]
+  grep -E '^Tag: cp311-abi3-manylinux' ../lib/python*/site-packages/roneo-*.dist-info/WHEEL
+)
+
+# Runs `pip install` in a new, activated environment, for someone who lets pip touch no other.
+pip_install() {
+  python3 -m venv "$1"
+  (
+    # shellcheck source=/dev/null
+    . "$1/bin/activate"
+    cd source
+    PIP_REQUIRE_VIRTUALENV=true pip install --quiet "$2"
+  )
+  use_package "$1"
+}
+
+# Makes the next build of the package fetch the toolchain, whatever ran before.
+forget_toolchain() {
+  local archive
+  archive=$(grep -A3 -F '[archives.cortex-m0]' source/stencil-db/stencils.lock | grep -oE '[0-9a-f]{64}')
+  rm -rf "$RONEO_CACHE/toolchains" "$RONEO_CACHE/archives/$archive.a"
+}
+
+prove_pip() {
+  forget_toolchain
+  pip_install by-pip .
+  [ -d "$RONEO_CACHE/toolchains" ]
+}
+
+prove_uv() {
+  forget_toolchain
+  tool uv venv --quiet --python python3 by-uv
+  # The environment has no pip, and hides every other Python.
+  mkdir hidden
+  ln -s /bin/false hidden/python3 && ln -s /bin/false hidden/pip
+  VIRTUAL_ENV=$work/by-uv PATH=$work/by-uv/bin:$work/hidden:$PATH tool uv pip install --quiet --no-cache ./source
+  [ -d "$RONEO_CACHE/toolchains" ]
+  use_package by-uv
+}
+
+# As the release does it: from archives that another machine built.
+prove_wheel() {
+  (cd source && cargo xtask dist --quiet --out "$work/archives" > /dev/null)
+  RONEO_STENCILS=$work/archives RONEO_CACHE=$work/none source/ci/wheel.sh wheel
+  pip_install from-wheel "$work"/wheel/*.whl
+}
+
+prove_sdist() {
+  tool python -m build --sdist --outdir sdist source
+  pip_install from-sdist "$work"/sdist/*.tar.gz
+}
+
+prove_pip_git() {
+  pip_install from-git "git+file://$work/source"
 }
 
 prove_git() {
@@ -70,21 +133,7 @@ prove_crlf() {
   (cd crlf && cargo xtask build-stencils --target cortex-m4f)
 }
 
-prove_sdist() {
-  build_distribution --sdist --outdir sdist
-  new_environment from-sdist sdist/*.tar.gz
-}
-
-prove_wheel() {
-  build_distribution --wheel --outdir wheel
-  new_environment from-wheel wheel/*.whl
-}
-
-prove_pip_git() {
-  new_environment from-git "git+file://$work/source"
-}
-
-[ $# -gt 0 ] || set -- git cli package crlf sdist wheel pip_git
+[ $# -gt 0 ] || set -- pip uv wheel sdist pip_git git cli package crlf
 for way in "$@"; do
   "prove_$way"
   echo "== $way works"
