@@ -235,7 +235,7 @@ fn the_header_is_c99_for_a_compiler_that_is_not_gnus() {
     for flags in [
         "-std=c99",
         "-std=c11 -U__has_attribute",
-        "-std=c99 -U__has_attribute -DCTL_ALIGNED=__declspec(align(32)) -fdeclspec",
+        "-std=c99 -U__has_attribute -DCTL_ALIGNED=__attribute__((aligned(32)))",
     ] {
         compile(folder.path(), &format!("{clang} -U__GNUC__ -U__clang__ {flags}"), source);
     }
