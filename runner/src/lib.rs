@@ -17,7 +17,7 @@ mod snapshot;
 mod swap;
 
 pub use error::Error;
-pub use files::replace_file;
+pub use files::{FileSet, replace_file};
 pub use host::{Borrow, Executable, Frame, host_runs};
 pub use image::{Contents, Image, Platform, Port, PortId, Role};
 pub use remote::{Device, Status};
