@@ -3,6 +3,7 @@
 mod abi;
 mod exports;
 mod firmware;
+mod released;
 mod remote;
 mod watch;
 

@@ -163,6 +163,12 @@ impl Build {
         Ok(chosen)
     }
 
+    /// The targets that the lock has, as far as they still exist.
+    pub(crate) fn pinned_targets(&self) -> Result<Vec<String>, Error> {
+        let (lock, all) = (Keeper::of(self)?.read()?, self.all_targets()?);
+        Ok(all.names().filter(|name| lock.archives.contains_key(*name)).map(str::to_owned).collect())
+    }
+
     fn sources(&self, zig: impl FnOnce() -> Result<PathBuf, Error>) -> Result<Sources, Error> {
         let catalogue = match &self.catalogue {
             Some(folder) if self.builtin_ops => Catalogue::with_directory(folder)?,
@@ -233,7 +239,7 @@ impl Build {
         if self.update_lock {
             keeper.update(&report.built(), cache.root(), &all)?;
         } else {
-            keeper.check(&report.built(), cache.root())?;
+            keeper.check(self, &report.built(), cache.root())?;
         }
         Ok(report)
     }

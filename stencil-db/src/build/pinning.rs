@@ -81,6 +81,15 @@ fn difference(lock: &Lock, archive: &Archive) -> Result<Option<String>, Error> {
     }))
 }
 
+/// A catalogue's archives hold Roneo's own ops too, so each release outdates its lock.
+fn upgrade_step(build: &Build) -> Option<String> {
+    let mut options = format!("--catalogue \"{}\"", build.catalogue.as_ref()?.display());
+    if build.toolchain != ToolchainChoice::Pinned {
+        options += &format!(" --toolchain {}", build.toolchain.name());
+    }
+    Some(format!("\nAfter an upgrade of Roneo, run: roneo build-stencils {options} --update-lock"))
+}
+
 /// Changes the lock at `path` while no other build can.
 fn amend(
     path: &Path,
@@ -140,7 +149,7 @@ impl Keeper {
     }
 
     /// Fails, saying what changed, unless each archive is the one pinned.
-    pub fn check(&self, archives: &[&Archive], cache: &Path) -> Result<(), Error> {
+    pub fn check(&self, build: &Build, archives: &[&Archive], cache: &Path) -> Result<(), Error> {
         let lock = self.read()?;
         let is_new = |archive: &&Archive| !lock.archives.contains_key(&archive.machine().name);
         let new: Vec<&Archive> =
@@ -154,7 +163,8 @@ impl Keeper {
         }
         if !by_reason.is_empty() {
             let lines = by_reason.iter().map(|(reason, names)| format!("\n  {}: {reason}", names.join(", ")));
-            let differences = format!("the build differs from the lock:{}", lines.collect::<String>());
+            let mut differences = format!("the build differs from the lock:{}", lines.collect::<String>());
+            differences.extend(upgrade_step(build));
             return Err(BuildError::LockMismatch { differences }.into());
         }
         match self {

@@ -88,7 +88,7 @@ pub struct BuildStencils {
     /// Fail instead of fetching the toolchain
     #[arg(long)]
     pub offline: bool,
-    /// Accept archives that differ from the lock, and write them into it
+    /// Accept archives that differ from the lock, and write them into it; by default all that a catalogue's pins
     #[arg(long)]
     pub update_lock: bool,
     /// Leave Roneo's own ops out, to try a catalogue's quickly
@@ -127,6 +127,9 @@ impl BuildStencils {
     pub fn run(&self, home: &Home) -> Result<Report, Error> {
         let mut build = self.build(home, "stencils");
         if build.targets.is_empty() && !self.selection.all {
+            if self.update_lock && build.catalogue.is_some() {
+                build.targets = build.pinned_targets()?;
+            }
             build.targets.push("native".to_owned());
         }
         build.run()
