@@ -10,6 +10,7 @@ __asm__(".pushsection .rodata\nimage: .incbin \"" IMAGE "\"\nimage_end:\n.popsec
 extern const uint8_t image[], image_end[];
 
 static roneo_device device;
+/* Code runs from here, so the linker script must put it in RAM that the CPU can fetch from. An STM32F4's CCM is not. */
 static uint8_t memory[64 * 1024];
 
 void roneo_port_send(roneo_device *sender, uint8_t byte) {
@@ -22,7 +23,7 @@ void roneo_port_lock(roneo_device *holder, int held) {
     board_mask_interrupts(held);
 }
 
-/* A Cortex-M4 has no cache and runs code from any SRAM. A Cortex-M7 must clean and invalidate its caches here. */
+/* This Cortex-M4 has no cache. A Cortex-M7 must clean and invalidate its caches here. */
 int roneo_port_protect(roneo_device *owner, void *start, size_t bytes, int executable) {
     (void)owner, (void)start, (void)bytes, (void)executable;
     __asm__ volatile("dsb; isb" : : : "memory");

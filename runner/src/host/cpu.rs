@@ -41,20 +41,19 @@ fn has(feature: &str) -> bool {
 /// Elsewhere Rust has no stable detection, so this asks Linux.
 #[cfg(not(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64")))]
 fn has(feature: &str) -> bool {
-    linux::implies(ARCH, *linux::CAPABILITIES, feature)
+    linux::implies(ARCH, linux::capabilities(), feature)
 }
 
 #[cfg(any(test, not(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64"))))]
 mod linux {
-    use std::sync::LazyLock;
-
-    /// `AT_HWCAP`, or 0 where there is none.
-    pub static CAPABILITIES: LazyLock<usize> = LazyLock::new(|| {
-        let vector = std::fs::read("/proc/self/auxv").unwrap_or_default();
-        let mut entries =
-            vector.chunks_exact(size_of::<[usize; 2]>()).map(bytemuck::pod_read_unaligned::<[usize; 2]>);
-        entries.find(|&[key, _]| key == 16).map_or(0, |[_, bits]| bits)
-    });
+    /// `AT_HWCAP`, or 0 where there is none. `/proc/self/auxv` has it too, but not for a process that dropped root.
+    pub fn capabilities() -> usize {
+        cfg_select! {
+            // SAFETY: it only reads the C library's own copy of the vector.
+            any(target_os = "linux", target_os = "android") => unsafe { libc::getauxval(libc::AT_HWCAP) as usize },
+            _ => 0,
+        }
+    }
 
     /// The bits are those of the kernel's `asm/hwcap.h`.
     pub fn implies(isa: &str, capabilities: usize, feature: &str) -> bool {
@@ -82,6 +81,6 @@ mod linux {
         let has = |feature| implies("arm", half_thumb_fastmult_vfp_edsp_java_tls, feature);
         assert!(["a32", "dsp", "fp32", "fp64"].into_iter().all(has) && !has("v7") && !has("neon"));
         assert!(implies("riscv64", 0x112d, "d") && !implies("riscv64", 0x112d, "v"));
-        assert_ne!(*CAPABILITIES, 0);
+        assert_ne!(capabilities(), 0);
     }
 }

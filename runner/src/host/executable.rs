@@ -3,9 +3,8 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use memmap2::{Mmap, MmapOptions};
-
 use super::memory::Aligned;
+use super::pages::Pages;
 use super::{Frame, caches, cpu};
 use crate::{Error, Image, PortId, Role};
 
@@ -24,7 +23,7 @@ pub struct Executable {
 }
 
 struct Mapped {
-    code: Mmap,
+    code: Pages,
     borrowed: Vec<PortId>,
 }
 
@@ -35,11 +34,9 @@ impl Executable {
     pub fn load(image: &Image) -> Result<Executable, Error> {
         cpu::check(&image.platform)?;
         // A page is at least as aligned as any image asks.
-        let mut pages = MmapOptions::new().len(image.text.len()).populate().map_anon().map_err(Error::Map)?;
-        pages.copy_from_slice(&image.text);
-        let code = pages.make_exec().map_err(Error::Map)?;
-        caches::synchronise(&code);
-        let address = code.as_ptr().wrapping_add(image.platform.thumb.into());
+        let code = Pages::holding(&image.text).map_err(Error::Map)?;
+        caches::synchronise(code.bytes());
+        let address = code.bytes().as_ptr().wrapping_add(image.platform.thumb.into());
         // SAFETY: an image starts with a function of this type, and `mapped` keeps it there as long as `entry`.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(address) };
         let borrowed = (0..image.ports.len()).filter(|&id| image.ports[id].borrowed).collect();
@@ -60,7 +57,7 @@ impl Executable {
 
 impl fmt::Debug for Executable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Executable({} at {:p})", self.image.platform.target, self.mapped.code.as_ptr())
+        write!(f, "Executable({} at {:p})", self.image.platform.target, self.mapped.code.bytes().as_ptr())
     }
 }
 

@@ -2,11 +2,14 @@
 
 #[allow(unsafe_code)]
 mod caches;
+#[allow(unsafe_code)]
 mod cpu;
 #[allow(unsafe_code)]
 mod executable;
 mod frame;
 mod memory;
+#[allow(unsafe_code)]
+mod pages;
 
 pub use cpu::host_runs;
 pub use executable::{Borrow, Executable};
