@@ -24,7 +24,7 @@ pub struct Run {
     /// Tune a parameter before the first step; may be repeated
     #[arg(long = "param", value_name = "NAME=JSON")]
     params: Vec<String>,
-    /// Run under "qemu", or on "serial:DEVICE[@BAUD]" [default: in this process]
+    /// Run under the target's emulator ("qemu"), or on "serial:DEVICE[@BAUD]" [default: in this process]
     #[arg(long, value_name = "PLACE")]
     on: Option<On>,
     /// Run behind this command, such as: -- ssh pi roneo-runner

@@ -1,4 +1,4 @@
-//! Runs images on a target: in its runner, under QEMU unless the host is that CPU.
+//! Runs images on a target: in its runner, under its emulator or on this CPU.
 
 use std::time::Duration;
 
@@ -11,16 +11,26 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 /// A broken primitive fails every image, and each may take the whole time-out.
 const MAX_CRASHES: u32 = 4;
 
+/// Where a target's runner runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// Under the target's emulator, whatever this CPU could run.
+    Emulator,
+    /// On this CPU if it has what the target needs, and otherwise under the emulator.
+    Host,
+}
+
 /// A target's runner. It is another process, so a stencil that crashes is reported like any other failure.
 pub struct Cpu<'a> {
     pub archive: &'a Archive,
+    place: Place,
     device: Option<Device>,
     crashes: u32,
 }
 
 impl<'a> Cpu<'a> {
-    pub fn start(archive: &'a Archive) -> Result<Cpu<'a>> {
-        Ok(Cpu { archive, device: Some(spawn(archive)?), crashes: 0 })
+    pub fn start(archive: &'a Archive, place: Place) -> Result<Cpu<'a>> {
+        Ok(Cpu { archive, place, device: Some(spawn(archive, place)?), crashes: 0 })
     }
 
     /// Whether the runner has failed too often to be started again.
@@ -32,7 +42,7 @@ impl<'a> Cpu<'a> {
     pub fn run(&mut self, image: &Image, bytes: &[u8]) -> Result<Vec<u8>> {
         ensure!(!self.has_given_up(), "not run, after {MAX_CRASHES} failures of the runner");
         // A runner that failed is not put back, so the next image gets a new one.
-        let mut device = self.device.take().map_or_else(|| spawn(self.archive), Ok)?;
+        let mut device = self.device.take().map_or_else(|| spawn(self.archive, self.place), Ok)?;
         let answer = exchange(&mut device, image, bytes).inspect_err(|_| self.crashes += 1);
         self.device = answer.is_ok().then_some(device);
         answer.context("the runner failed")
@@ -46,9 +56,9 @@ fn exchange(device: &mut Device, image: &Image, bytes: &[u8]) -> Result<Vec<u8>,
     device.read(image.ports.len() - 1)
 }
 
-fn spawn(archive: &Archive) -> Result<Device> {
+fn spawn(archive: &Archive, place: Place) -> Result<Device> {
     let (platform, runner) = (archive.platform(), archive.runner());
-    let mut device = match host_runs(&platform.isa, &platform.features) {
+    let mut device = match place == Place::Host && host_runs(&platform.isa, &platform.features) {
         true => Device::emulate(&[""; 0], runner.bytes)?,
         false => archive.emulate()?,
     };

@@ -27,6 +27,7 @@ use crate::cpu::Cpu;
 use crate::inputs::Case;
 use crate::values::Variant;
 
+pub use cpu::Place;
 pub use page::reference_page;
 pub use sweep::{SWEPT_OPS, Sweep, sweep};
 
@@ -95,7 +96,7 @@ impl<'a> Baseline<'a> {
         let table = catalogue.table();
         let mut baseline =
             Baseline { catalogue, target: archive.machine().name.clone(), results: Vec::new() };
-        let (mut cpu, mut report) = (baseline.start(archive)?, Report::default());
+        let (mut cpu, mut report) = (baseline.start(archive, Place::Host)?, Report::default());
         let examples: Vec<_> = catalogue.ops().flat_map(|op| &catalogue.file(op).examples).collect();
         let scalar = ops.iter().flat_map(|op| catalogue.functions(*op)).filter(|f| f.lane_bytes.is_none());
         for overload in scalar.map(|function| function.overload) {
@@ -121,7 +122,7 @@ impl<'a> Baseline<'a> {
         Ok((baseline, report))
     }
 
-    fn start<'b>(&self, archive: &'b Archive) -> Result<Cpu<'b>> {
+    fn start<'b>(&self, archive: &'b Archive, place: Place) -> Result<Cpu<'b>> {
         // Formulas hold NaNs, which equal nothing, so the tables are compared as text.
         let matches = format!("{:?}", archive.ops()) == format!("{:?}", self.catalogue.table());
         ensure!(
@@ -130,7 +131,7 @@ impl<'a> Baseline<'a> {
             archive.path().display(),
             archive.machine().name
         );
-        Cpu::start(archive)
+        Cpu::start(archive, place)
     }
 
     /// Holds the results against NumPy and mpmath. An op that neither knows must have examples.
@@ -157,8 +158,8 @@ impl<'a> Baseline<'a> {
     ///
     /// # Errors
     /// If the archive is not the catalogue's, or its runner does not start.
-    pub fn check(&self, archive: &Archive) -> Result<Report> {
-        let (mut cpu, mut report) = (self.start(archive)?, Report::default());
+    pub fn check(&self, archive: &Archive, place: Place) -> Result<Report> {
+        let (mut cpu, mut report) = (self.start(archive, place)?, Report::default());
         for (primitive, stencil, reach) in archive.repertoire().primitives() {
             let outcome = primitives::try_primitive(&mut cpu, *primitive, *stencil, *reach);
             report.note_trials(archive.stencil_name(*stencil), outcome);

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use roneo_conformance::{Baseline, SWEPT_OPS, sweep};
+use roneo_conformance::{Baseline, Place, SWEPT_OPS, sweep};
 use roneo_stencil_db::Archive;
 use roneo_stencil_db::build::Build;
 use roneo_templates::Catalogue;
@@ -25,7 +25,7 @@ fn failures(files: &[(&str, String)]) -> Vec<String> {
     let catalogue = Catalogue::with_directory(folder.path()).unwrap();
     let ops: Vec<_> = files.iter().map(|(name, _)| catalogue.find(name).unwrap()).collect();
     let (baseline, claims) = Baseline::new(&catalogue, &built[1].archive, &ops).unwrap();
-    let checks = built.iter().map(|outcome| baseline.check(&outcome.archive).unwrap());
+    let checks = built.iter().map(|outcome| baseline.check(&outcome.archive, Place::Emulator).unwrap());
     checks.chain([claims, baseline.judge().unwrap().1]).flat_map(|report| report.failures).collect()
 }
 

@@ -95,7 +95,7 @@ static const char cpu_words[] = RONEO_CPU;
 #define RONEO_CALL(address, frame) ((void (*)(void *))(address))(frame)
 #endif
 
-enum { IMAGE_VERSION = 1, PROTOCOL_VERSION = 1 };
+enum { IMAGE_VERSION = 1, PROTOCOL_VERSION = 2 };
 
 /* Offsets in an image's header. */
 enum {
@@ -103,7 +103,7 @@ enum {
     AT_FRAME_ALIGN = 36, AT_STACK_BYTES = 40, AT_INITIAL_OFFSET = 44, AT_SECTIONS = 60, AT_TEXT = 64
 };
 
-enum { HELLO, LOAD, SWAP, FETCH, READ, WRITE, EXCHANGE, REPLY = 0x80 };
+enum { HELLO, LOAD, SWAP, FETCH, READ, WRITE, EXCHANGE, TUNE, REPLY = 0x80 };
 enum { END = 0xc0, ESCAPE = 0xdb, ESCAPED_END = 0xdc, ESCAPED_ESCAPE = 0xdd };
 enum { TAG_BYTES = 4, PACKET_HEADER = 5, CRC_BYTES = 4 };
 
@@ -112,13 +112,14 @@ enum { TAG_BYTES = 4, PACKET_HEADER = 5, CRC_BYTES = 4 };
 
 typedef struct {
     uint8_t role, type, borrowed;
-    uint32_t offset, bytes;
+    uint32_t index, offset, bytes;
     roneo_span shape, name;
 } port;
 
-/* One value that a swap carries over. */
+/* One value that a swap may carry over. `mark` is 0 if it must; else it is a parameter that has not been set, and
+ * this is where its mark lies in the new frame. */
 typedef struct {
-    uint32_t from, to, bytes, is_param;
+    uint32_t from, to, bytes, mark;
 } move;
 
 /* Bytes */
@@ -198,7 +199,7 @@ static int take_port(roneo_span *table, port *next) {
 
 static int find_port(const roneo_program *program, unsigned role, const roneo_span *name, port *found) {
     roneo_span table = {program->ports.at, program->ports.bytes};
-    while (take_port(&table, found))
+    for (found->index = 0; take_port(&table, found); found->index++)
         if (found->role == role && equal(&found->name, name)) return 1;
     return 0;
 }
@@ -236,7 +237,7 @@ static roneo_status take_image(roneo_device *device, roneo_span *rest, roneo_pro
 
     part.at = program->ports.at;
     part.bytes = program->ports.bytes;
-    while (part.bytes) {
+    for (program->bytes = frame_bytes; part.bytes; program->bytes++) {
         if (!take_port(&part, &each) || !within(each.offset, each.bytes, frame_bytes)) return RONEO_BAD_IMAGE;
         if (each.borrowed) return RONEO_BORROWS;
     }
@@ -263,7 +264,7 @@ static int is_listed(const roneo_span *names, const roneo_span *wanted) {
 static roneo_status plan_moves(roneo_device *device, const roneo_program *next, const roneo_span *reset, move **end) {
     roneo_span table = {next->ports.at, next->ports.bytes};
     port to, from;
-    while (take_port(&table, &to)) {
+    for (uint8_t *mark = next->marks; take_port(&table, &to); mark++) {
         if (!find_port(&device->program, to.role, &to.name, &from)) continue;
         if (to.role >= RONEO_PARAM && is_listed(reset, &to.name)) continue;
         if (from.type != to.type || from.bytes != to.bytes || !equal(&from.shape, &to.shape)) {
@@ -275,7 +276,8 @@ static roneo_status plan_moves(roneo_device *device, const roneo_program *next, 
         (*end)->from = from.offset;
         (*end)->to = to.offset;
         (*end)->bytes = to.bytes;
-        (*end)->is_param = to.role == RONEO_PARAM;
+        *mark = device->program.marks[from.index];
+        (*end)->mark = to.role == RONEO_PARAM && !*mark ? (uint32_t)(mark - next->frame) : 0;
         ++*end;
     }
     return RONEO_OK;
@@ -305,19 +307,22 @@ static roneo_status start(roneo_device *device, roneo_span *payload, int carry) 
     if (status) return status;
 
     frame_bytes = word_at(next.image + AT_FRAME_BYTES);
-    if (!within(code_bytes, frame_bytes, device->half_bytes)) return RONEO_NO_MEMORY;
+    if (next.bytes < frame_bytes || !within(code_bytes, next.bytes, device->half_bytes)) return RONEO_NO_MEMORY;
     next.frame = half + code_bytes;
-    moves = moves_end = (move *)(void *)(next.frame + round_up(frame_bytes, sizeof(move)));
+    next.marks = next.frame + frame_bytes;
+    moves = moves_end = (move *)(void *)(next.frame + round_up(next.bytes, sizeof(move)));
+    for (uint32_t at = 0; at < next.bytes; at++) next.frame[at] = 0;
     if (carry && (status = plan_moves(device, &next, payload, &moves_end))) return status;
-    for (uint32_t at = 0; at < frame_bytes; at++) next.frame[at] = 0;
     origin = word_at(next.image + AT_INITIAL_OFFSET);
     copy(next.frame + origin, next.initial.at, next.initial.bytes);
     if (roneo_port_protect(device, half, code_bytes, 1)) return RONEO_CANNOT_EXECUTE;
 
     roneo_port_lock(device, 1);
-    for (; moves < moves_end; moves++)
-        if (!moves->is_param || !holds_default(running, moves))
-            copy(next.frame + moves->to, old_frame + moves->from, moves->bytes);
+    for (; moves < moves_end; moves++) {
+        /* A write through roneo_find leaves no mark, and shows only in the value. */
+        if (moves->mark && !(next.frame[moves->mark] = !holds_default(running, moves))) continue;
+        copy(next.frame + moves->to, old_frame + moves->from, moves->bytes);
+    }
     copy((uint8_t *)running, (const uint8_t *)&next, sizeof next);
     device->generation++;
     roneo_port_lock(device, 0);
@@ -335,9 +340,10 @@ static void answer(roneo_device *device, const uint8_t *at, uint32_t bytes) {
     device->detail.bytes = bytes;
 }
 
-static roneo_status hello(roneo_device *device) {
+/* A host that names no version speaks only the first. */
+static roneo_status hello(roneo_device *device, const roneo_span *payload) {
     const uint8_t *image = device->program.image;
-    uint8_t *first = device->request + PACKET_HEADER, *at = put_word(first, PROTOCOL_VERSION);
+    uint8_t *first = device->request + PACKET_HEADER, *at = put_word(first, payload->bytes ? PROTOCOL_VERSION : 1);
     at = put_word(at, device->capacity);
     at = put_word(at, device->stack_bytes);
     at = put_word(at, device->steps);
@@ -348,7 +354,8 @@ static roneo_status hello(roneo_device *device) {
     return RONEO_OK;
 }
 
-static roneo_status read_or_write(roneo_device *device, roneo_span *payload, int is_write) {
+static roneo_status read_or_write(roneo_device *device, roneo_span *payload, unsigned command) {
+    int is_write = command != READ;
     uint8_t *value, *staged = device->request + PACKET_HEADER;
     roneo_span kind, name;
     port found;
@@ -357,6 +364,7 @@ static roneo_status read_or_write(roneo_device *device, roneo_span *payload, int
     if (found.type != kind.at[1] || payload->bytes != (is_write ? found.bytes : 0)) return RONEO_WRONG_TYPE;
     if (!within(PACKET_HEADER, found.bytes, device->capacity)) return RONEO_NO_MEMORY;
     value = device->program.frame + found.offset;
+    if (command == TUNE) device->program.marks[found.index] = 1;
     roneo_port_lock(device, 1);
     copy(is_write ? value : staged, is_write ? payload->at : value, found.bytes);
     roneo_port_lock(device, 0);
@@ -364,11 +372,11 @@ static roneo_status read_or_write(roneo_device *device, roneo_span *payload, int
     return RONEO_OK;
 }
 
-/* Rounds of: write a range of the frame, step or not, read a range. */
+/* Rounds of: write a range of the frame and its marks, step or not, read a range. */
 static roneo_status exchange(roneo_device *device, roneo_span *payload) {
     enum { CHECKSUM, ROUNDS, STEPS, IN_OFFSET, IN_BYTES, OUT_OFFSET, OUT_BYTES, FIELDS };
     const roneo_program *program = &device->program;
-    uint32_t field[FIELDS], frame_bytes = word_at(program->image + AT_FRAME_BYTES);
+    uint32_t field[FIELDS], frame_bytes = program->bytes;
     uint32_t room = device->capacity - device->received, left, replied = 0;
     uint8_t *staged = device->request + device->received;
     roneo_span part;
@@ -408,12 +416,12 @@ static roneo_status serve(roneo_device *device, unsigned command) {
     const uint8_t *image = device->program.image;
     roneo_span payload = {device->request + PACKET_HEADER, device->received - PACKET_HEADER - CRC_BYTES};
     if (device->received > device->capacity) return RONEO_NO_MEMORY;
-    if (command == HELLO) return hello(device);
+    if (command == HELLO) return hello(device, &payload);
     if (command == LOAD || command == SWAP) return start(device, &payload, command == SWAP);
-    if (command > EXCHANGE) return RONEO_BAD_REQUEST;
+    if (command > TUNE) return RONEO_BAD_REQUEST;
     if (!image) return RONEO_NO_PROGRAM;
     if (command == EXCHANGE) return exchange(device, &payload);
-    if (command != FETCH) return read_or_write(device, &payload, command == WRITE);
+    if (command != FETCH) return read_or_write(device, &payload, command);
     answer(device, image, word_at(image + AT_LENGTH));
     return RONEO_OK;
 }
@@ -518,10 +526,20 @@ void roneo_step(roneo_device *device) {
     device->steps++;
 }
 
-void *roneo_find(const roneo_device *device, roneo_role role, const char *name, roneo_type type, size_t bytes) {
+static void *find_value(const roneo_program *program, roneo_role role, const char *name, roneo_type type, size_t bytes,
+                        int is_tuning) {
     roneo_span wanted = {(const uint8_t *)name, 0};
     port found;
     while (name[wanted.bytes]) wanted.bytes++;
-    if (!find_port(&device->program, role, &wanted, &found) || found.type != type || found.bytes != bytes) return NULL;
-    return device->program.frame + found.offset;
+    if (!find_port(program, role, &wanted, &found) || found.type != type || found.bytes != bytes) return NULL;
+    if (is_tuning) program->marks[found.index] = 1;
+    return program->frame + found.offset;
+}
+
+void *roneo_find(const roneo_device *device, roneo_role role, const char *name, roneo_type type, size_t bytes) {
+    return find_value(&device->program, role, name, type, bytes, 0);
+}
+
+void *roneo_tune(roneo_device *device, const char *name, roneo_type type, size_t bytes) {
+    return find_value(&device->program, RONEO_PARAM, name, type, bytes, 1);
 }

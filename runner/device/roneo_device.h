@@ -45,7 +45,8 @@ typedef struct {
 
 typedef struct {
     const uint8_t *image;
-    uint8_t *frame;
+    uint8_t *frame, *marks; /* After the frame, a byte for each value says whether it has been tuned. */
+    uint32_t bytes;         /* of both */
     roneo_span initial, ports;
 } roneo_program;
 
@@ -62,9 +63,9 @@ typedef struct {
 
 /* Starts with no program.
  *
- * `memory` must be able to hold code. One half holds the running image and its frame, while the other takes
- * requests, and so the next image. `page_bytes` is a power of two from 64: the alignment that code gets, and
- * the unit of roneo_port_protect. aarch64 and loongarch64 need 4096 or more. Images that need more than
+ * The CPU must be able to run code from `memory`. One half holds the running image and its frame, while the other
+ * takes requests, and so the next image. `page_bytes` is a power of two from 64: the alignment that code gets,
+ * and the unit of roneo_port_protect. aarch64 and loongarch64 need 4096 or more. Images that need more than
  * `stack_bytes` of stack are refused. Fails if `memory` is smaller than about five pages. */
 roneo_status roneo_init(roneo_device *device, void *memory, size_t bytes, size_t page_bytes, size_t stack_bytes);
 
@@ -81,6 +82,10 @@ void roneo_step(roneo_device *device);
 /* The address of a value, or NULL unless there is one with this role, name, type and size.
  * It holds until `generation` changes. */
 void *roneo_find(const roneo_device *device, roneo_role role, const char *name, roneo_type type, size_t bytes);
+
+/* As roneo_find, for a parameter that the firmware is about to set. Swaps then keep it, even at its default.
+ * Like roneo_load, it must not interrupt roneo_receive. */
+void *roneo_tune(roneo_device *device, const char *name, roneo_type type, size_t bytes);
 
 /* Sends one byte to the host. It may wait, and is never called under the lock. */
 void roneo_port_send(roneo_device *device, uint8_t byte);

@@ -10,6 +10,8 @@ pub const FILES: &[(&str, &str)] = files!(
     "board.ld",
     "linux.c",
     "linux_abi.h",
+    "pc.c",
+    "pc.ld",
     "roneo_device.c",
     "roneo_device.h",
     "semihosting.h"
@@ -46,3 +48,9 @@ pub const LINUX: Port = Port { main: "linux.c", link_flags: &["-static", "-s", "
 
 /// Firmware for any of QEMU's Cortex-M boards, run with `-semihosting`.
 pub const BOARD: Port = Port { main: "board.c", link_flags: &["-static", "-s", "-n", "-T", "board.ld"] };
+
+/// The ROM under which Bochs runs the [`LINUX`] program: the section `.rom`. Compile it with [`PC_FLAGS`] too.
+pub const PC: Port = Port { main: "pc.c", link_flags: &["-static", "-s", "-T", "pc.ld"] };
+
+/// A system call must leave the program's vector registers alone.
+pub const PC_FLAGS: &[&str] = &["-mgeneral-regs-only"];

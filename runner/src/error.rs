@@ -61,12 +61,18 @@ pub enum Error {
     InputCount { expected: usize, found: usize },
     #[error("cannot open or start {what}: {source}")]
     Unreachable { what: String, source: io::Error },
-    #[error("{0} is not on the PATH: install QEMU (on Debian, qemu-user and qemu-system-arm)")]
+    #[error(
+        "{0} is not on the PATH: install it (on Debian, QEMU is qemu-user and qemu-system-arm, and Bochs is bochs and bochs-term)"
+    )]
     NoEmulator(String),
     #[error("{0} has no emulator, and this CPU cannot run it: use a machine that can, or another target")]
     NotEmulated(String),
     #[error("the device did not answer within {0:?}: check that it is connected and runs Roneo's runner")]
     Timeout(Duration),
+    #[error("the wait for the device was interrupted; the request may still take effect")]
+    Interrupted,
+    #[error("the device belongs to the process that this one was forked from: make an instance here")]
+    Forked,
     #[error("the device is gone: {0}")]
     Disconnected(String),
     #[error("the device refused: {0}")]

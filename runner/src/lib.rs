@@ -1,7 +1,7 @@
 //! Roneo's image format and loaders.
 //!
 //! An [`Image`] is a compiled program. [`Executable`] maps one into this process, and each [`Frame`] is one
-//! instance of it. A [`Device`] runs one elsewhere: on a board, over ssh or under QEMU.
+//! instance of it. A [`Device`] runs one elsewhere: on a board, over ssh or under an emulator.
 //!
 //! **An image is machine code: trust it as you would a shared library.** Its checksum finds damage, not
 //! malice.
@@ -20,5 +20,5 @@ pub use error::Error;
 pub use files::{FileSet, replace_file};
 pub use host::{Borrow, Executable, Frame, host_runs};
 pub use image::{Contents, Image, Platform, Port, PortId, Role};
-pub use remote::{Device, Status};
+pub use remote::{Device, Emulator, Status};
 pub use snapshot::Snapshot;

@@ -2,6 +2,14 @@
 
 use crate::{Error, Image, PortId, Role};
 
+/// Whether the parameter `id`, which holds `value`, has been tuned. `marks` says for each parameter whether it has
+/// been set; a write straight into the frame leaves no mark, and shows only in the value.
+pub(crate) fn is_tuned(image: &Image, marks: &[bool], id: PortId, value: &[u8]) -> bool {
+    let first = image.ports[id].offset.wrapping_sub(image.initial_offset);
+    let default = |at: u32| image.initial.get(first.wrapping_add(at) as usize).copied().unwrap_or(0);
+    marks[id - image.ids(Role::Param).start] || (0..).zip(value).any(|(at, &byte)| byte != default(at))
+}
+
 /// Pairs each port of `old` with the port of `new` that takes over its value.
 ///
 /// Inputs and outputs are paired where their type is unchanged, so that a running loop sees no glitch.

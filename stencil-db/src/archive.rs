@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use object::read::archive::ArchiveFile;
-use roneo_runner::{Device, Platform, host_runs};
+use roneo_runner::{Device, Emulator, Platform, host_runs};
 use roneo_types::{OpTable, Overload};
 use sha2::{Digest, Sha256};
 
@@ -23,6 +23,7 @@ pub(crate) mod member {
     #[cfg(feature = "build")]
     pub const OBJECT: &str = "routines.o";
     pub const RUNNER: &str = "runner.elf";
+    pub const ROM: &str = "pc.rom";
     pub const NOTICES: &str = "NOTICES.txt";
 }
 
@@ -40,6 +41,7 @@ pub struct Archive {
     code: Range<usize>,
     manifest: Range<usize>,
     runner: Range<usize>,
+    rom: Range<usize>,
     notices: Range<usize>,
 }
 
@@ -48,9 +50,11 @@ pub struct Archive {
 pub struct Runner<'a> {
     /// A Linux program, or firmware for a QEMU board.
     pub bytes: &'a [u8],
-    /// The emulator and its arguments; the runner's path goes last. Some targets have none.
+    /// The emulator and its arguments. A user's target may have none.
     pub emulator: &'a [String],
-    /// The Debian package that holds the emulator.
+    /// The ROM that the emulator starts from, if it needs one.
+    pub rom: &'a [u8],
+    /// The Debian packages that hold the emulator.
     pub emulator_package: &'a str,
 }
 
@@ -123,6 +127,7 @@ impl Archive {
             code,
             manifest: find(member::MANIFEST)?,
             runner: find(member::RUNNER)?,
+            rom: find(member::ROM).unwrap_or_default(),
             notices: find(member::NOTICES)?,
             bytes,
         })
@@ -210,8 +215,8 @@ impl Archive {
     /// The target's device runner.
     pub fn runner(&self) -> Runner<'_> {
         let facts = &self.index.facts;
-        let bytes = &self.bytes[self.runner.clone()];
-        Runner { bytes, emulator: &facts.emulator, emulator_package: &facts.emulator_package }
+        let (bytes, rom) = (&self.bytes[self.runner.clone()], &self.bytes[self.rom.clone()]);
+        Runner { bytes, rom, emulator: &facts.emulator, emulator_package: &facts.emulator_package }
     }
 
     /// Whether this machine can run the archive's code: the CPU has what it needs, or the target has an emulator.
@@ -225,7 +230,8 @@ impl Archive {
         if !self.can_run() {
             return Err(roneo_runner::Error::NotEmulated(self.machine().name.clone()));
         }
-        Device::emulate(self.runner().emulator, self.runner().bytes)
+        let Runner { bytes, emulator, rom, .. } = self.runner();
+        Device::under(&Emulator { command: emulator, rom }, bytes)
     }
 
     /// The licence notices that must travel with code made from this archive.

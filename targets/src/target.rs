@@ -57,8 +57,9 @@ pub struct Target {
     /// Which build of the device runner goes into the archive.
     pub port: Port,
     /// The command that runs the runner, whose path is appended. With none, only the CPU itself runs it.
+    /// `bochs` takes lines of its configuration instead.
     pub emulator: Vec<String>,
-    /// The Debian package that holds the emulator.
+    /// The Debian packages that hold the emulator.
     pub emulator_package: String,
     /// C that precedes every op.
     pub prelude: String,

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
-use roneo_conformance::{Baseline, Errors, Report, SWEPT_OPS, reference_page};
+use roneo_conformance::{Baseline, Errors, Place, Report, SWEPT_OPS, reference_page};
 use roneo_stencil_db::command::{Home, Selection};
 use roneo_stencil_db::{Archive, targets};
 use roneo_templates::Catalogue;
@@ -23,9 +23,9 @@ pub struct Conform {
     /// Only this op, beside the primitives; may be repeated
     #[arg(long = "op", value_name = "NAME")]
     pub ops: Vec<String>,
-    /// Report a named target that has no emulator and does not run on this CPU, instead of failing
+    /// Run the targets that this CPU can run on it, instead of under their emulators
     #[arg(long)]
-    pub allow_not_run: bool,
+    pub on_host: bool,
     /// Write docs/ops.md, instead of failing if it is stale
     #[arg(long, conflicts_with_all = ["ops", "catalogue"])]
     pub update_docs: bool,
@@ -50,15 +50,8 @@ impl Conform {
         let is_named =
             |op: &_| named.iter().any(|name| name == op || catalogue.table()[*name].results.contains(op));
         let ops: Vec<_> = catalogue.ops().filter(|op| named.is_empty() || is_named(op)).collect();
-        let must_run = !self.selection.targets.is_empty() && !self.allow_not_run;
-        let (archives, left_out): (Vec<_>, Vec<_>) =
-            (self.archives(home)?.into_iter()).partition(|archive| must_run || archive.can_run());
-        for archive in &left_out {
-            show(format!(
-                "{:<14} NOT RUN: it has no emulator, and this CPU cannot run it",
-                archive.machine().name
-            ))?;
-        }
+        let archives = self.archives(home)?;
+        let place = if self.on_host { Place::Host } else { Place::Emulator };
 
         let start = Instant::now();
         // A user's lock need not hold the host's target.
@@ -73,7 +66,7 @@ impl Conform {
         };
         let mut failed = failures("op files", &claims)?;
         let check =
-            |archive: &Arc<Archive>| Ok(failures(&archive.machine().name, &baseline.check(archive)?)?);
+            |archive: &Arc<Archive>| Ok(failures(&archive.machine().name, &baseline.check(archive, place)?)?);
         let (judged, checked) = rayon::join(
             || baseline.judge(),
             || archives.par_iter().with_max_len(1).map(check).sum::<Result<usize>>(),
@@ -84,8 +77,7 @@ impl Conform {
         if named.is_empty() && own.is_none() {
             self.keep_docs(&catalogue, &errors)?;
         }
-        let which = if left_out.is_empty() { "all" } else { "all that ran" };
-        Ok(show(format!("{which} conform, in {:.1} s", start.elapsed().as_secs_f64()))?)
+        Ok(show(format!("all conform, in {:.1} s", start.elapsed().as_secs_f64()))?)
     }
 
     fn keep_docs(&self, catalogue: &Catalogue, errors: &Errors) -> Result<()> {

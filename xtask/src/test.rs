@@ -27,7 +27,7 @@ enum Stage {
     Rust,
     /// Conformance of every target
     Conform,
-    /// Conformance of archives that GCC built, for the host and a Cortex-M4F
+    /// Conformance of archives that GCC built, for `x86_64-v4` and a Cortex-M4F
     Gcc,
     /// ruff, mypy, and the Python package's tests
     Python,
@@ -64,7 +64,7 @@ impl Stage {
             }
             Stage::Conform => Conform::default().run(home),
             Stage::Gcc => {
-                let targets = vec!["native".to_owned(), "cortex-m4f".to_owned()];
+                let targets = vec!["x86_64-v4".to_owned(), "cortex-m4f".to_owned()];
                 let selection =
                     Selection { targets, toolchain: ToolchainChoice::Gcc, ..Selection::default() };
                 // The system's compiler is not ours to pin, so its local lock follows it.

@@ -75,7 +75,7 @@ fn watcher(version: i32) -> Program {
         // Moves what follows, so that each version has its own layout.
         b.state(&format!("only in {version}"), 0.0)?;
         b.input(&format!("unused {version}"), DType::F32, &[version as usize])?;
-        b.param("q.kp", 1.7)?;
+        b.param("q.kp", 9.5)?;
         let (angle, expected, gaps) =
             (b.input("angle", DType::F32, &[])?, b.state("expected", 9.0)?, b.state("gaps", 0)?);
         let next = b.eval(select(angle.below(3.125), angle + 0.03125, -3.125))?;
@@ -127,10 +127,18 @@ fn the_live_controller_is_retuned_and_swapped_over_the_uart_while_it_runs() {
     board.set_param("q.ki", &[0.02f32]).unwrap();
     eventually(|| (integral(&mut board) > 1.0).then_some(()));
 
+    // The device itself remembers that a parameter was set, though its value is the default.
+    board.swap(&motor_for("cortex-m4f"), &["q.kp"]).unwrap();
+    let default = board.param::<f32>("q.kp").unwrap();
+    board.set_param("q.kp", &default).unwrap();
+    drop(board);
+    let mut board = eventually(|| Remote::attach(&port).ok());
+    board.device().set_timeout(Duration::from_secs(60));
+
     for version in 1..=20 {
         board.swap(&watcher(version), &[]).unwrap();
         eventually(|| (board.output::<i32>("version").unwrap() == [version]).then_some(()));
     }
     assert_eq!(board.state::<i32>("gaps").unwrap(), [1], "only the first step has none before it");
-    assert_eq!(board.param::<f32>("q.kp").unwrap(), [2.5]);
+    assert_eq!(board.param::<f32>("q.kp").unwrap(), default);
 }

@@ -129,7 +129,7 @@ impl Instance {
         self.frame.reset();
     }
 
-    /// Gives the parameters their defaults.
+    /// Gives the parameters their defaults, after which none counts as tuned.
     pub fn reset_params(&mut self) {
         self.frame.reset_params();
     }
@@ -144,7 +144,8 @@ impl Instance {
         Ok(self.frame.restore(snapshot)?)
     }
 
-    /// Changes to another program between two steps. State and tuned parameters carry over by name.
+    /// Changes to another program between two steps. State carries over by name, and so does each parameter that
+    /// has been set, even to its default.
     ///
     /// One whose type or shape changed is an error, which leaves the instance as it was, unless it is named in
     /// `reset`. The old program's handles no longer serve.

@@ -1,4 +1,4 @@
-//! An instance that runs outside this process: under QEMU, behind a serial port, or behind a command.
+//! An instance that runs outside this process: under an emulator, behind a serial port, or behind a command.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -16,7 +16,8 @@ use crate::{Error, Result};
 /// Where a [`Remote`] instance runs. `"qemu"`, `"serial:DEVICE"` and `"serial:DEVICE@BAUD"` parse as one.
 #[derive(Clone, Debug)]
 pub enum On {
-    /// Under QEMU, with the runner in the program's archive. The search finds that for a loaded program.
+    /// Under the target's emulator, which is QEMU or Bochs, with the runner in the program's archive. The search
+    /// finds that for a loaded program.
     Qemu(Search),
     /// On a device behind a serial port.
     Serial {
@@ -30,7 +31,7 @@ pub enum On {
 }
 
 impl On {
-    /// Under QEMU.
+    /// Under the target's emulator.
     pub fn qemu() -> On {
         On::Qemu(Search::default())
     }
@@ -83,6 +84,8 @@ impl FromStr for On {
 pub struct Remote {
     program: Program,
     device: Device,
+    /// Whether the last swap failed, and so may have taken effect with no answer.
+    is_in_doubt: bool,
 }
 
 impl Program {
@@ -111,13 +114,13 @@ impl Remote {
     /// Starts `program` on a device that is already connected.
     pub fn load(mut device: Device, program: &Program) -> Result<Remote> {
         device.load(program.image())?;
-        Ok(Remote { program: program.clone(), device })
+        Ok(Remote { program: program.clone(), device, is_in_doubt: false })
     }
 
     /// Joins the program that a device already runs, without disturbing it.
     pub fn attach(place: &On) -> Result<Remote> {
         let mut device = place.connect(None)?;
-        Ok(Remote { program: Program::from_image(device.image()?), device })
+        Ok(Remote { program: Program::from_image(device.image()?), device, is_in_doubt: false })
     }
 
     /// The program that it runs.
@@ -128,6 +131,16 @@ impl Remote {
     /// The connection, for time-outs, status, and access by port number.
     pub fn device(&mut self) -> &mut Device {
         &mut self.device
+    }
+
+    /// As [`Remote::device`], but an error if a swap that got no answer has made the port numbers those of another
+    /// program than [`Remote::program`].
+    pub fn confirmed_device(&mut self) -> Result<&mut Device> {
+        if self.is_in_doubt && self.device.image()? != *self.program.image() {
+            return Err(Error::Misuse("a swap that got no answer took effect: repeat it to go on".into()));
+        }
+        self.is_in_doubt = false;
+        Ok(&mut self.device)
     }
 
     by_name!(Input, "an input", input, set_input);
@@ -147,7 +160,7 @@ impl Remote {
 
     /// Runs `steps` steps in few round trips. Each input and output holds its values at all steps, end to end.
     pub fn simulate_into(&mut self, steps: usize, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<()> {
-        check_columns(&self.device.image()?, steps, inputs, outputs)?;
+        check_columns(&self.confirmed_device()?.image()?, steps, inputs, outputs)?;
         let results = self.device.run(steps, inputs)?;
         outputs.iter_mut().zip(results).for_each(|(output, result)| output.copy_from_slice(&result));
         Ok(())
@@ -158,7 +171,7 @@ impl Remote {
         Ok(self.device.reset()?)
     }
 
-    /// Gives the device's parameters their defaults.
+    /// Gives the device's parameters their defaults, after which none counts as tuned.
     pub fn reset_params(&mut self) -> Result<()> {
         Ok(self.device.reset_params()?)
     }
@@ -175,8 +188,9 @@ impl Remote {
 
     /// Changes to another program between two steps, as [`Instance::swap`](super::Instance::swap) does.
     pub fn swap(&mut self, program: &Program, reset: &[&str]) -> Result<()> {
+        self.is_in_doubt = true;
         self.device.swap(program.image(), reset)?;
-        self.program = program.clone();
+        (self.program, self.is_in_doubt) = (program.clone(), false);
         Ok(())
     }
 }

@@ -60,8 +60,8 @@ impl Instance {
             return Ok(());
         };
         let (mut frame, [sources, results]) = (series.frame()?, slots(series.image(), image));
-        let kept = image.ids(Role::Param).start..image.ports.len();
-        kept.clone().for_each(|id| copy(frame.bytes_mut(id), self.frame.bytes(id)));
+        let kept = image.ids(Role::Param).chain(image.ids(Role::State));
+        kept.for_each(|id| copy(frame.bytes_mut(id), self.frame.bytes(id)));
         // The last step is the instance's own, so that it is left with that step's inputs and outputs.
         for first in (0..steps - 1).step_by(capacity) {
             let count = capacity.min(steps - 1 - first);
@@ -70,7 +70,7 @@ impl Instance {
             frame.step();
             results.drain(&frame, outputs, first, count);
         }
-        kept.for_each(|id| copy(self.frame.bytes_mut(id), frame.bytes(id)));
+        image.ids(Role::State).for_each(|id| copy(self.frame.bytes_mut(id), frame.bytes(id)));
         self.step_row(steps - 1, inputs, outputs)
     }
 

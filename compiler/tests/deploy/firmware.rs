@@ -2,16 +2,17 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::time::Duration;
 
-use roneo_runner::device;
+use roneo_runner::{Emulator, device};
 use roneo_stencil_db::Archive;
 use roneo_targets::{Port, Target, Targets};
 use tempfile::TempDir;
 
+/// Each has an emulator.
 pub fn runnable_targets() -> Vec<Target> {
-    let all = Targets::builtin().all().unwrap();
-    all.into_iter().filter(|target| Archive::find(&target.name).unwrap().can_run()).collect()
+    Targets::builtin().all().unwrap()
 }
 
 /// Clang for every target, and GCC where the target's file names one.
@@ -77,10 +78,9 @@ impl<'a> Firmware<'a> {
             compiler.args(["-DBOARD", "-T", "board.ld"]);
         }
         self.tool(compiler);
-        let mut emulator = Command::new("timeout");
-        emulator.arg("60").args(&self.target.emulator).arg(self.as_ref().join("main"));
-        let ran = emulator.stdin(Stdio::null()).output().unwrap();
-        assert!(ran.status.success(), "{compiler:?}\n{ran:?}");
-        ran.stdout
+        let archive = Archive::find(&self.target.name).unwrap();
+        let emulator = Emulator { command: &self.target.emulator, rom: archive.runner().rom };
+        let output = emulator.output(&fs::read(self.as_ref().join("main")).unwrap(), Duration::from_secs(60));
+        output.unwrap_or_else(|error| panic!("{compiler:?}\n{error}"))
     }
 }

@@ -1,10 +1,12 @@
 //! Compiled programs as files, in other people's executables, and on devices.
 
 mod abi;
+mod bochs;
 mod exports;
 mod firmware;
 mod released;
 mod remote;
+mod tuning;
 mod watch;
 
 use roneo::builder::{Sources, call};

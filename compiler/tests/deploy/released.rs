@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use roneo::{On, Program, Remote};
 use roneo_runner::{Device, device, export};
@@ -37,6 +38,11 @@ fn assert_gives(remote: &mut Remote, series: &str) {
 
 /// An emulated Cortex-M4F whose firmware has the released loader.
 pub fn released_board() -> Device {
+    static FIRMWARE: LazyLock<Vec<u8>> = LazyLock::new(released_firmware);
+    Device::emulate(&Targets::builtin().get("cortex-m4f").unwrap().emulator, &FIRMWARE).unwrap()
+}
+
+fn released_firmware() -> Vec<u8> {
     let target = Targets::builtin().get("cortex-m4f").unwrap();
     let firmware = Firmware::new(&target, "");
     for file in released("loader").read_dir().unwrap().map(Result::unwrap) {
@@ -44,7 +50,7 @@ pub fn released_board() -> Device {
     }
     let mut gcc = compilers(&target).pop().unwrap();
     firmware.tool(gcc.args(device::FLAGS).args("-nostdlib -T board.ld board.c -o board".split(' ')));
-    Device::emulate(&target.emulator, &fs::read(firmware.as_ref().join("board")).unwrap()).unwrap()
+    fs::read(firmware.as_ref().join("board")).unwrap()
 }
 
 #[test]

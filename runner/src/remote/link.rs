@@ -5,13 +5,51 @@ use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{mem, process, thread};
 
 use crate::Error;
 
 /// How long a process gets to end by itself once its input is closed.
 const GRACE: Duration = Duration::from_secs(1);
+
+/// A process whose standard input and output are pipes.
+pub(super) struct Process {
+    pub child: Child,
+    /// An emulator's standard error.
+    errors: Option<File>,
+}
+
+impl Process {
+    pub(super) fn command(command: &mut Command) -> io::Result<Process> {
+        Ok(Process { child: command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?, errors: None })
+    }
+
+    pub(super) fn emulator(command: &mut Command, errors: File) -> io::Result<Process> {
+        let child = Process::command(command.stderr(errors.try_clone()?))?.child;
+        Ok(Process { child, errors: Some(errors) })
+    }
+
+    /// Waits for it until the deadline, then kills it.
+    fn end(mut self, deadline: Instant) -> io::Result<Ending> {
+        while matches!(self.child.try_wait(), Ok(None)) && Instant::now() < deadline {
+            thread::sleep(Duration::from_micros(500));
+        }
+        let _ = self.child.kill();
+        let (status, mut said) = (self.child.wait()?, Vec::new());
+        if let Some(mut file) = self.errors {
+            let _ = file.rewind().and_then(|()| file.take(4096).read_to_end(&mut said));
+        }
+        let text = format!("its process ended with {status}\n{}", String::from_utf8_lossy(&said));
+        Ok(Ending { text: text.trim_end().to_owned(), is_success: status.success() })
+    }
+}
+
+/// Why a stream ended.
+struct Ending {
+    text: String,
+    is_success: bool,
+}
 
 /// Pipes have no portable time-out, so a thread blocks on each direction.
 pub(super) struct Link {
@@ -19,11 +57,10 @@ pub(super) struct Link {
     incoming: Receiver<Vec<u8>>,
     /// The reading thread ends when it finds itself the only holder.
     open: Option<Arc<()>>,
-    child: Option<Child>,
-    /// The process's standard error, if it was captured.
-    errors: Option<File>,
-    /// Why the stream ended.
-    ending: Option<String>,
+    process: Option<Process>,
+    ending: Option<Ending>,
+    /// The process that has the threads. One that was forked from it has only a copy of this.
+    owner: u32,
 }
 
 impl Link {
@@ -53,23 +90,30 @@ impl Link {
             // Before the channel closes, so that a serial port is free once its link is dropped.
             drop(reader);
         });
-        Link { outgoing: Some(outgoing), incoming, open: Some(open), child: None, errors: None, ending: None }
+        let owner = process::id();
+        Link { outgoing: Some(outgoing), incoming, open: Some(open), process: None, ending: None, owner }
     }
 
-    pub(super) fn spawn(command: &mut Command, errors: Option<File>) -> io::Result<Link> {
-        if let Some(file) = &errors {
-            command.stderr(file.try_clone()?);
+    /// Talks over the standard streams of `process`.
+    pub(super) fn to(mut process: Process) -> Link {
+        let child = &mut process.child;
+        Link::new(child.stdout.take().expect("piped"), child.stdin.take().expect("piped")).with(process)
+    }
+
+    /// Ends `process` with the stream.
+    pub(super) fn with(mut self, process: Process) -> Link {
+        self.process = Some(process);
+        self
+    }
+
+    pub(super) fn send(&self, bytes: Vec<u8>) -> Result<(), Error> {
+        if self.owner != process::id() {
+            return Err(Error::Forked);
         }
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let mut link = Link::new(child.stdout.take().expect("piped"), child.stdin.take().expect("piped"));
-        (link.child, link.errors) = (Some(child), errors);
-        Ok(link)
-    }
-
-    pub(super) fn send(&self, bytes: Vec<u8>) {
         if let Some(outgoing) = &self.outgoing {
             let _ = outgoing.send(bytes);
         }
+        Ok(())
     }
 
     /// The next bytes, or `None` at the deadline.
@@ -78,42 +122,44 @@ impl Link {
         match self.incoming.recv_timeout(left) {
             Ok(bytes) => Ok(Some(bytes)),
             Err(RecvTimeoutError::Timeout) => Ok(None),
-            Err(RecvTimeoutError::Disconnected) => Err(Error::Disconnected(self.close())),
+            Err(RecvTimeoutError::Disconnected) => Err(Error::Disconnected(self.close(GRACE).text.clone())),
         }
     }
 
-    /// Ends the stream, reaps the process, and says how it ended.
-    fn close(&mut self) -> String {
-        if let Some(ending) = &self.ending {
-            return ending.clone();
-        }
-        let deadline = Instant::now() + GRACE;
+    pub(super) fn end_input(&mut self) {
         self.outgoing = None;
-        if self.child.is_none() {
+    }
+
+    /// Whether the process has ended with status 0.
+    pub(super) fn has_succeeded(&self) -> bool {
+        self.ending.as_ref().is_some_and(|ending| ending.is_success)
+    }
+
+    /// Ends the stream, reaps the process, and says how it ended.
+    fn close(&mut self, grace: Duration) -> &Ending {
+        let deadline = Instant::now() + grace;
+        self.end_input();
+        if self.process.is_none() {
             self.open = None;
         }
         while Instant::now() < deadline
-            && self.incoming.recv_timeout(GRACE / 10) != Err(RecvTimeoutError::Disconnected)
+            && self.incoming.recv_timeout(grace / 10) != Err(RecvTimeoutError::Disconnected)
         {}
-        let mut ending = "the stream ended".to_owned();
-        if let Some(mut child) = self.child.take() {
-            while matches!(child.try_wait(), Ok(None)) && Instant::now() < deadline {
-                thread::sleep(Duration::from_micros(500));
-            }
-            let _ = child.kill();
-            ending = child.wait().map_or(ending, |status| format!("its process ended with {status}"));
-        }
-        if let Some(file) = &mut self.errors {
-            let mut said = Vec::new();
-            let _ = file.rewind().and_then(|()| file.take(4096).read_to_end(&mut said));
-            ending = format!("{ending}\n{}", String::from_utf8_lossy(&said)).trim_end().to_owned();
-        }
-        self.ending.insert(ending).clone()
+        self.ending.get_or_insert_with(|| {
+            let ended = self.process.take().and_then(|process| process.end(deadline).ok());
+            ended.unwrap_or_else(|| Ending { text: "the stream ended".to_owned(), is_success: false })
+        })
     }
 }
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.close();
+        if self.owner != process::id() {
+            // The process is the owner's, and a thread that was not forked may have held a channel's lock.
+            return mem::forget((self.outgoing.take(), mem::replace(&mut self.incoming, mpsc::channel().1)));
+        }
+        // An emulator has nothing to save, and may be in the middle of a long step.
+        let is_emulator = self.process.as_ref().is_some_and(|process| process.errors.is_some());
+        self.close(if is_emulator { Duration::ZERO } else { GRACE });
     }
 }

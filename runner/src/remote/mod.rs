@@ -1,14 +1,19 @@
 //! Runs images on a device, through the protocol of `device/roneo_device.c`.
 
+mod bochs;
 mod connect;
+mod emulator;
 mod link;
 mod packet;
+mod serial;
 mod session;
+mod tuning;
 
 use std::fmt;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+pub use emulator::Emulator;
 use roneo_types::Element;
 pub use session::Status;
 use session::{Request, Session};
@@ -27,14 +32,39 @@ const MOST_EXCHANGE_BYTES: usize = 1 << 20;
 /// which; the device stays usable. Methods that take a [`PortId`] panic if the image has no such port.
 pub struct Device {
     session: Session,
-    /// The image that the device runs and its checksum, if they are known.
-    running: Option<(Image, u32)>,
+    /// What the device runs, if that is known.
+    running: Option<Running>,
+    /// After an upload that got no answer, what the device may be running.
+    doubted: Vec<Running>,
+}
+
+struct Running {
+    image: Image,
+    /// The same, except as [`tuning`] describes.
+    uploaded: Image,
+    /// That of `uploaded`.
+    checksum: u32,
+    /// For a loader that keeps none, the mark of each parameter.
+    marks: Vec<bool>,
+}
+
+impl Running {
+    fn new(image: &Image) -> Running {
+        let marks = vec![false; image.ids(Role::Param).len()];
+        Running { image: image.clone(), uploaded: image.clone(), checksum: 0, marks }
+    }
 }
 
 impl Device {
     /// How long to wait for an answer, beyond the time that its bytes need to travel.
     pub fn set_timeout(&mut self, timeout: Duration) {
         self.session.timeout = timeout;
+    }
+
+    /// Makes each long wait ask `is_interrupted` now and then. If so it ends as at a time-out, but with
+    /// [`Error::Interrupted`].
+    pub fn set_interrupt(&mut self, is_interrupted: fn() -> bool) {
+        self.session.is_interrupted = is_interrupted;
     }
 
     /// Asks the device about itself.
@@ -44,45 +74,59 @@ impl Device {
 
     /// The image that the device runs. It is fetched, unless it was loaded from here.
     pub fn image(&mut self) -> Result<Image, Error> {
-        Ok(self.running()?.0)
+        Ok(self.running()?.image.clone())
     }
 
-    fn running(&mut self) -> Result<(Image, u32), Error> {
-        if let Some(running) = &self.running {
-            return Ok(running.clone());
-        }
+    fn running(&mut self) -> Result<&mut Running, Error> {
+        let running = self.running.take().map_or_else(|| self.fetch(), Ok)?;
+        Ok(self.running.insert(running))
+    }
+
+    fn fetch(&mut self) -> Result<Running, Error> {
         let bytes = self.session.greet()?.image_bytes as usize;
         let file = self.session.request(Request::Fetch, &[], bytes)?;
-        Ok(self.running.insert((Image::from_bytes(&file)?, Image::checksum_of(&file))).clone())
+        let (image, checksum) = (Image::from_bytes(&file)?, Image::checksum_of(&file));
+        let known = self.doubted.drain(..).find(|running| running.uploaded == image);
+        Ok(known.unwrap_or_else(|| Running { checksum, ..Running::new(&image) }))
     }
 
     /// Starts `image` from its initial values. If the device refuses, its old program runs on.
     pub fn load(&mut self, image: &Image) -> Result<(), Error> {
-        self.upload(Request::Load, image, &[])
+        self.check_cpu(image)?;
+        self.upload(Request::Load, Running::new(image), &[])
     }
 
     /// Changes to `image` between two steps, by the rules of [`Frame::swap`](crate::Frame::swap).
     pub fn swap(&mut self, image: &Image, reset: &[&str]) -> Result<(), Error> {
         // The device checks types too, but cannot say as much about them.
-        swap::carried(self.running.as_ref().map_or(image, |(old, _)| old), image, reset)?;
-        self.upload(Request::Swap, image, reset)
+        swap::carried(self.running.as_ref().map_or(image, |old| &old.image), image, reset)?;
+        self.check_cpu(image)?;
+        let next =
+            if self.keeps_marks() { Running::new(image) } else { self.plan_without_marks(image, reset)? };
+        self.upload(Request::Swap, next, reset)
     }
 
-    fn upload(&mut self, request: Request, image: &Image, reset: &[&str]) -> Result<(), Error> {
-        let Status { cpu, capacity, .. } = &self.session.status;
-        image.platform.check_cpu(&cpu[0], |feature| cpu.iter().any(|word| word == feature))?;
-        let mut payload = image.to_bytes();
-        let needed = payload.len() + image.frame_bytes as usize;
-        if needed > *capacity as usize {
-            return Err(Error::DeviceMemory { needed, capacity: *capacity });
+    fn check_cpu(&self, image: &Image) -> Result<(), Error> {
+        let cpu = &self.session.status.cpu;
+        image.platform.check_cpu(&cpu[0], |feature| cpu.iter().any(|word| word == feature))
+    }
+
+    fn upload(&mut self, request: Request, next: Running, reset: &[&str]) -> Result<(), Error> {
+        let mut payload = next.uploaded.to_bytes();
+        let (needed, capacity) =
+            (payload.len() + next.image.frame_bytes as usize, self.session.status.capacity);
+        if needed > capacity as usize {
+            return Err(Error::DeviceMemory { needed, capacity });
         }
         let checksum = Image::checksum_of(&payload);
         reset.iter().for_each(|name| push_name(&mut payload, name));
         let result = self.session.request(request, &payload, 0);
         match result {
-            Ok(_) => self.running = Some((image.clone(), checksum)),
+            Ok(_) => self.running = Some(Running { checksum, ..next }),
             Err(Error::Refused(_) | Error::DeviceMemory { .. }) => {}
-            Err(_) => self.running = None,
+            Err(_) => {
+                self.doubted = self.running.take().into_iter().chain([Running { checksum, ..next }]).collect()
+            }
         }
         result.map(drop)
     }
@@ -95,9 +139,14 @@ impl Device {
 
     /// Replaces a port's elements, given as bytes.
     pub fn write(&mut self, id: PortId, bytes: &[u8]) -> Result<(), Error> {
-        let port = &self.image()?.ports[id];
+        let image = self.image()?;
+        let port = &image.ports[id];
         port.expect_value(bytes)?;
-        self.session.request(Request::Write, &[&address(port), bytes].concat(), 0).map(drop)
+        let request = if self.keeps_marks() { Request::Tune } else { Request::Write };
+        if port.role == Role::Param {
+            self.running()?.marks[id - image.ids(Role::Param).start] = true;
+        }
+        self.session.request(request, &[&address(port), bytes].concat(), 0).map(drop)
     }
 
     /// The elements of the port with this role and name.
@@ -172,9 +221,11 @@ impl Device {
         self.reset_role(Role::State)
     }
 
-    /// Gives the parameters their defaults.
+    /// Gives the parameters their defaults, after which none counts as tuned.
     pub fn reset_params(&mut self) -> Result<(), Error> {
-        self.reset_role(Role::Param)
+        self.reset_role(Role::Param)?;
+        let count = self.image()?.ids(Role::Param).len();
+        self.set_marks(vec![false; count])
     }
 
     fn reset_role(&mut self, role: Role) -> Result<(), Error> {
@@ -189,7 +240,7 @@ impl Device {
     pub fn snapshot(&mut self) -> Result<Snapshot, Error> {
         let image = self.image()?;
         let bytes = self.exchange(1, false, 0..0, &[], Snapshot::span(&image))?;
-        Ok(Snapshot { image, bytes })
+        Ok(Snapshot { image, bytes, marks: self.marks()? })
     }
 
     /// Goes back to a snapshot, from any device or frame, with the same parameters and state.
@@ -198,7 +249,8 @@ impl Device {
         let span = Snapshot::span(&image);
         let mut bytes = vec![0; span.len()];
         snapshot.write(&image, &mut bytes)?;
-        self.exchange(1, false, span, &bytes, 0..0).map(drop)
+        self.exchange(1, false, span, &bytes, 0..0)?;
+        self.set_marks(snapshot.tuned().collect())
     }
 
     fn exchange(
@@ -210,7 +262,7 @@ impl Device {
         read: Range<usize>,
     ) -> Result<Vec<u8>, Error> {
         let fields = [rounds, step.into(), written.start, written.len(), read.start, read.len()];
-        let mut payload = self.running()?.1.to_le_bytes().to_vec();
+        let mut payload = self.running()?.checksum.to_le_bytes().to_vec();
         payload.extend(fields.into_iter().flat_map(|field| (field as u32).to_le_bytes()));
         payload.extend(rows);
         self.session.request(Request::Exchange, &payload, rounds * read.len())

@@ -7,10 +7,13 @@ use super::link::Link;
 use super::packet::{self, Decoder};
 use crate::Error;
 
-const VERSION: u32 = 1;
+/// The newest version of the protocol. This host speaks the earlier ones too.
+const VERSION: u32 = 2;
 const REPLY: u8 = 0x80;
 /// A board that is still starting may miss the first greeting.
 const GREETING_INTERVAL: Duration = Duration::from_millis(250);
+/// How long a wait goes on before it asks whether it has been interrupted.
+const INTERRUPT_INTERVAL: Duration = Duration::from_millis(50);
 /// Room for a greeting, or for the name in a refusal.
 const SMALL_REPLY: usize = 4096;
 
@@ -23,6 +26,7 @@ pub(super) enum Request {
     Read,
     Write,
     Exchange,
+    Tune,
 }
 
 /// What a device says of itself.
@@ -48,26 +52,31 @@ pub(super) struct Session {
     bytes_per_second: u32,
     /// From the last greeting.
     pub status: Status,
+    pub version: u32,
+    pub is_interrupted: fn() -> bool,
 }
 
 impl Session {
     pub(super) fn open(link: Link, timeout: Duration, bytes_per_second: u32) -> Result<Session, Error> {
         // Replies to an earlier host may still be on the line.
         let tag = RandomState::new().hash_one(()) as u32;
-        let mut session = Session { link, tag, timeout, bytes_per_second, status: Status::default() };
+        let (status, is_interrupted) = (Status::default(), || false);
+        let mut session =
+            Session { link, tag, timeout, bytes_per_second, status, version: 0, is_interrupted };
         session.greet()?;
         Ok(session)
     }
 
     pub(super) fn greet(&mut self) -> Result<&Status, Error> {
-        let reply = self.ask(Request::Hello, &[], 0)?;
+        let reply = self.ask(Request::Hello, &VERSION.to_le_bytes(), 0)?;
         let (words, cpu) = reply.split_first_chunk::<20>().ok_or(Error::BadReply)?;
         let [version, capacity, stack_bytes, steps, image_bytes] =
             bytemuck::cast::<_, [u32; 5]>(*words).map(u32::from_le);
-        if version != VERSION {
+        if !(1..=VERSION).contains(&version) {
             return Err(Error::Refused(format!("it speaks protocol {version}, and this Roneo {VERSION}")));
         }
         let cpu = String::from_utf8_lossy(cpu).split(' ').map(str::to_owned).collect();
+        self.version = version;
         self.status = Status { cpu, capacity, stack_bytes, steps, image_bytes };
         Ok(&self.status)
     }
@@ -93,11 +102,11 @@ impl Session {
         let wire = packet::encode(self.tag, request as u8, payload);
         let travel = Duration::from_secs((wire.len() + 2 * expected) as u64) / self.bytes_per_second.max(1);
         let deadline = Instant::now() + self.timeout.min(Duration::from_secs(u32::MAX.into())) + travel;
-        let mut decoder = Decoder::default();
+        let (mut decoder, mut next_check) = (Decoder::default(), Instant::now() + INTERRUPT_INTERVAL);
         while Instant::now() < deadline {
-            self.link.send(wire.clone());
+            self.link.send(wire.clone())?;
             let until = if request == Request::Hello { Instant::now() + GREETING_INTERVAL } else { deadline };
-            while let Some(bytes) = self.link.receive(until.min(deadline))? {
+            while let Some(bytes) = self.receive(until.min(deadline), &mut next_check)? {
                 let mut packets = decoder.feed(&bytes, expected.max(SMALL_REPLY)).into_iter();
                 if let Some(reply) = packets.find(|packet| packet.tag == self.tag && packet.code >= REPLY) {
                     return match reply.code - REPLY {
@@ -110,6 +119,18 @@ impl Session {
             }
         }
         Err(Error::Timeout(self.timeout))
+    }
+
+    /// The next bytes, or `None` at the deadline.
+    fn receive(&mut self, deadline: Instant, next_check: &mut Instant) -> Result<Option<Vec<u8>>, Error> {
+        loop {
+            match self.link.receive(deadline.min(*next_check))? {
+                None if *next_check >= deadline => return Ok(None),
+                None if (self.is_interrupted)() => return Err(Error::Interrupted),
+                None => *next_check = Instant::now() + INTERRUPT_INTERVAL,
+                bytes => return Ok(bytes),
+            }
+        }
     }
 }
 

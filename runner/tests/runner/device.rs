@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::{Arc, Mutex};
@@ -143,7 +144,7 @@ fn the_device_itself_checks_names_and_bounds() {
         (5, b"\x02\x05\x04\0\0\0gain\0\0\0\0\0".to_vec(), "another type or size"),
         (5, b"\x02\x09\x04\0\0\0gain\0\0\0\0".to_vec(), "another type or size"),
         (4, b"\x02\x05\xff\xff\xff\xffgain".to_vec(), "does not understand"),
-        (6, exchange([checksum, 1, 1, 0, 0, 93, 4]), "does not understand"),
+        (6, exchange([checksum, 1, 1, 0, 0, 98, 4]), "does not understand"),
         (6, exchange([checksum, 1, 1, 0, 0, u32::MAX, 4]), "does not understand"),
         (6, exchange([checksum, 1, 1, 0, 4, 0, 0]), "does not understand"),
         (6, exchange([checksum, 60_000, 1, 0, 0, 0, 96]), "too little memory"),
@@ -179,6 +180,66 @@ fn a_broken_upload_leaves_the_old_program_and_the_stream_recovers() {
     });
     device.swap(&SECOND, &[]).unwrap();
     assert_eq!(get(&mut device, State, "count"), 104);
+}
+
+#[test]
+fn a_host_that_names_no_version_is_answered_in_the_first() {
+    let (_child, line, mut device) = wired();
+    line.substitute(0, vec![]);
+    device.status().unwrap();
+    // Only the first version's requests reach it now, and they leave no mark.
+    device.set_named(Param, "gain", &[2]).unwrap();
+    line.substitute(0, vec![2, 0, 0, 0]);
+    device.status().unwrap();
+    device.swap(&SECOND, &[]).unwrap();
+    assert_eq!(get(&mut device, Param, "gain"), 3);
+}
+
+#[test]
+fn an_interrupted_wait_leaves_the_device_usable() {
+    let (_child, line, mut device) = wired();
+    line.garble(|_| Vec::new());
+    device.set_interrupt(|| true);
+    assert_error(device.step(), "interrupted");
+    device.set_interrupt(|| false);
+    assert_eq!(get(&mut device, State, "count"), 101);
+}
+
+#[test]
+fn firmware_can_tune_a_parameter_to_its_default() {
+    let folder = tempfile::tempdir().unwrap();
+    FIRST.save(folder.path().join("first.img")).unwrap();
+    // The runner, with one more line after it has loaded its image.
+    let source = fs::read_to_string(Path::new(DEVICE).join("linux.c")).unwrap();
+    let tune = r#"load_file(path), *(int *)roneo_tune(&device, "gain", RONEO_INT32, 4) = 2,
+        *(int *)roneo_find(&device, RONEO_PARAM, "bias", RONEO_INT32, 4) = 20;"#;
+    fs::write(folder.path().join("main.c"), source.replace("load_file(path);", tune)).unwrap();
+    let mut cc = Command::new("cc");
+    cc.args(roneo_runner::device::FLAGS).args(["-nostdlib", "-static", "-I", DEVICE, "main.c"]);
+    run(cc.current_dir(&folder));
+    let mut runner = Command::new(folder.path().join("a.out"));
+    let mut device = Device::spawn(runner.arg("first.img").current_dir(&folder)).unwrap();
+    for image in [&*SECOND, &*FIRST] {
+        device.swap(image, &[]).unwrap();
+        assert_eq!((get(&mut device, Param, "gain"), get(&mut device, Param, "bias")), (2, 20));
+    }
+}
+
+#[test]
+fn a_serial_port_is_left_so_that_closing_it_keeps_dtr_on() {
+    let (far, near) = serial2::SerialPort::pair().unwrap();
+    let hangs_up =
+        |port: &serial2::SerialPort| port.get_configuration().unwrap().as_termios().c_cflag & libc::HUPCL;
+    let mut settings = near.get_configuration().unwrap();
+    settings.as_termios_mut().c_cflag |= libc::HUPCL;
+    near.set_configuration(&settings).unwrap();
+    assert_ne!(hangs_up(&near), 0);
+
+    let end = || Stdio::from(OwnedFd::from(far.try_clone().unwrap()));
+    let _child = Reaped(runner().stdin(end()).stdout(end()).spawn().unwrap());
+    let path = fs::read_link(format!("/proc/self/fd/{}", near.as_raw_fd())).unwrap();
+    Device::serial(path, 115_200).unwrap().load(&FIRST).unwrap();
+    assert_eq!(hangs_up(&near), 0);
 }
 
 #[test]

@@ -18,7 +18,7 @@ static size_t protected_bytes;
 static unsigned long statuses[128];
 
 static void scribble(uintptr_t entry, uint8_t *frame) {
-    uint32_t bytes = word_at(device.program.image + AT_FRAME_BYTES);
+    uint32_t bytes = device.program.bytes;
     assert(entry - (uintptr_t)protected_start < protected_bytes);
     assert(frame >= protected_start + protected_bytes && frame + bytes <= device.active + device.half_bytes);
     memset(frame, (int)device.steps, bytes);
@@ -52,7 +52,7 @@ int main(int count, char **arguments) {
         if (byte != END || !device.generation) continue;
         assert(!is_locked && !memcmp(protected_start, protected_copy, protected_bytes));
         roneo_step(&device);
-        int32_t *gain = roneo_find(&device, RONEO_PARAM, "gain", RONEO_INT32, sizeof *gain);
+        int32_t *gain = roneo_tune(&device, "gain", RONEO_INT32, sizeof *gain);
         assert(!gain || (uint8_t *)(gain + 1) <= device.active + device.half_bytes);
     }
     for (int status = 0; status < 128; status++)

@@ -146,15 +146,15 @@ fn a_swap_carries_state_and_tuned_parameters_by_name() {
 }
 
 #[test]
-fn a_parameter_that_equals_its_default_follows_the_default() {
+fn a_parameter_that_was_set_or_changed_in_memory_stays_tuned_whatever_the_defaults() {
     let mut frame = load(&FIRST).frame().unwrap();
     frame.set_named(Param, "bias", &[10]).unwrap();
-    frame.set_named(Param, "gain", &[3]).unwrap();
+    frame.memory_mut()[32] = 3;
     frame.swap(&load(&SECOND), &[]).unwrap();
-    assert_eq!((get(&frame, Param, "bias"), get(&frame, Param, "gain")), (20, 3));
-    // The tuned gain has become the default, so the source decides again.
+    assert_eq!((get(&frame, Param, "bias"), get(&frame, Param, "gain")), (10, 3));
+    // The tuned gain is now the default too.
     frame.swap(&load(&FIRST), &[]).unwrap();
-    assert_eq!(get(&frame, Param, "gain"), 2);
+    assert_eq!(get(&frame, Param, "gain"), 3);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indicatif::ProgressBar;
 use object::{FileFlags, Object as _, ObjectSection};
 use rayon::prelude::*;
-use roneo_runner::device;
+use roneo_runner::{Emulator, device};
 use roneo_targets::{Port, Target};
 use roneo_types::OpId;
 
@@ -43,20 +43,43 @@ fn compile_musl(sources: &Sources, target: &Target, compiler: &Compiler) -> Resu
     })
 }
 
-fn compile_runner(sources: &Sources, target: &Target, compiler: &Compiler) -> Result<Vec<u8>, Error> {
+/// Builds one of the programs in `runner/device`.
+fn compile_port(
+    sources: &Sources,
+    compiler: &Compiler,
+    port: device::Port,
+    more_flags: &[&str],
+) -> Result<Vec<u8>, Error> {
+    let flags = [
+        compiler.toolchain.cpu_flags.clone(),
+        owned(device::FLAGS),
+        owned(&["-nostdinc", OWN_HEADERS]),
+        owned(more_flags),
+    ];
+    let what = format!("runner/device/{}", port.main);
+    let object = compiler.compile(&what, &sources.device, port.main, &flags.concat())?;
+    compiler.link(&what, &[&object], &sources.device, port.link_flags)
+}
+
+/// The archive's runner, and the ROM that its emulator needs, if any.
+fn compile_runner(
+    sources: &Sources,
+    target: &Target,
+    compiler: &Compiler,
+) -> Result<Vec<(&'static str, Vec<u8>)>, Error> {
     let port = match target.port {
         Port::Linux => device::LINUX,
         Port::Board => device::BOARD,
     };
     let cpu = format!("-DRONEO_CPU=\"{} {}\"", target.arch, target.features.join(" "));
-    let flags = [
-        compiler.toolchain.cpu_flags.clone(),
-        owned(device::FLAGS),
-        owned(&["-nostdinc", OWN_HEADERS, &cpu]),
-    ];
-    let what = format!("runner/device/{}", port.main);
-    let object = compiler.compile(&what, &sources.device, port.main, &flags.concat())?;
-    compiler.link(&what, &[&object], &sources.device, port.link_flags)
+    let mut members = vec![(member::RUNNER, compile_port(sources, compiler, port, &[&cpu])?)];
+    if Emulator::needs_rom(&target.emulator) {
+        let elf = compile_port(sources, compiler, device::PC, device::PC_FLAGS)?;
+        let rom = object::File::parse(&*elf).ok().and_then(|file| file.section_by_name(".rom")?.data().ok());
+        let rom = rom.ok_or_else(|| compiler.fault(device::PC.main, "has no section .rom"))?;
+        members.push((member::ROM, rom.to_vec()));
+    }
+    Ok(members)
 }
 
 /// The bytes of a target's archive.
@@ -113,13 +136,13 @@ pub(super) fn pack(
     }
     let (index, code) = indexer.finish(sources, facts(target, &file()?, &merged));
 
-    let members = [
+    let mut members = vec![
         (member::OBJECT, merged.clone()),
         (member::INDEX, encode(&(VERSION, &index))),
         (member::CODE, code),
-        (member::RUNNER, runner),
         (member::NOTICES, unix(roneo_musl::NOTICE).into_bytes()),
     ];
+    members.extend(runner);
     let manifest = Manifest {
         version: VERSION,
         target: target.name.clone(),

@@ -89,8 +89,9 @@ impl Sources {
 
     /// A digest of all that a target's archive depends on.
     pub fn recipe(&self, target: &Target, toolchain: &Toolchain) -> String {
-        use roneo_runner::device::{BOARD, FLAGS, LINUX};
-        let flags = (roneo_musl::FLAGS, FLAGS, [LINUX, BOARD].map(|port| (port.main, port.link_flags)));
+        use roneo_runner::device::{BOARD, FLAGS, LINUX, PC, PC_FLAGS};
+        let flags =
+            (roneo_musl::FLAGS, FLAGS, PC_FLAGS, [LINUX, BOARD, PC].map(|port| (port.main, port.link_flags)));
         digest(&(
             self.setting(target, toolchain),
             &self.hashes,
