@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from functools import partial, wraps
+from threading import RLock
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from . import _native, _running, _structure
 from ._convert import Array
@@ -13,6 +14,20 @@ from ._ports import PARAM, STATE, bind, from_bytes, to_bytes
 
 if TYPE_CHECKING:
     from ._program import Program
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _in_turn(method: Callable[Concatenate[Instance, P], T]) -> Callable[Concatenate[Instance, P], T]:
+    """Makes a method one turn: no other thread steps, tunes or swaps the instance until it returns."""
+
+    @wraps(method)
+    def whole(instance: Instance, /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        with instance._turn:
+            return instance._reserved(partial(method, instance, *arguments, **keywords))
+
+    return whole
 
 
 class Values(MutableMapping[str, Array]):
@@ -22,12 +37,10 @@ class Values(MutableMapping[str, Array]):
         self._instance, self._role = instance, role
 
     def __getitem__(self, name: str) -> Array:
-        port = self._instance.program._port(self._role, name)
-        return from_bytes(port, self._instance._read(self._role, name))
+        return self._instance._get(self._role, name)
 
     def __setitem__(self, name: str, value: Array) -> None:
-        port = self._instance.program._port(self._role, name)
-        self._instance._write(self._role, name, to_bytes(port, value))
+        self._instance._set(self._role, name, value)
 
     def __delitem__(self, name: str) -> None:
         raise TypeError("a program's parameters and states cannot be removed")
@@ -42,7 +55,7 @@ class Values(MutableMapping[str, Array]):
         return len(self._instance.program._by_name[self._role])
 
     def __repr__(self) -> str:
-        return repr(dict(self))
+        return repr(self._instance._all(self._role))
 
 
 class Instance(_native.Instance):
@@ -53,6 +66,7 @@ class Instance(_native.Instance):
 
     _program: Program
     _on: Any
+    _turn: RLock
 
     def __new__(
         cls,
@@ -65,7 +79,7 @@ class Instance(_native.Instance):
         else:
             place = on if isinstance(on, str) else [os.fspath(word) for word in on]
             instance = _running.interruptibly(partial(super().__new__, cls, program, place))
-        instance._program, instance._on = program, on
+        instance._program, instance._on, instance._turn = program, on, RLock()
         if timeout is not None:
             instance._set_timeout(timeout)
         return instance
@@ -74,8 +88,25 @@ class Instance(_native.Instance):
 
         def step(self, /, *inputs: Array, **named: Array) -> Any: ...
 
+    def _wait(self, work: Callable[[], Any], steps: int = 1) -> Any:
+        # The wait for a device answers Ctrl-C by itself.
+        return self.program._wait(work, steps) if self._on is None else work()
+
+    @_in_turn
     def _declined(self, inputs: Sequence[Array], named: Mapping[str, Array]) -> Any:
-        return self.program._wait(partial(self._run, self.program._converted(inputs, named)))
+        return self._wait(partial(self._run, self.program._converted(inputs, named)))
+
+    @_in_turn
+    def _get(self, role: int, name: str) -> Array:
+        return from_bytes(self.program._port(role, name), self._read(role, name))
+
+    @_in_turn
+    def _set(self, role: int, name: str, value: Array) -> None:
+        self._write(role, name, to_bytes(self.program._port(role, name), value))
+
+    @_in_turn
+    def _all(self, role: int) -> dict[str, Array]:
+        return dict(Values(self, role))
 
     @property
     def program(self) -> Program:
@@ -92,6 +123,7 @@ class Instance(_native.Instance):
         """The state, to read and to set by name."""
         return Values(self, STATE)
 
+    @_in_turn
     def simulate(self, /, *inputs: Array, steps: int | None = None, **named: Array) -> Any:
         """Runs on through time, which is the first axis of each input and result.
 
@@ -101,16 +133,19 @@ class Instance(_native.Instance):
         arrays = _running.columns(program.inputs, bind(program.inputs, inputs, named))
         steps = _running.count_rows(program.inputs, arrays, steps, "steps")
         results = _running.allocate(program.outputs, steps)
-        for piece in _running.pieces(steps, program._code.work if self._on is None else None):
+        for piece in _running.pieces(steps, program._code.cost if self._on is None else None):
             columns = _running.cut(program.inputs, arrays, piece), [result[piece] for result in results]
-            self.program._wait(partial(self._simulate, piece.stop - piece.start, *columns))
+            rows = piece.stop - piece.start
+            self._wait(partial(self._simulate, rows, *columns), rows)
         return _structure.fill(program._template, results)
 
+    @_in_turn
     def swap(self, program: Program, reset: Iterable[str] | bool = ()) -> None:
-        """Changes to another program between two steps. State and tuned parameters carry over by name.
+        """Changes to another program between two steps.
 
-        One whose type or shape changed raises `ValueError` and leaves the old program running, unless it is
-        named in `reset`. `reset=True` names all that changed.
+        State carries over by name, and so does each parameter that has been set, even to its default. One whose
+        type or shape changed raises `ValueError` and leaves the old program running, unless it is named in
+        `reset`. `reset=True` names all that changed.
         """
         if isinstance(reset, bool):
             old = {port.name: port for port in self.program.params + self.program.states}
@@ -119,7 +154,31 @@ class Instance(_native.Instance):
             ]
             reset = changed if reset else ()
         self._swap(program, [reset] if isinstance(reset, str) else list(reset))
-        self._program = program
+
+    @_in_turn
+    def reset(self) -> None:
+        """Gives the state its initial values. Parameters stay as they were tuned."""
+        self._reset()
+
+    @_in_turn
+    def reset_params(self) -> None:
+        """Gives the parameters their defaults, after which none counts as tuned."""
+        self._reset_params()
+
+    @_in_turn
+    def snapshot(self) -> _native.Snapshot:
+        """Copies the parameters and state."""
+        return self._snapshot()
+
+    @_in_turn
+    def restore(self, snapshot: _native.Snapshot) -> None:
+        """Goes back to a snapshot of any instance with the same parameters and state."""
+        self._restore(snapshot)
+
+    @_in_turn
+    def close(self) -> None:
+        """Frees the instance, and ends its emulator or command. A device behind a serial port runs on."""
+        self._close(wait=self._on is not None)
 
     def __enter__(self) -> Self:
         return self
@@ -130,11 +189,19 @@ class Instance(_native.Instance):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._on is not None:
             raise TypeError("an instance on a device cannot be copied or pickled; take a `snapshot`")
-        return Instance, (self.program,), (dict(self.params), dict(self.state))
+        return self._pickled()
 
-    def __setstate__(self, values: tuple[dict[str, Array], dict[str, Array]]) -> None:
-        self.params.update(values[0])
-        self.state.update(values[1])
+    @_in_turn
+    def _pickled(self) -> tuple[Any, ...]:
+        return Instance, (self.program,), (dict(self.params), dict(self.state), self._tuned())
+
+    def __setstate__(self, values: tuple[Any, ...]) -> None:
+        # A pickle of 0.1.0 names no tuned parameters, so there only a value can tell.
+        params, state, tuned = values[0], values[1], {name for names in values[2:] for name in names}
+        for name, value in params.items():
+            if name in tuned or to_bytes(self.program._port(PARAM, name), value) != self._read(PARAM, name):
+                self.params[name] = value
+        self.state.update(state)
 
     def __repr__(self) -> str:
         return f"<Instance of {self.program!r}{'' if self._on is None else f' on {self._on!r}'}>"

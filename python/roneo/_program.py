@@ -114,13 +114,17 @@ class Program(_native.Program):
     def _declined(self, inputs: Sequence[Array], named: Mapping[str, Array]) -> Any:
         return self._wait(partial(self._run, self._converted(inputs, named)))
 
-    def _wait(self, steps: Callable[[], Any]) -> Any:
+    def _may_be_long(self, steps: int) -> bool:
+        """Whether this many steps may be long, however quick earlier ones were. Code size stands in for no cost."""
+        return steps * (self._code.cost or 4 * self._code.report[0]) >= _native.LONG_WORK
+
+    def _wait(self, work: Callable[[], Any], steps: int = 1) -> Any:
         """Runs one step or more, where Ctrl-C can leave them if they may be long."""
-        if not self._is_long:
-            return steps()
+        if not self._is_long and (steps == 1 or not self._may_be_long(steps)):
+            return work()
         began = perf_counter()
-        results = _running.interruptibly(steps)
-        if self._code.work is None and perf_counter() - began < _running.QUICK_SECONDS:
+        results = _running.interruptibly(work)
+        if perf_counter() - began < _running.QUICK_SECONDS and (self._code.cost or 0) < _native.LONG_WORK:
             self._mark_quick()
         return results
 
@@ -129,9 +133,9 @@ class Program(_native.Program):
     ) -> Instance:
         """A running copy, with the default parameters and the initial state.
 
-        It runs in this process, or `on` one of these: "qemu"; "serial:DEVICE" or "serial:DEVICE@BAUD"; or a
-        command that starts a runner, such as `["ssh", "pi", "roneo-runner"]`. A device that does not answer
-        within `timeout` seconds raises `TimeoutError`.
+        It runs in this process, or `on` one of these: "qemu", the target's emulator; "serial:DEVICE" or
+        "serial:DEVICE@BAUD"; or a command that starts a runner, such as `["ssh", "pi", "roneo-runner"]`. A
+        device that does not answer within `timeout` seconds raises `TimeoutError`.
         """
         return Instance(self, on, timeout)
 
@@ -170,14 +174,15 @@ class Program(_native.Program):
         values = _running.columns(tuned, list((params or {}).values()))
         count = _running.count_rows([*self.inputs, *tuned], arrays + values, count, "count")
         results = _running.allocate(self.outputs, count)
-        work = self._code.work and self._code.work * steps
-        is_long = work is None or work * min(count, _LEAST_BATCH) >= _native.LONG_WORK
-        for piece in _running.pieces(count, work, _LEAST_BATCH):
+        cost = self._code.cost and self._code.cost * steps
+        for piece in _running.pieces(count, cost, _LEAST_BATCH):
             own = [
                 (p.name, x[piece] if x.ndim > len(p.shape) else x) for p, x in zip(tuned, values, strict=True)
             ]
             columns = _running.cut(self.inputs, arrays, piece), [result[piece] for result in results]
-            run = partial(self._code.batch, piece.stop - piece.start, *columns, own, steps, threads)
+            rows = piece.stop - piece.start
+            run = partial(self._code.batch, rows, *columns, own, steps, threads)
+            is_long = cost is None or cost * rows >= _native.LONG_WORK or self._is_long
             _running.interruptibly(run) if is_long else run()
         return _structure.fill(self._template, results)
 

@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# Ops that take a few hundredths of a second.
-PIECE_WORK = 1 << 27
+# The cost of a first piece, which is short even if each of its ops is the slowest.
+FIRST_PIECE_COST = 1 << 22
 QUICK_SECONDS = 0.02
+PIECE_SECONDS = 0.05
 
 
 def interruptibly(work: Callable[[], T]) -> T:
@@ -40,18 +41,21 @@ def interruptibly(work: Callable[[], T]) -> T:
     # Not every system interrupts a wait that has no time-out.
     while not wait([outcome], timeout=0.1).done:
         pass
+    error = outcome.exception()
+    # No line of the user's was running on that thread.
+    if error is not None and len(error.args) == 1 and isinstance(error.args[0], str):
+        error.args = (located(error.args[0]),)
     return outcome.result()
 
 
-def pieces(count: int, work: int | None, least: int = 1) -> Iterator[slice]:
-    """Cuts rows, each of `work` ops, into pieces. If that is unknown, they grow while they are quick."""
-    start, length = 0, least if work is None else max(PIECE_WORK // max(work, 1), least)
+def pieces(count: int, cost: int | None, least: int = 1) -> Iterator[slice]:
+    """Cuts rows, each of this cost if it is known, into pieces. The time that one takes sets the next one's length."""
+    start, length = 0, least if cost is None else max(FIRST_PIECE_COST // max(cost, 1), least)
     while start < count:
         began = perf_counter()
         yield slice(start, min(start + length, count))
         start += length
-        if perf_counter() - began < QUICK_SECONDS:
-            length *= 4
+        length = max(int(length * min(PIECE_SECONDS / (perf_counter() - began + 1e-9), 256)), least)
 
 
 def columns(ports: Sequence[Port], given: Sequence[Array]) -> list[NDArray[Any]]:

@@ -21,8 +21,20 @@ use crate::number::{literal, number};
 /// The ops in a step, some microseconds' worth, from which other threads may run beside it.
 const WORK_WITHOUT_GIL: u64 = 1 << 15;
 
-/// The ops from which a step may take long enough for someone to press Ctrl-C.
-pub const WORK_TO_INTERRUPT: u64 = 1 << 30;
+/// The [`cost`] from which a step may take long enough for someone to press Ctrl-C, and in any case much longer than
+/// starting a thread for it.
+pub const WORK_TO_INTERRUPT: u64 = 1 << 26;
+
+/// What an op counts for in a program that calls routines.
+const ROUTINE_COST: u64 = 16;
+
+/// From this many ops, the slowest routines make a step long, though most do not.
+const WORK_TO_TIME: u64 = 1 << 18;
+
+/// The most ops in a step, weighted by how slow they may be, unless the program was loaded.
+pub fn cost(program: &Program) -> Option<u64> {
+    Some(program.work()?.saturating_mul(if program.library_bytes()? > 0 { ROUTINE_COST } else { 1 }))
+}
 
 /// Below this many bytes of inputs and outputs, copying them is quicker than lending them.
 const COPIED_BYTES: usize = 1024;
@@ -36,7 +48,7 @@ pub struct Plan {
     has_only_scalars: bool,
     is_small: bool,
     releases_gil: bool,
-    /// Whether a step may need interrupting. A loaded program's may, until one has been seen to be quick.
+    /// Whether a step may need interrupting. Where only timing can tell, it may until one has been seen to be quick.
     pub is_long: AtomicBool,
     pub has_state: bool,
 }
@@ -105,11 +117,13 @@ impl Plan {
         }
         let (inputs, work) = (program.ports(Role::Input).to_vec(), program.work());
         let releases_gil = work.is_none_or(|work| work >= WORK_WITHOUT_GIL);
+        let is_long = cost(&program) >= Some(WORK_TO_INTERRUPT)
+            || work.is_none_or(|work| work >= WORK_TO_TIME && program.library_bytes() > Some(0));
         let scalars = inputs.iter().chain(&outputs).all(|port| port.shape.is_empty());
         Ok(Plan {
             has_only_scalars: scalars,
             is_small: inputs.iter().chain(&outputs).map(Port::bytes).sum::<usize>() < COPIED_BYTES,
-            is_long: work.is_none_or(|work| work >= WORK_TO_INTERRUPT).into(),
+            is_long: is_long.into(),
             has_state: !program.ports(Role::State).is_empty(),
             program,
             inputs,

@@ -1,14 +1,16 @@
 //! A running copy of a program, in this process or on a device.
 
+use std::cell::Cell;
 use std::ffi::OsString;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::thread;
 use std::time::Duration;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::sync::MutexExt;
 use pyo3::types::{PyDict, PyTuple, PyType};
-use roneo::{Error, On, Remote};
+use roneo::{Error, On, Remote, Role};
 
 use crate::Object;
 use crate::call::{Givens, Plan, converted, decline, read_givens, with_columns};
@@ -29,13 +31,20 @@ fn closed<T>() -> roneo::Result<T> {
 
 /// Runs the first expression on an instance in this process, and the second, without the GIL, on a device.
 macro_rules! either {
-    ($py:expr, $running:expr, $here:ident => $local:expr, $device:ident => $remote:expr) => {
-        match &mut $running.place {
-            Place::Here($here) => $local,
-            Place::Device($device) => $py.detach(|| -> roneo::Result<_> { $remote }),
-            Place::Closed => closed(),
-        }
+    ($py:expr, $instance:expr, $here:ident => $local:expr, $device:ident => $remote:expr) => {
+        $instance.with($py, |running| {
+            match &mut running.place {
+                Place::Here($here) => $local,
+                Place::Device($device) => $py.detach(|| -> roneo::Result<_> { $remote }),
+                Place::Closed => closed(),
+            }
+            .or_raise($py)
+        })
     };
+}
+
+fn port(program: &roneo::Program, role: usize, name: &str) -> roneo::Result<usize> {
+    Ok(program.image().port(ROLES[role % ROLES.len()], name)?)
 }
 
 struct Running {
@@ -43,9 +52,34 @@ struct Running {
     place: Place,
 }
 
-/// Threads take turns with it. Its subclass has `_declined`, and is given `step` by [`add_step`].
+/// Its subclass has `_declined` and `_program`, makes threads take turns, and is given `step` by [`add_step`].
 #[pyclass(frozen, subclass, module = "roneo._native")]
-pub struct Instance(Mutex<Running>);
+pub struct Instance {
+    running: Mutex<Running>,
+    /// While this is not 0, `step` must wait for its turn too.
+    reservations: AtomicUsize,
+    is_closed: AtomicBool,
+}
+
+thread_local! {
+    /// Whether this thread is running signal handlers in the middle of a request to a device.
+    static IS_HANDLING_SIGNALS: Cell<bool> = const { Cell::new(false) };
+    /// What one of them raised.
+    static INTERRUPTION: Cell<Option<PyErr>> = const { Cell::new(None) };
+}
+
+/// Lets Ctrl-C end the wait for a device.
+fn is_interrupted() -> bool {
+    let outer = IS_HANDLING_SIGNALS.replace(true);
+    let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+    IS_HANDLING_SIGNALS.set(outer);
+    raised.map(|error| INTERRUPTION.set(Some(error))).is_some()
+}
+
+#[cold]
+fn or_interruption(error: PyErr) -> PyErr {
+    INTERRUPTION.take().unwrap_or(error)
+}
 
 /// The parameters and state of an instance at one moment.
 #[pyclass(frozen, module = "roneo")]
@@ -59,8 +93,29 @@ enum Where {
 
 impl Instance {
     #[inline]
-    fn running(&self, py: Python<'_>) -> MutexGuard<'_, Running> {
-        self.0.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+    fn try_running(&self) -> Option<MutexGuard<'_, Running>> {
+        match self.running.try_lock() {
+            Ok(running) => Some(running),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+
+    /// Waits for any step that is under way, such as one that Ctrl-C left. Ctrl-C ends this wait too.
+    fn with<T>(&self, py: Python<'_>, work: impl FnOnce(&mut Running) -> PyResult<T>) -> PyResult<T> {
+        loop {
+            let free = self.try_running();
+            if self.is_closed.load(Ordering::Relaxed) {
+                return closed().or_raise(py);
+            } else if let Some(mut running) = free {
+                return work(&mut running).map_err(or_interruption);
+            } else if IS_HANDLING_SIGNALS.get() {
+                let message = "a signal handler cannot use an instance that is waiting for its device";
+                return Err(Error::Misuse(message.into())).or_raise(py);
+            }
+            py.detach(|| thread::sleep(Duration::from_micros(200)));
+            py.check_signals()?;
+        }
     }
 }
 
@@ -83,10 +138,6 @@ impl Running {
             Place::Closed => closed().or_raise(py),
         }
     }
-
-    fn port(&self, py: Python<'_>, role: usize, name: &str) -> PyResult<usize> {
-        self.plan.program.image().port(ROLES[role % ROLES.len()], name).or_raise(py)
-    }
 }
 
 #[pymethods]
@@ -104,22 +155,32 @@ impl Instance {
         };
         let place = py.detach(|| match on {
             None => plan.instance().map(Place::Here),
-            Some(on) => plan.program.instance_on(&on).map(|remote| Place::Device(Box::new(remote))),
+            Some(on) => plan.program.instance_on(&on).map(|mut remote| {
+                remote.device().set_interrupt(is_interrupted);
+                Place::Device(Box::new(remote))
+            }),
         });
-        Ok(Instance(Mutex::new(Running { place: place.or_raise(py)?, plan })))
+        let running = Mutex::new(Running { place: place.or_raise(py)?, plan });
+        Ok(Instance { running, reservations: 0.into(), is_closed: false.into() })
+    }
+
+    /// Calls `work`, during which every `step` goes to `_declined`.
+    fn _reserved<'py>(&self, work: &Object<'py>) -> PyResult<Object<'py>> {
+        self.reservations.fetch_add(1, Ordering::Relaxed);
+        let result = work.call0();
+        self.reservations.fetch_sub(1, Ordering::Relaxed);
+        result
     }
 
     /// One step on converted inputs, however long it takes.
     fn _run<'py>(&self, inputs: &Bound<'py, PyTuple>) -> PyResult<Object<'py>> {
-        self.running(inputs.py())
-            .step(inputs.py(), &inputs.iter_borrowed().collect::<Arguments>())
-            .and_then(converted)
+        let (py, inputs): (_, Arguments) = (inputs.py(), inputs.iter_borrowed().collect());
+        self.with(py, |running| running.step(py, &inputs)).and_then(converted)
     }
 
     /// One step on the inputs that it holds.
     fn _advance(&self, py: Python<'_>) -> PyResult<()> {
-        either!(py, *self.running(py), here => { py.detach(|| here.step()); Ok(()) }, remote => remote.step())
-            .or_raise(py)
+        either!(py, self, here => { py.detach(|| here.step()); Ok(()) }, remote => remote.step())
     }
 
     fn _simulate(
@@ -129,78 +190,91 @@ impl Instance {
         inputs: Vec<Object<'_>>,
         outputs: Vec<Object<'_>>,
     ) -> PyResult<()> {
-        let place = &mut self.running(py).place;
-        with_columns(py, &inputs, &outputs, |inputs, outputs| match place {
-            Place::Here(instance) => instance.simulate_into(steps, inputs, outputs),
-            Place::Device(remote) => remote.simulate_into(steps, inputs, outputs),
-            Place::Closed => closed(),
+        self.with(py, |Running { place, .. }| {
+            with_columns(py, &inputs, &outputs, |inputs, outputs| match place {
+                Place::Here(instance) => instance.simulate_into(steps, inputs, outputs),
+                Place::Device(remote) => remote.simulate_into(steps, inputs, outputs),
+                Place::Closed => closed(),
+            })
         })
     }
 
     fn _read(&self, py: Python<'_>, role: usize, name: &str) -> PyResult<Vec<u8>> {
-        let running = &mut *self.running(py);
-        let id = running.port(py, role, name)?;
-        either!(py, running, here => Ok(here.frame().bytes(id).to_vec()), remote => Ok(remote.device().read(id)?))
-            .or_raise(py)
+        either!(py, self,
+        here => port(here.program(), role, name).map(|id| here.frame().bytes(id).to_vec()),
+        remote => {
+            let id = port(remote.program(), role, name)?;
+            Ok(remote.confirmed_device()?.read(id)?)
+        })
     }
 
     fn _write(&self, py: Python<'_>, role: usize, name: &str, data: &[u8]) -> PyResult<()> {
-        let running = &mut *self.running(py);
-        let id = running.port(py, role, name)?;
-        either!(py, running,
-            here => here.frame_mut().write(id, data).map_err(Error::from),
-            remote => Ok(remote.device().write(id, data)?))
-        .or_raise(py)
+        either!(py, self,
+        here => port(here.program(), role, name).and_then(|id| Ok(here.frame_mut().write(id, data)?)),
+        remote => {
+            let id = port(remote.program(), role, name)?;
+            Ok(remote.confirmed_device()?.write(id, data)?)
+        })
     }
 
-    fn _swap(&self, py: Python<'_>, program: &Program, reset: Vec<String>) -> PyResult<()> {
-        let (running, next) = (&mut *self.running(py), &program.plan.program);
-        let reset: Vec<&str> = reset.iter().map(String::as_str).collect();
-        either!(py, running,
-            here => next.executable().and_then(|_| here.swap(next.borrowing()?, &reset)),
-            remote => remote.swap(next, &reset))
-        .or_raise(py)?;
-        running.plan = program.plan.clone();
-        Ok(())
+    /// The names of the tuned parameters of an instance in this process.
+    fn _tuned(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        self.with(py, |running| {
+            let Place::Here(instance) = &running.place else { return Ok(Vec::new()) };
+            let (frame, image) = (instance.frame(), instance.frame().image());
+            let tuned = image.ids(Role::Param).filter(|&id| frame.is_tuned(id));
+            Ok(tuned.map(|id| image.ports[id].name.clone()).collect())
+        })
+    }
+
+    fn _swap(this: &Bound<'_, Self>, program: &Bound<'_, Program>, reset: Vec<String>) -> PyResult<()> {
+        let (py, plan) = (this.py(), &program.get().plan);
+        let (next, reset) = (&plan.program, Vec::from_iter(reset.iter().map(String::as_str)));
+        this.get().with(py, |running| {
+            match &mut running.place {
+                Place::Here(here) => next.executable().and_then(|_| here.swap(next.borrowing()?, &reset)),
+                Place::Device(remote) => py.detach(|| remote.swap(next, &reset)),
+                Place::Closed => closed(),
+            }
+            .or_raise(py)?;
+            running.plan = plan.clone();
+            Ok(())
+        })?;
+        // In Python, Ctrl-C could come between the swap and this.
+        this.setattr("_program", program)
     }
 
     fn _set_timeout(&self, py: Python<'_>, seconds: f64) -> PyResult<()> {
         let timeout =
             Duration::try_from_secs_f64(seconds).map_err(|error| PyValueError::new_err(error.to_string()))?;
-        if let Place::Device(remote) = &mut self.running(py).place {
-            remote.device().set_timeout(timeout);
+        either!(py, self, _here => Ok(()), remote => { remote.device().set_timeout(timeout); Ok(()) })
+    }
+
+    fn _reset(&self, py: Python<'_>) -> PyResult<()> {
+        either!(py, self, here => { here.reset(); Ok(()) }, remote => remote.reset())
+    }
+
+    fn _reset_params(&self, py: Python<'_>) -> PyResult<()> {
+        either!(py, self, here => { here.reset_params(); Ok(()) }, remote => remote.reset_params())
+    }
+
+    fn _snapshot(&self, py: Python<'_>) -> PyResult<Snapshot> {
+        either!(py, self, here => Ok(here.snapshot()), remote => remote.snapshot()).map(Snapshot)
+    }
+
+    fn _restore(&self, py: Python<'_>, snapshot: &Snapshot) -> PyResult<()> {
+        either!(py, self, here => here.restore(&snapshot.0), remote => remote.restore(&snapshot.0))
+    }
+
+    /// Without `wait`, a step that is under way keeps the instance's memory until the instance is dropped.
+    fn _close(&self, py: Python<'_>, wait: bool) -> PyResult<()> {
+        if !self.is_closed.load(Ordering::Relaxed) && (wait || self.try_running().is_some()) {
+            let place = self.with(py, |running| Ok(std::mem::replace(&mut running.place, Place::Closed)))?;
+            py.detach(|| drop(place));
         }
+        self.is_closed.store(true, Ordering::Relaxed);
+        self.reservations.fetch_add(1, Ordering::Relaxed);
         Ok(())
-    }
-
-    /// Gives the state its initial values. Parameters stay as they were tuned.
-    fn reset(&self, py: Python<'_>) -> PyResult<()> {
-        either!(py, *self.running(py), here => { here.reset(); Ok(()) }, remote => remote.reset())
-            .or_raise(py)
-    }
-
-    /// Gives the parameters their defaults.
-    fn reset_params(&self, py: Python<'_>) -> PyResult<()> {
-        either!(py, *self.running(py), here => { here.reset_params(); Ok(()) }, remote => remote.reset_params())
-            .or_raise(py)
-    }
-
-    /// Copies the parameters and state.
-    fn snapshot(&self, py: Python<'_>) -> PyResult<Snapshot> {
-        either!(py, *self.running(py), here => Ok(here.snapshot()), remote => remote.snapshot())
-            .or_raise(py)
-            .map(Snapshot)
-    }
-
-    /// Goes back to a snapshot of any instance with the same parameters and state.
-    fn restore(&self, py: Python<'_>, snapshot: &Snapshot) -> PyResult<()> {
-        either!(py, *self.running(py), here => here.restore(&snapshot.0), remote => remote.restore(&snapshot.0)).or_raise(py)
-    }
-
-    /// Frees the instance, and ends its emulator or command. A device behind a serial port runs on.
-    fn close(&self, py: Python<'_>) {
-        let place = std::mem::replace(&mut self.running(py).place, Place::Closed);
-        py.detach(|| drop(place));
     }
 }
 
@@ -214,9 +288,10 @@ impl FastMethod for Instance {
     ) -> PyResult<Object<'py>> {
         // A busy instance is waited for by the Python half, which can be interrupted.
         if named.is_none()
-            && let Ok(mut running) = this.get().0.try_lock()
+            && let Ok(mut running) = this.get().running.try_lock()
+            && this.get().reservations.load(Ordering::Relaxed) == 0
             && !running.plan.is_long()
-            && let Some(results) = running.step(this.py(), inputs)?
+            && let Some(results) = running.step(this.py(), inputs).map_err(or_interruption)?
         {
             return Ok(results);
         }

@@ -34,6 +34,12 @@ impl<'py> Caller<'py> {
         self.frame.getattr(intern!(self.frame.py(), "f_lasti")).and_then(|at| at.extract()).unwrap_or(0)
     }
 
+    /// Whether it is part of Python itself, such as the start of a thread.
+    fn is_standard(&self) -> PyResult<bool> {
+        let module: String = self.frame.getattr("f_globals")?.get_item("__name__")?.extract()?;
+        self.frame.py().import("sys")?.getattr("stdlib_module_names")?.contains(module.split('.').next())
+    }
+
     /// Its source, if that is the user's. This runs Python code.
     pub fn source(&self) -> Option<Source> {
         let (py, code) = (self.code.py(), &self.code);
@@ -140,7 +146,8 @@ impl Lines {
 /// The message, followed by the user's line.
 #[pyfunction]
 pub fn located(py: Python<'_>, message: &str) -> String {
-    let mut callers = std::iter::successors(Caller::innermost(py), Caller::outer);
+    let mut callers = std::iter::successors(Caller::innermost(py), Caller::outer)
+        .filter(|caller| !caller.is_standard().unwrap_or(false));
     let Some((mut source, caller)) = callers.find_map(|caller| Some((caller.source()?, caller))) else {
         return message.to_owned();
     };

@@ -11,7 +11,7 @@ use roneo::{Batch, Budget, Footprint, Instance, Role, Tensor};
 use roneo_runner::Image;
 
 use crate::Object;
-use crate::call::{Plan, converted, decline, with_columns};
+use crate::call::{Plan, converted, cost, decline, with_columns};
 use crate::error::OrRaise;
 use crate::ndarray::Array;
 use crate::number::number;
@@ -78,10 +78,10 @@ impl Code {
         &self.0.image().structure
     }
 
-    /// The most ops in a step, if that is known.
+    /// The most ops in a step, weighted by how slow they may be, if that is known.
     #[getter]
-    fn work(&self) -> Option<u64> {
-        self.0.work()
+    fn cost(&self) -> Option<u64> {
+        cost(&self.0)
     }
 
     /// Bytes of code, constants, frame and stack.

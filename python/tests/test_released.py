@@ -30,5 +30,7 @@ def test_a_pickled_program_and_an_image_give_the_recorded_results():
 def test_a_pickled_instance_runs_on_and_keeps_only_its_tuned_parameter_in_a_swap():
     instance = unpickled("instance")
     assert_gives(instance, RESULTS["tuned"])
-    instance.swap(ro.compile(lambda x: ro.param("gain", 5.0) * ro.param("weights", np.ones(3, "f4")) + x, 0.0))
+    instance.swap(
+        ro.compile(lambda x: ro.param("gain", 5.0) * ro.param("weights", np.ones(3, "f4")) + x, 0.0)
+    )
     assert instance.step(0.0).tolist() == [3, 3, 3]
