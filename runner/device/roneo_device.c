@@ -103,7 +103,7 @@ enum {
     AT_FRAME_ALIGN = 36, AT_STACK_BYTES = 40, AT_INITIAL_OFFSET = 44, AT_SECTIONS = 60, AT_TEXT = 64
 };
 
-enum { HELLO, LOAD, SWAP, FETCH, READ, WRITE, EXCHANGE, TUNE, REPLY = 0x80 };
+enum { HELLO, LOAD, SWAP, FETCH, READ, WRITE, EXCHANGE, REPLY = 0x80 };
 enum { END = 0xc0, ESCAPE = 0xdb, ESCAPED_END = 0xdc, ESCAPED_ESCAPE = 0xdd };
 enum { TAG_BYTES = 4, PACKET_HEADER = 5, CRC_BYTES = 4 };
 
@@ -276,7 +276,7 @@ static roneo_status plan_moves(roneo_device *device, const roneo_program *next, 
         (*end)->from = from.offset;
         (*end)->to = to.offset;
         (*end)->bytes = to.bytes;
-        *mark = device->program.marks[from.index];
+        *mark = !device->is_first_version && device->program.marks[from.index];
         (*end)->mark = to.role == RONEO_PARAM && !*mark ? (uint32_t)(mark - next->frame) : 0;
         ++*end;
     }
@@ -320,7 +320,8 @@ static roneo_status start(roneo_device *device, roneo_span *payload, int carry) 
     roneo_port_lock(device, 1);
     for (; moves < moves_end; moves++) {
         /* A write through roneo_find leaves no mark, and shows only in the value. */
-        if (moves->mark && !(next.frame[moves->mark] = !holds_default(running, moves))) continue;
+        if (moves->mark && holds_default(running, moves)) continue;
+        if (moves->mark) next.frame[moves->mark] = !device->is_first_version;
         copy(next.frame + moves->to, old_frame + moves->from, moves->bytes);
     }
     copy((uint8_t *)running, (const uint8_t *)&next, sizeof next);
@@ -340,10 +341,11 @@ static void answer(roneo_device *device, const uint8_t *at, uint32_t bytes) {
     device->detail.bytes = bytes;
 }
 
-/* A host that names no version speaks only the first. */
+/* A host that names no version speaks the first. It cannot clear a mark, so its requests neither set nor heed any. */
 static roneo_status hello(roneo_device *device, const roneo_span *payload) {
     const uint8_t *image = device->program.image;
     uint8_t *first = device->request + PACKET_HEADER, *at = put_word(first, payload->bytes ? PROTOCOL_VERSION : 1);
+    device->is_first_version = !payload->bytes;
     at = put_word(at, device->capacity);
     at = put_word(at, device->stack_bytes);
     at = put_word(at, device->steps);
@@ -354,8 +356,7 @@ static roneo_status hello(roneo_device *device, const roneo_span *payload) {
     return RONEO_OK;
 }
 
-static roneo_status read_or_write(roneo_device *device, roneo_span *payload, unsigned command) {
-    int is_write = command != READ;
+static roneo_status read_or_write(roneo_device *device, roneo_span *payload, int is_write) {
     uint8_t *value, *staged = device->request + PACKET_HEADER;
     roneo_span kind, name;
     port found;
@@ -364,7 +365,7 @@ static roneo_status read_or_write(roneo_device *device, roneo_span *payload, uns
     if (found.type != kind.at[1] || payload->bytes != (is_write ? found.bytes : 0)) return RONEO_WRONG_TYPE;
     if (!within(PACKET_HEADER, found.bytes, device->capacity)) return RONEO_NO_MEMORY;
     value = device->program.frame + found.offset;
-    if (command == TUNE) device->program.marks[found.index] = 1;
+    if (is_write && !device->is_first_version) device->program.marks[found.index] = 1;
     roneo_port_lock(device, 1);
     copy(is_write ? value : staged, is_write ? payload->at : value, found.bytes);
     roneo_port_lock(device, 0);
@@ -418,10 +419,10 @@ static roneo_status serve(roneo_device *device, unsigned command) {
     if (device->received > device->capacity) return RONEO_NO_MEMORY;
     if (command == HELLO) return hello(device, &payload);
     if (command == LOAD || command == SWAP) return start(device, &payload, command == SWAP);
-    if (command > TUNE) return RONEO_BAD_REQUEST;
+    if (command > EXCHANGE) return RONEO_BAD_REQUEST;
     if (!image) return RONEO_NO_PROGRAM;
     if (command == EXCHANGE) return exchange(device, &payload);
-    if (command != FETCH) return read_or_write(device, &payload, command);
+    if (command != FETCH) return read_or_write(device, &payload, command == WRITE);
     answer(device, image, word_at(image + AT_LENGTH));
     return RONEO_OK;
 }

@@ -57,7 +57,7 @@ typedef struct {
     roneo_program program;
     uint8_t *active, *spare, *request;
     uint32_t half_bytes, page_bytes, stack_bytes, capacity, received, crc;
-    uint8_t escaped;
+    uint8_t escaped, is_first_version;
     roneo_span detail;
 } roneo_device;
 

@@ -142,11 +142,10 @@ impl Device {
         let image = self.image()?;
         let port = &image.ports[id];
         port.expect_value(bytes)?;
-        let request = if self.keeps_marks() { Request::Tune } else { Request::Write };
         if port.role == Role::Param {
             self.running()?.marks[id - image.ids(Role::Param).start] = true;
         }
-        self.session.request(request, &[&address(port), bytes].concat(), 0).map(drop)
+        self.session.request(Request::Write, &[&address(port), bytes].concat(), 0).map(drop)
     }
 
     /// The elements of the port with this role and name.

@@ -26,7 +26,6 @@ pub(super) enum Request {
     Read,
     Write,
     Exchange,
-    Tune,
 }
 
 /// What a device says of itself.

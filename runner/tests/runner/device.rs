@@ -183,11 +183,16 @@ fn a_broken_upload_leaves_the_old_program_and_the_stream_recovers() {
 }
 
 #[test]
-fn a_host_that_names_no_version_is_answered_in_the_first() {
+fn a_host_that_names_no_version_is_served_as_the_first_loader_would() {
     let (_child, line, mut device) = wired();
     line.substitute(0, vec![]);
     device.status().unwrap();
-    // Only the first version's requests reach it now, and they leave no mark.
+    device.set_named(Param, "gain", &[9]).unwrap();
+    device.swap(&SECOND, &[]).unwrap();
+    device.reset_params().unwrap();
+    device.swap(&FIRST, &[]).unwrap();
+    assert_eq!(get(&mut device, Param, "gain"), 2);
+    // Its writes leave no mark, as a later host finds.
     device.set_named(Param, "gain", &[2]).unwrap();
     line.substitute(0, vec![2, 0, 0, 0]);
     device.status().unwrap();

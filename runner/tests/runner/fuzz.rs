@@ -67,7 +67,7 @@ fn what_the_image_parser_accepts_is_sound() {
 
 /// A request, sound or not. `checksum` follows the last image that was sent.
 fn request(random: &mut SmallRng, seeds: &[Vec<u8>], checksum: &mut [u8; 4]) -> (u8, Vec<u8>) {
-    let command = random.random_range(0..9);
+    let command = random.random_range(0..8);
     let mut payload = match command {
         1 | 2 if random.random() => return (command, mutant(random, seeds)),
         1 | 2 => {
@@ -76,7 +76,7 @@ fn request(random: &mut SmallRng, seeds: &[Vec<u8>], checksum: &mut [u8; 4]) -> 
             [&file[..], if random.random() { &b"\x05\0\0\0count"[..] } else { &[] }].concat()
         }
         4 => b"\x03\x05\x05\0\0\0count".to_vec(),
-        5 | 7 => b"\x02\x05\x04\0\0\0gain\x07\0\0\0".to_vec(),
+        5 => b"\x02\x05\x04\0\0\0gain\x07\0\0\0".to_vec(),
         6 => {
             let rounds = random.random_range(0..20);
             let fields = [rounds, 1, 0, 8, 16, random.random_range(0..90u32)].map(u32::to_le_bytes).concat();
