@@ -88,9 +88,9 @@ class Instance(_native.Instance):
 
         def step(self, /, *inputs: Array, **named: Array) -> Any: ...
 
-    def _wait(self, work: Callable[[], Any], steps: int = 1) -> Any:
+    def _wait(self, work: Callable[[], Any], is_long: bool = False) -> Any:
         # The wait for a device answers Ctrl-C by itself.
-        return self.program._wait(work, steps) if self._on is None else work()
+        return self.program._wait(work, is_long) if self._on is None else work()
 
     @_in_turn
     def _declined(self, inputs: Sequence[Array], named: Mapping[str, Array]) -> Any:
@@ -133,10 +133,9 @@ class Instance(_native.Instance):
         arrays = _running.columns(program.inputs, bind(program.inputs, inputs, named))
         steps = _running.count_rows(program.inputs, arrays, steps, "steps")
         results = _running.allocate(program.outputs, steps)
-        for piece in _running.pieces(steps, program._code.cost if self._on is None else None):
+        for piece, is_long in _running.pieces(steps, program._code.cost if self._on is None else None):
             columns = _running.cut(program.inputs, arrays, piece), [result[piece] for result in results]
-            rows = piece.stop - piece.start
-            self._wait(partial(self._simulate, rows, *columns), rows)
+            self._wait(partial(self._simulate, piece.stop - piece.start, *columns), is_long)
         return _structure.fill(program._template, results)
 
     @_in_turn

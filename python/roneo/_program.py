@@ -114,13 +114,9 @@ class Program(_native.Program):
     def _declined(self, inputs: Sequence[Array], named: Mapping[str, Array]) -> Any:
         return self._wait(partial(self._run, self._converted(inputs, named)))
 
-    def _may_be_long(self, steps: int) -> bool:
-        """Whether this many steps may be long, however quick earlier ones were. Code size stands in for no cost."""
-        return steps * (self._code.cost or 4 * self._code.report[0]) >= _native.LONG_WORK
-
-    def _wait(self, work: Callable[[], Any], steps: int = 1) -> Any:
+    def _wait(self, work: Callable[[], Any], is_long: bool = False) -> Any:
         """Runs one step or more, where Ctrl-C can leave them if they may be long."""
-        if not self._is_long and (steps == 1 or not self._may_be_long(steps)):
+        if not (is_long or self._is_long):
             return work()
         began = perf_counter()
         results = _running.interruptibly(work)
@@ -175,15 +171,13 @@ class Program(_native.Program):
         count = _running.count_rows([*self.inputs, *tuned], arrays + values, count, "count")
         results = _running.allocate(self.outputs, count)
         cost = self._code.cost and self._code.cost * steps
-        for piece in _running.pieces(count, cost, _LEAST_BATCH):
+        for piece, is_long in _running.pieces(count, cost, _LEAST_BATCH):
             own = [
                 (p.name, x[piece] if x.ndim > len(p.shape) else x) for p, x in zip(tuned, values, strict=True)
             ]
             columns = _running.cut(self.inputs, arrays, piece), [result[piece] for result in results]
-            rows = piece.stop - piece.start
-            run = partial(self._code.batch, rows, *columns, own, steps, threads)
-            is_long = cost is None or cost * rows >= _native.LONG_WORK or self._is_long
-            _running.interruptibly(run) if is_long else run()
+            run = partial(self._code.batch, piece.stop - piece.start, *columns, own, steps, threads)
+            _running.interruptibly(run) if is_long or cost is None or self._is_long else run()
         return _structure.fill(self._template, results)
 
     @cached_property

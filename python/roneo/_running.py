@@ -10,7 +10,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._convert import Array
-from ._native import located
+from ._native import LONG_WORK, located
 from ._ports import Port, convert, numbers
 
 if TYPE_CHECKING:
@@ -19,9 +19,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 # The cost of a first piece, which is short even if each of its ops is the slowest.
-FIRST_PIECE_COST = 1 << 22
+FIRST_PIECE_COST = 1 << 20
 QUICK_SECONDS = 0.02
 PIECE_SECONDS = 0.05
+# Other numbers can make a piece many times as slow as the last. From this time, a thread for it costs little.
+THREAD_SECONDS = 0.005
 
 
 def interruptibly(work: Callable[[], T]) -> T:
@@ -48,14 +50,20 @@ def interruptibly(work: Callable[[], T]) -> T:
     return outcome.result()
 
 
-def pieces(count: int, cost: int | None, least: int = 1) -> Iterator[slice]:
-    """Cuts rows, each of this cost if it is known, into pieces. The time that one takes sets the next one's length."""
-    start, length = 0, least if cost is None else max(FIRST_PIECE_COST // max(cost, 1), least)
+def pieces(count: int, cost: int | None, least: int = 1) -> Iterator[tuple[slice, bool]]:
+    """Cuts rows, each of this cost if it is known, into pieces, and says of each whether it may be long.
+
+    The time that one piece takes sets the length of the next.
+    """
+    length = min(least if cost is None else max(FIRST_PIECE_COST // max(cost, 1), least), count)
+    start, is_long = 0, (cost or 0) * length >= LONG_WORK
     while start < count:
         began = perf_counter()
-        yield slice(start, min(start + length, count))
+        yield slice(start, start + length), is_long
+        row_seconds = (perf_counter() - began + 1e-9) / length
         start += length
-        length = max(int(length * min(PIECE_SECONDS / (perf_counter() - began + 1e-9), 256)), least)
+        length = min(max(min(int(PIECE_SECONDS / row_seconds), 256 * length), least), count - start)
+        is_long = length * row_seconds > THREAD_SECONDS
 
 
 def columns(ports: Sequence[Port], given: Sequence[Array]) -> list[NDArray[Any]]:
