@@ -133,7 +133,8 @@ class Instance(_native.Instance):
         arrays = _running.columns(program.inputs, bind(program.inputs, inputs, named))
         steps = _running.count_rows(program.inputs, arrays, steps, "steps")
         results = _running.allocate(program.outputs, steps)
-        for piece, is_long in _running.pieces(steps, program._code.cost if self._on is None else None):
+        pace = program._series_pace if self._on is None else _running.Pace(None)
+        for piece, is_long in pace.pieces(steps):
             columns = _running.cut(program.inputs, arrays, piece), [result[piece] for result in results]
             self._wait(partial(self._simulate, piece.stop - piece.start, *columns), is_long)
         return _structure.fill(program._template, results)

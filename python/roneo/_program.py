@@ -170,15 +170,22 @@ class Program(_native.Program):
         values = _running.columns(tuned, list((params or {}).values()))
         count = _running.count_rows([*self.inputs, *tuned], arrays + values, count, "count")
         results = _running.allocate(self.outputs, count)
-        cost = self._code.cost and self._code.cost * steps
-        for piece, is_long in _running.pieces(count, cost, _LEAST_BATCH):
+        for piece, is_long in self._batch_pace.pieces(count, steps):
             own = [
                 (p.name, x[piece] if x.ndim > len(p.shape) else x) for p, x in zip(tuned, values, strict=True)
             ]
             columns = _running.cut(self.inputs, arrays, piece), [result[piece] for result in results]
             run = partial(self._code.batch, piece.stop - piece.start, *columns, own, steps, threads)
-            _running.interruptibly(run) if is_long or cost is None or self._is_long else run()
+            _running.interruptibly(run) if is_long or self._code.cost is None or self._is_long else run()
         return _structure.fill(self._template, results)
+
+    @cached_property
+    def _series_pace(self) -> _running.Pace:
+        return _running.Pace(self._code.cost)
+
+    @cached_property
+    def _batch_pace(self) -> _running.Pace:
+        return _running.Pace(self._code.cost, _LEAST_BATCH)
 
     @cached_property
     def _by_name(self) -> list[dict[str, Port]]:

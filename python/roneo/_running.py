@@ -23,7 +23,7 @@ FIRST_PIECE_COST = 1 << 20
 QUICK_SECONDS = 0.02
 PIECE_SECONDS = 0.05
 # Other numbers can make a piece many times as slow as the last. From this time, a thread for it costs little.
-THREAD_SECONDS = 0.005
+THREAD_SECONDS = 0.001
 
 
 def interruptibly(work: Callable[[], T]) -> T:
@@ -50,20 +50,31 @@ def interruptibly(work: Callable[[], T]) -> T:
     return outcome.result()
 
 
-def pieces(count: int, cost: int | None, least: int = 1) -> Iterator[tuple[slice, bool]]:
-    """Cuts rows, each of this cost if it is known, into pieces, and says of each whether it may be long.
+class Pace:
+    """Cuts rows into pieces by how long the last piece took, in this call or an earlier one."""
 
-    The time that one piece takes sets the length of the next.
-    """
-    length = min(least if cost is None else max(FIRST_PIECE_COST // max(cost, 1), least), count)
-    start, is_long = 0, (cost or 0) * length >= LONG_WORK
-    while start < count:
-        began = perf_counter()
-        yield slice(start, start + length), is_long
-        row_seconds = (perf_counter() - began + 1e-9) / length
-        start += length
-        length = min(max(min(int(PIECE_SECONDS / row_seconds), 256 * length), least), count - start)
-        is_long = length * row_seconds > THREAD_SECONDS
+    def __init__(self, cost: int | None, least: int = 1) -> None:
+        """`cost` is that of a step, if it is known. No piece but the last has fewer than `least` rows."""
+        self._cost, self._least = cost, least
+        self._step_seconds: float | None = None
+
+    def _next(self, left: int, steps: int) -> tuple[int, bool]:
+        if self._step_seconds is None:
+            cost = (self._cost or 0) * steps
+            rows = min(max(FIRST_PIECE_COST // cost if cost else 1, self._least), left)
+            return rows, rows * cost >= LONG_WORK
+        row_seconds = self._step_seconds * steps
+        rows = min(max(int(PIECE_SECONDS / row_seconds), self._least), left)
+        return rows, rows * row_seconds > THREAD_SECONDS
+
+    def pieces(self, count: int, steps: int = 1) -> Iterator[tuple[slice, bool]]:
+        """The pieces of `count` rows of `steps` steps each, and whether each may be long."""
+        start = 0
+        while start < count:
+            (rows, is_long), began = self._next(count - start, steps), perf_counter()
+            yield slice(start, start + rows), is_long
+            self._step_seconds = (perf_counter() - began + 1e-9) / (rows * steps)
+            start += rows
 
 
 def columns(ports: Sequence[Port], given: Sequence[Array]) -> list[NDArray[Any]]:

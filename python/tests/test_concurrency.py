@@ -151,6 +151,20 @@ def test_ctrl_c_leaves_slow_ops_and_a_busy_emulator(target):
     )
 
 
+def test_a_series_starts_with_a_short_piece_and_its_pieces_follow_the_clock(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(ro._running, "perf_counter", lambda: clock[0])
+    pace, pieces = ro.compile(np.fmod, np.float64(0), np.float64(0))._series_pace, []
+    for piece, is_long in pace.pieces(10**6):
+        # As slow as the slowest op.
+        seconds = 4e-6 * (piece.stop - piece.start)
+        pieces.append((piece, is_long, seconds))
+        clock[0] += seconds
+    assert [piece.start for piece, *_ in pieces] + [10**6] == [0] + [piece.stop for piece, *_ in pieces]
+    assert pieces[0][2] < 0.3 and all(seconds < 0.06 for *_, seconds in pieces[1:])
+    assert all(is_long for _, is_long, _ in pieces[1:-1])
+
+
 def test_a_devices_errors_name_the_users_line(pool):
     program = ro.compile(lambda x: ro.loop(10**9, lambda i, c: ro.sin(c) + x, x), 0.0, target="cortex-m4f")
     with program.instance("qemu", timeout=0.05) as board:
