@@ -66,7 +66,9 @@ impl Dispatcher {
         arguments: &[Borrowed<'_, 'py, PyAny>],
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let mut on_numbers = self.programs().filter(|it| it.takes_only_numbers).map(|it| it.program.get());
-        if let Some(program) = on_numbers.find(|program| program.plan.matches_numbers(arguments)) {
+        if let Some(program) =
+            on_numbers.find(|program| program.plan.matches_numbers(arguments) && !program.plan.is_long())
+        {
             return program.fresh(py, |plan, instance| plan.step(py, instance, arguments));
         }
         self.dispatch_arrays(py, arguments)
@@ -81,7 +83,7 @@ impl Dispatcher {
         let mut givens = Givens::new();
         let found = read_givens(arguments, &mut givens)
             .and_then(|()| self.programs().find(|it| it.matches(&mut givens)));
-        let Some(program) = found.map(|it| it.program.get()) else {
+        let Some(program) = found.map(|it| it.program.get()).filter(|program| !program.plan.is_long()) else {
             return Ok(None);
         };
         program.fresh(py, |plan, instance| plan.step_given(py, instance, &givens))
@@ -97,8 +99,7 @@ impl Dispatcher {
 
     /// Lets calls with this program's inputs, by position, go straight to it.
     fn _add(&self, program: Py<Program>, bare_floats: Vec<bool>, is_double: bool, takes_only_numbers: bool) {
-        let free = self.programs.iter().find(|place| place.get().is_none());
-        if let Some(place) = free.filter(|_| !program.get().plan.is_long()) {
+        if let Some(place) = self.programs.iter().find(|place| place.get().is_none()) {
             place.get_or_init(|| Specialised { program, bare_floats, is_double, takes_only_numbers });
         }
     }

@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use rayon::prelude::*;
+use roneo_runner::Emulator;
 use roneo_stencil_db::Archive;
 use roneo_targets::{Port, Target, Targets};
 
@@ -149,7 +150,9 @@ fn no_routine_uses_a_red_zone_a_reserved_register_or_an_indirect_branch() {
 
 #[test]
 fn the_linux_runner_steps_on_time_on_every_cpu() {
-    runnable_targets().par_iter().filter(|target| target.port == Port::Linux).for_each(|target| {
+    // Bochs runs no Linux, and so has no timers.
+    let has_linux = |target: &&Target| target.port == Port::Linux && !Emulator::needs_rom(&target.emulator);
+    runnable_targets().par_iter().filter(has_linux).for_each(|target| {
         let folder = tempfile::tempdir().unwrap();
         probe(2.0).compile(&target.name).unwrap().save(folder.path().join("probe.img")).unwrap();
         Archive::find(&target.name).unwrap().runner().save(&folder.path().join("runner")).unwrap();

@@ -124,7 +124,7 @@ fn test_installs_missing_programs_by_itself_or_through_sudo_or_says_how() {
             // What follows the programs, and is not on this path.
             mentions(&error, &["the tests need Python"]);
         } else {
-            mentions(&error, &["run `sudo apt-get install clang-19 "]);
+            mentions(&error, &["run `sudo apt-get install bochs bochs-term clang-19 "]);
         }
     }
 }
