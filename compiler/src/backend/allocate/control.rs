@@ -125,11 +125,13 @@ impl<'a> Allocator<'a> {
 
     pub(super) fn repeat(&mut self) -> Result<(), Error> {
         self.mark_anchored(false);
-        let Some(Block { registers, repeats: Some((plan, id)), outer_loop_end, inherited, .. }) =
-            self.blocks.pop()
+        // The block stays open for the moves below, which may be the first to use a window from before it.
+        let Some(&mut Block { ref mut registers, repeats: Some((plan, id)), outer_loop_end, .. }) =
+            self.blocks.last_mut()
         else {
             return Ok(());
         };
+        let registers = std::mem::take(registers);
         let mut placements: Vec<Placement> = Vec::new();
         for (position, carried) in plan.carried.iter().enumerate() {
             match self.loops[id][position].0 {
@@ -148,7 +150,7 @@ impl<'a> Allocator<'a> {
         let uses = || plan.carried.iter().map(|carried| &carried.next).chain(&plan.invariants);
         uses().for_each(|entry| _ = self.set_next_use(entry.var, entry.next_use));
         self.arrange(&placements, RegSet::default())?;
-        if let Some(window) = inherited {
+        if let Some(window) = self.blocks.pop().and_then(|block| block.inherited) {
             self.restore_window(window)?;
         }
         self.steps.push(Step::Repeat { counter });
