@@ -2,11 +2,11 @@
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use roneo_runner::{Executable, Image};
 use roneo_stencil_db::{Archive, Kind};
 use roneo_types::{DType, Scalar};
 use smallvec::smallvec;
 
+use super::runner::Runner;
 use super::schedule::schedule;
 use super::stencils::Stencils;
 use super::usage::Usage;
@@ -152,11 +152,11 @@ pub(super) fn layered(archive: &Archive, seed: u64) -> (Kernel, Vec<u8>) {
 }
 
 /// The ports after one step of a kernel, compiled as it is written.
-pub(super) fn run(kernel: &Kernel, archive: &Archive, inputs: &[u8]) -> Result<Vec<u8>, Error> {
-    let (usage, stencils) = (Usage::of(kernel), Stencils::of(archive)?);
-    let code = generate(kernel, &usage, &schedule(kernel, &usage, &stencils), archive, &stencils)?;
-    let mut frame = Executable::load(&Image::new(code.into_contents(archive))?)?.frame()?;
-    frame.memory_mut()[..inputs.len()].copy_from_slice(inputs);
-    frame.step();
-    Ok(frame.memory()[..kernel.fixed_bytes as usize].to_vec())
+pub(super) fn run(kernel: &Kernel, runner: &mut Runner, inputs: &[u8]) -> Result<Vec<u8>, Error> {
+    let archive = runner.archive.clone();
+    let (usage, stencils) = (Usage::of(kernel), Stencils::of(&archive)?);
+    let code = generate(kernel, &usage, &schedule(kernel, &usage, &stencils), &archive, &stencils)?;
+    let mut memory = inputs.to_vec();
+    memory.resize(kernel.fixed_bytes as usize, 0);
+    Ok(runner.step(code.into_contents(&archive), &memory))
 }

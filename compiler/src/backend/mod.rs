@@ -9,9 +9,13 @@ mod interleave;
 mod layered;
 mod layout;
 mod lifetimes;
+mod optimise;
 mod pack;
 mod plan;
 mod roll;
+#[cfg(test)]
+#[path = "../../tests/support/runner.rs"]
+mod runner;
 mod schedule;
 mod stencils;
 mod step;
@@ -22,8 +26,6 @@ mod usage;
 pub use error::{Error, Fault};
 pub use evaluator::Evaluator;
 pub use layout::MAX_FRAME_BYTES;
-use std::borrow::Cow;
-
 use roneo_runner::Contents;
 use roneo_stencil_db::{Archive, Linked};
 
@@ -66,45 +68,11 @@ impl Code {
     }
 }
 
-/// A loop that has been rolled may hold repetition of its own, down to this depth.
-const ROLLING_DEPTH: usize = 2;
-
 /// Compiles a kernel for the archive's target. The checker sees every result.
 pub fn compile(kernel: &Kernel, archive: &Archive) -> Result<Code, Error> {
-    let (stencils, policy) = (Stencils::of(archive)?, roll::Policy::of(archive.machine()));
-    let rewritten = |kernel: Kernel| (Usage::of(&kernel), Cow::Owned(kernel));
-    let (mut usage, mut kernel) = (Usage::of(kernel), Cow::Borrowed(kernel));
-    if let Some(packed) = pack::pack(&kernel, &usage, &stencils) {
-        check::check_packing(&kernel, &packed, archive)?;
-        (usage, kernel) = rewritten(packed.kernel);
-    }
-    if let Some(cheaper) = substitute::substitute(&kernel, archive) {
-        (usage, kernel) = rewritten(cheaper);
-    }
-    let mut order = schedule::schedule(&kernel, &usage, &stencils);
-    for _ in 0..ROLLING_DEPTH {
-        let Some(rolled) = roll_up(&kernel, &order, archive, policy)? else { break };
-        (usage, kernel) = rewritten(rolled);
-        order = schedule::schedule(&kernel, &usage, &stencils);
-    }
+    let (stencils, usage) = (Stencils::of(archive)?, Usage::of(kernel));
+    let optimise::Scheduled { kernel, usage, order } = optimise::optimise(kernel, &usage, &stencils)?;
     generate(&kernel, &usage, &order, archive, &stencils)
-}
-
-/// Rolls a kernel in the order of its schedule, so that its loops keep what that order gains.
-fn roll_up(
-    kernel: &Kernel,
-    order: &[Value],
-    archive: &Archive,
-    policy: roll::Policy,
-) -> Result<Option<Kernel>, Error> {
-    if order.len() < policy.shortest_kernel {
-        return Ok(None);
-    }
-    let scheduled = roll::reorder(kernel, order);
-    let Some(rolled) = roll::roll(&scheduled.kernel, archive.machine(), policy) else { return Ok(None) };
-    check::check_packing(kernel, &scheduled, archive)?;
-    check::check_rolling(&scheduled.kernel, &rolled, archive.machine())?;
-    Ok(Some(rolled.kernel))
 }
 
 fn generate(

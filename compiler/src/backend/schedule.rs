@@ -15,24 +15,39 @@ const NONE: u32 = u32::MAX;
 
 /// The live instructions, less the ambient ones, in the order in which they will run.
 pub(super) fn schedule(kernel: &Kernel, usage: &Usage, stencils: &Stencils) -> Vec<Value> {
+    let mut interleaver = Interleaver::new(kernel, usage, stencils);
+    order_runs(kernel, usage, stencils.machine, &mut |run| interleaver.interleave(run))
+}
+
+/// As [`schedule`], but each chain stays in one piece, and so does each repeat of a pattern.
+pub(super) fn schedule_without_interleaving(kernel: &Kernel, usage: &Usage, machine: &Machine) -> Vec<Value> {
+    order_runs(kernel, usage, machine, &mut |_| {})
+}
+
+/// `refine` may reorder each run.
+fn order_runs(
+    kernel: &Kernel,
+    usage: &Usage,
+    machine: &Machine,
+    refine: &mut dyn FnMut(&mut [Value]),
+) -> Vec<Value> {
     let count = kernel.instructions.len() as u32;
     let mut scheduler = Scheduler {
         kernel,
         usage,
         order: Vec::with_capacity(count as usize),
         states: vec![State { height: 0, held: 0, prompt_store: NONE }; count as usize],
-        machine: stencils.machine,
+        machine,
         rows: vec![(NONE, None); kernel.buffers.len()],
         stack: Vec::new(),
         last_load: vec![NONE; kernel.buffers.len()],
         loads: Vec::new(),
     };
-    let mut interleaver = Interleaver::new(kernel, usage, stencils);
     let mut start = 0;
     while start <= count {
         let (scheduled, end) = (scheduler.order.len(), scheduler.find_prompt_stores(start));
         scheduler.run(start..end);
-        interleaver.interleave(&mut scheduler.order[scheduled..]);
+        refine(&mut scheduler.order[scheduled..]);
         if end < count {
             scheduler.order.push(Value(end));
         }

@@ -50,6 +50,7 @@ pub(super) struct Traffic {
     pub is_stored: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Usage {
     nodes: Vec<Node>,
     pub buffers: Vec<Traffic>,

@@ -150,21 +150,30 @@ impl Kernel {
 
     /// The most ops and shuffles that a step runs. A vector counts as one.
     pub fn work(&self) -> u64 {
-        let (mut work, mut repeats, mut outer) = (0_u64, 1_u64, Vec::new());
-        for instruction in &self.instructions {
-            match *instruction {
-                Instruction::Apply(..) | Instruction::Shuffle(..) | Instruction::Permute(_) => {
-                    work = work.saturating_add(repeats)
-                }
+        use Instruction::{Apply, Permute, Shuffle};
+        let all = (0..self.instructions.len() as u32).map(Value);
+        self.executions(all, |instruction| matches!(instruction, Apply(..) | Shuffle(..) | Permute(_)))
+    }
+
+    /// The most times that a step runs those instructions of a schedule that count.
+    pub(crate) fn executions(
+        &self,
+        order: impl Iterator<Item = Value>,
+        counts: impl Fn(Instruction) -> bool,
+    ) -> u64 {
+        let (mut total, mut repeats, mut outer) = (0_u64, 1_u64, Vec::new());
+        for instruction in order.map(|value| self[value]) {
+            match instruction {
                 Instruction::Loop(count) => {
                     outer.push(repeats);
                     repeats = repeats.saturating_mul(count.into());
                 }
                 Instruction::EndLoop(_) => repeats = outer.pop().unwrap_or(1),
+                _ if counts(instruction) => total = total.saturating_add(repeats),
                 _ => {}
             }
         }
-        work
+        total
     }
 
     /// The terms of an address that vary.

@@ -23,8 +23,8 @@ enum Symbol {
     Read(Instruction, Time),
 }
 
-/// What was stored in a new buffer, as which kind, and in the run that starts where.
-type Cell = (Symbol, Kind, Value);
+/// What was stored in a new buffer, as which kind, and within which of the original's loops or `If`s.
+type Cell = Option<(Symbol, Kind, Option<Value>)>;
 
 pub(in crate::backend) fn check_rolling(
     old: &Kernel,
@@ -47,8 +47,8 @@ struct Unroller<'a> {
     /// The open new loop, and its iteration.
     iteration: Option<(Value, u32)>,
     history: History,
-    /// Where the run since the last of the original's control instructions starts in the rolled kernel.
-    run: Value,
+    /// The copies of the original's loops and `If`s that are open.
+    blocks: Vec<Value>,
     /// For each new buffer: the size of its cells, and those.
     tables: Vec<(u32, Vec<Cell>)>,
 }
@@ -65,7 +65,7 @@ impl<'a> Unroller<'a> {
             symbols: vec![Symbol::Unknown; rolled.kernel.instructions.len()],
             iteration: None,
             history: History::of(old, machine),
-            run: Value(0),
+            blocks: Vec::new(),
             tables: vec![(0, Vec::new()); rolled.kernel.buffers.len().saturating_sub(old.buffers.len())],
         }
     }
@@ -140,13 +140,15 @@ impl<'a> Unroller<'a> {
             Instruction::Constant(id) => Symbol::Constant(id),
             Instruction::Store(place, stored) if is_scratch(place) => {
                 require(self.new.kind(stored) == kind, wrong)?;
-                let contents = (self.symbols[stored.index()], kind, self.run);
-                *self.cell(place, kind).ok_or(wrong)? = contents;
+                // A cell is written once, so the later iterations of the original's loops find it as the first did.
+                let contents = (self.symbols[stored.index()], kind, self.blocks.last().copied());
+                require(self.cell(place, kind).ok_or(wrong)?.replace(contents).is_none(), wrong)?;
                 Symbol::Unknown
             }
             Instruction::Load(place) if is_scratch(place) => {
-                let (symbol, stored_as, run) = *self.cell(place, kind).ok_or(wrong)?;
-                require(stored_as == kind && run == self.run, wrong)?;
+                let (symbol, stored_as, block) =
+                    self.cell(place, kind).and_then(|cell| *cell).ok_or(wrong)?;
+                require(stored_as == kind && block.is_none_or(|block| self.blocks.contains(&block)), wrong)?;
                 symbol
             }
             Instruction::Load(place) | Instruction::Broadcast(place) => {
@@ -179,14 +181,13 @@ impl<'a> Unroller<'a> {
         let (buffer, bytes) = (&self.new.buffers[place.buffer.index()], self.machine.bytes(kind));
         let keeps_contents = match buffer.storage {
             Storage::Scratch => true,
-            Storage::Local(head) => head < self.run && self.new_loops.binary_search(&head).is_err(),
+            Storage::Local(head) => self.blocks.contains(&head),
             _ => false,
         };
         let is_plain = keeps_contents && self.other_terms(place).next().is_none();
         let (size, cells) = &mut self.tables[place.buffer.index() - self.old.buffers.len()];
         if cells.is_empty() {
-            (*size, *cells) =
-                (bytes, vec![(Symbol::Unknown, kind, Value(0)); (buffer.bytes / bytes) as usize]);
+            (*size, *cells) = (bytes, vec![None; (buffer.bytes / bytes) as usize]);
         }
         let offset = u32::try_from(place.offset).ok().filter(|offset| offset % bytes == 0)?;
         cells.get_mut((offset / bytes) as usize).filter(|_| is_plain && *size == bytes)
@@ -217,7 +218,11 @@ impl<'a> Unroller<'a> {
             Instruction::Store(place, _) => self.history.make_store(original, place.buffer).then_some(())?,
             _ if wanted.is_control() => {
                 self.history.pass_control();
-                self.run = Value(self.at.0 + 1);
+                match wanted {
+                    Instruction::Loop(_) | Instruction::If(_) => self.blocks.push(self.at),
+                    Instruction::EndLoop(_) | Instruction::EndIf => _ = self.blocks.pop(),
+                    _ => {}
+                }
             }
             _ => {}
         }

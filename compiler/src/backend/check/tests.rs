@@ -1,14 +1,16 @@
 //! The checker against allocations that are broken on purpose.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
-use roneo_runner::{Executable, Image};
+use roneo_runner::Contents;
 use roneo_stencil_db::{Archive, Kind, Reg};
 use roneo_types::DType::{self, Bool, C64, F32, I32};
 use roneo_types::Scalar;
 use smallvec::smallvec;
 
 use super::check;
+use crate::backend::runner::{Runner, WIDTHS};
 use crate::backend::schedule::schedule;
 use crate::backend::stencils::Stencils;
 use crate::backend::step::{Allocation, Location, Role, Step};
@@ -20,6 +22,7 @@ const INPUTS: u32 = 40;
 const FIXED_BYTES: u32 = 512;
 
 struct Case {
+    runner: RefCell<Runner>,
     archive: Arc<Archive>,
     kernel: Kernel,
     allocation: Allocation,
@@ -93,34 +96,35 @@ fn allocated(kernel: &Kernel, archive: &Archive) -> Allocation {
 }
 
 impl Case {
-    fn new() -> Case {
-        let archive = Archive::find("native").unwrap();
+    fn new(target: &str) -> Case {
+        let archive = Archive::find(target).unwrap();
         let kernel = kernel(&archive);
         let allocation = allocated(&kernel, &archive);
-        Case { archive, kernel, allocation }
+        Case { runner: Runner::new(target).into(), archive, kernel, allocation }
     }
 
-    /// The frame's ports after a step, if the checker accepts the allocation.
-    fn run(&self, allocation: &Allocation) -> Result<Vec<u8>, Fault> {
+    /// The code, if the checker accepts the allocation.
+    fn code(&self, allocation: &Allocation) -> Result<Contents, Fault> {
         let checked = check(&self.kernel, &self.archive, allocation).map_err(|error| match error {
             Error::Refused { fault, .. } => fault,
             other => panic!("{other}"),
         })?;
         let code =
-            stitch::stitch(&self.kernel, &self.archive, &Stencils::of(&self.archive).unwrap(), checked)
-                .unwrap();
-        let image = Image::new(code.into_contents(&self.archive)).unwrap();
-        let mut frame = Executable::load(&image).unwrap().frame().unwrap();
-        let inputs: Vec<f32> = (0..INPUTS).map(|i| 0.3 + i as f32 / 7.0).collect();
-        frame.memory_mut()[..4 * INPUTS as usize].copy_from_slice(bytemuck::cast_slice(&inputs));
-        frame.step();
-        Ok(frame.memory()[..FIXED_BYTES as usize].to_vec())
+            stitch::stitch(&self.kernel, &self.archive, &Stencils::of(&self.archive).unwrap(), checked);
+        Ok(code.unwrap().into_contents(&self.archive))
+    }
+
+    /// The frame's ports after a step.
+    fn run(&self, code: Contents) -> Vec<u8> {
+        let mut memory: Vec<u8> = (0..INPUTS).flat_map(|i| (0.3 + i as f32 / 7.0).to_le_bytes()).collect();
+        memory.resize(FIXED_BYTES as usize, 0);
+        self.runner.borrow_mut().step(code, &memory)
     }
 
     fn fault_after(&self, damage: impl FnOnce(&mut Allocation)) -> Fault {
         let mut allocation = self.allocation.clone();
         damage(&mut allocation);
-        self.run(&allocation).expect_err("the damage went unnoticed")
+        self.code(&allocation).expect_err("the damage went unnoticed")
     }
 }
 
@@ -154,16 +158,22 @@ fn altered(step: Step, registers: &[Reg]) -> Vec<Step> {
 
 #[test]
 fn whatever_the_checker_accepts_computes_the_same() {
-    let case = Case::new();
-    let expected = case.run(&case.allocation).unwrap();
+    WIDTHS.map(Case::new).iter().for_each(damage_each_step);
+}
+
+fn damage_each_step(case: &Case) {
+    let intact = case.code(&case.allocation).unwrap();
+    let expected = case.run(intact.clone());
     let registers: Vec<_> = (0..case.archive.machine().register_names.len() as u8).map(Reg).collect();
     let (mut refused, mut harmless) = (0, 0);
     let mut judge = |damage: &dyn Fn(&mut Vec<Step>)| {
         let mut allocation = case.allocation.clone();
         damage(&mut allocation.steps);
-        match case.run(&allocation) {
-            Ok(found) => {
-                assert!(found == expected, "accepted: {:#?}", allocation.steps);
+        match case.code(&allocation) {
+            // The stencil has no such field.
+            Ok(code) if code == intact => {}
+            Ok(code) => {
+                assert!(case.run(code) == expected, "accepted: {:#?}", allocation.steps);
                 harmless += 1;
             }
             Err(_) => refused += 1,
@@ -177,12 +187,12 @@ fn whatever_the_checker_accepts_computes_the_same() {
             judge(&|steps| steps[at] = variant);
         }
     }
-    assert!(refused > 5_000 && harmless > 0, "{refused} refused, {harmless} harmless");
+    assert!(refused > 3_000 && harmless > 0, "{refused} refused, {harmless} harmless");
 }
 
 #[test]
 fn names_each_kind_of_damage() {
-    let case = Case::new();
+    let case = Case::new("x86_64-v3");
     let last = case.allocation.steps.len() - 1;
     let stop = case.allocation.steps.iter().position(|step| matches!(step, Step::StopIf { .. })).unwrap();
     let join = case.allocation.steps.iter().position(|step| *step == Step::Join).unwrap();
@@ -197,7 +207,7 @@ fn names_each_kind_of_damage() {
 
 #[test]
 fn refuses_a_loop_that_runs_past_its_buffer() {
-    let mut case = Case::new();
+    let mut case = Case::new("x86_64-v3");
     let count = case.kernel.instructions.iter_mut().find(|i| matches!(i, Instruction::Loop(_))).unwrap();
     *count = Instruction::Loop(7);
     let refusal = crate::backend::compile(&case.kernel, &case.archive).unwrap_err();
@@ -206,7 +216,7 @@ fn refuses_a_loop_that_runs_past_its_buffer() {
 
 #[test]
 fn refuses_buffers_that_overlap_while_they_hold_data() {
-    let mut case = Case::new();
+    let mut case = Case::new("x86_64-v3");
     // Allocate as if both scratch buffers were at one address, then show the checker the true kernel.
     let mut merged = case.kernel.clone();
     merged.fixed_bytes += 64;

@@ -17,8 +17,10 @@ pub(super) struct Emitter<'a> {
     values: Vec<Value>,
     /// The rank of the next item to write.
     rank: usize,
-    /// The results that this run's loops have left in memory.
+    /// The results that new loops have left in tables which are still in scope.
     exported: Vec<Value>,
+    /// Those that have been read back since the last `EndIf`.
+    reloaded: Vec<Value>,
     loops: Vec<Value>,
 }
 
@@ -39,7 +41,17 @@ impl<'a> Emitter<'a> {
     pub fn new(sequence: &'a Sequence<'a>, machine: &'a Machine) -> Self {
         let old = sequence.kernel;
         let (code, values) = (Builder::with_data_of(old), vec![Value::UNSET; old.instructions.len()]);
-        Emitter { sequence, old, machine, code, values, rank: 0, exported: Vec::new(), loops: Vec::new() }
+        Emitter {
+            sequence,
+            old,
+            machine,
+            code,
+            values,
+            rank: 0,
+            exported: Vec::new(),
+            reloaded: Vec::new(),
+            loops: Vec::new(),
+        }
     }
 
     pub fn finish(mut self, homes: &Homes) -> Rolled {
@@ -182,10 +194,19 @@ impl<'a> Emitter<'a> {
         self.rank = end;
     }
 
-    /// Fetches what is needed from a control instruction on, while its memory is still in scope.
+    /// Fetches what a control instruction reads, and what is needed later from tables that it puts out of scope.
     fn leave_run(&mut self, control: Value, homes: &Homes) {
-        for item in std::mem::take(&mut self.exported) {
-            if self.sequence.last_user(item) >= control {
+        let sequence = self.sequence;
+        let is_in_scope = |item: &Value| sequence.is_in_scope(*item, control);
+        // What was read within the block may not have been read at all.
+        if self.old[control] == Instruction::EndIf {
+            self.reloaded
+                .drain(..)
+                .filter(is_in_scope)
+                .for_each(|item| self.values[item.index()] = Value::UNSET);
+        }
+        for item in self.exported.split_off(self.exported.partition_point(is_in_scope)) {
+            if sequence.last_user(item) >= control {
                 self.value(item, homes);
             }
         }
@@ -197,7 +218,8 @@ impl<'a> Emitter<'a> {
     /// An old value in the new kernel. One that floats, or that a loop left in memory, is fetched on first need.
     fn value(&mut self, old: Value, homes: &Homes) -> Value {
         if self.values[old.index()] == Value::UNSET {
-            let fetch = homes.get(&old).map_or(self.old[old], |&home| Instruction::Load(home));
+            let home = homes.get(&old).inspect(|_| self.reloaded.push(old));
+            let fetch = home.map_or(self.old[old], |&home| Instruction::Load(home));
             self.values[old.index()] = self.write(old, fetch, None);
         }
         self.values[old.index()]

@@ -34,16 +34,18 @@ pub(super) struct Policy {
     pub shortest_body: usize,
     /// The fewest instructions that a loop must remove.
     pub least_saving: usize,
+    /// A body takes a multiple of this many repeats of a short pattern, so that they fill vectors.
+    pub lanes: usize,
 }
 
 impl Policy {
     pub fn of(machine: &Machine) -> Policy {
         if machine.vector_bytes == 0 {
             // Flash is scarce, and slower than the small cache in front of it.
-            Policy { shortest_kernel: 200, shortest_body: 32, least_saving: 80 }
+            Policy { shortest_kernel: 200, shortest_body: 32, least_saving: 80, lanes: 1 }
         } else {
             // Straight code is quickest while the CPU keeps all of it decoded.
-            Policy { shortest_kernel: 4096, shortest_body: 64, least_saving: 256 }
+            Policy { shortest_kernel: 4096, shortest_body: 64, least_saving: 256, lanes: 1 }
         }
     }
 }

@@ -111,6 +111,28 @@ impl Repeat {
             && values.any(|value| kernel.known(value).is_none() || kernel.kind(value).lanes > 1)
     }
 
+    /// How many iterations come before those in which every computed list lies evenly spaced in memory, or else one.
+    /// None if it has no such list.
+    pub fn irregular_start(&self, sequence: &Sequence, homes: &Homes) -> Option<usize> {
+        let regular_from = |&stream: &Stream| {
+            let load = |iteration| self.load(sequence, homes, self.value(sequence, stream, iteration));
+            let stride = |iteration| distance(load(iteration)?, load(iteration + 1)?);
+            (1..self.count / 2)
+                .find(|&at| stride(at).is_some_and(|bytes| stride(at + 1) == Some(bytes)))
+                .unwrap_or(1)
+        };
+        self.streams.iter().filter(|&&stream| self.is_computed_list(sequence, stream)).map(regular_from).max()
+    }
+
+    /// The load that would give a value within the loop.
+    fn load(&self, sequence: &Sequence, homes: &Homes, value: Value) -> Option<Instruction> {
+        match sequence.rank(value) {
+            Some(_) if !sequence.is_in_scope(value, sequence.items[self.start]) => None,
+            Some(_) => homes.get(&value).copied().map(Instruction::Load),
+            None => Some(sequence.kernel[value]).filter(|floating| floating.place().is_some()),
+        }
+    }
+
     /// The steps whose results later code needs from any iteration but the last, which the loop leaves behind.
     pub fn exports(&self, sequence: &Sequence) -> Vec<usize> {
         let last = sequence.items[self.end() - 1];
@@ -213,13 +235,8 @@ impl Matcher<'_> {
         self.sequence.kernel.kind(a) == self.sequence.kernel.kind(b)
     }
 
-    /// The load that would give a value within the loop.
     fn load(&self, value: Value) -> Option<Instruction> {
-        match self.sequence.rank(value) {
-            Some(_) if !self.sequence.is_in_run(value, self.repeat.start) => None,
-            Some(_) => self.homes.get(&value).copied().map(Instruction::Load),
-            None => Some(self.sequence.kernel[value]).filter(|floating| floating.place().is_some()),
-        }
+        self.repeat.load(self.sequence, self.homes, value)
     }
 }
 

@@ -100,10 +100,10 @@ impl<'a> Search<'a> {
     /// Makes a repeat the `best` if it saves more than that does.
     fn consider(&mut self, homes: &Homes, repeat: Repeat, best: &mut (Option<Repeat>, usize)) {
         let Some(repeat) = self.lengthened(homes, repeat) else { return };
-        // A first iteration that reads other memory than the rest would make a list of a whole stream.
-        let has_list = repeat.streams.iter().any(|&stream| repeat.is_computed_list(self.sequence, stream));
+        // First iterations that read other memory than the rest would make a list of a whole stream.
+        let skipped = repeat.irregular_start(self.sequence, homes);
         let peeled =
-            has_list.then(|| self.repeat(homes, repeat.start + repeat.period, repeat.period)).flatten();
+            skipped.and_then(|count| self.repeat(homes, repeat.start + count * repeat.period, repeat.period));
         for repeat in peeled.into_iter().chain([repeat]) {
             let saving = self.saving(&repeat);
             if saving >= best.1 {
@@ -134,10 +134,13 @@ impl<'a> Search<'a> {
             .filter(|stream| matches!(stream.course, Course::Strided(..) | Course::Listed));
         let body = repeat.period + loads.count() + repeat.exports(self.sequence).len();
         let fewest = self.policy.shortest_body.div_ceil(body);
+        let lanes = if repeat.count >= FEWEST_ITERATIONS * self.policy.lanes { self.policy.lanes } else { 1 };
+        let fewest = fewest.next_multiple_of(lanes);
         if fewest == 1 {
             return Some(repeat);
         }
-        let together = (fewest..2 * fewest).min_by_key(|together| together + repeat.count % together)?;
+        let together =
+            (fewest..2 * fewest).step_by(lanes).min_by_key(|together| together + repeat.count % together)?;
         (repeat.count >= FEWEST_ITERATIONS * together)
             .then(|| self.repeat(homes, repeat.start, repeat.period * together))?
     }

@@ -21,16 +21,17 @@ struct Facts {
     last_user: Value,
     /// The first position in the kernel at which it can be had.
     earliest: u32,
-    /// The position of the next control instruction.
-    run_end: u32,
+    /// The position at which the innermost loop around it starts to end.
+    loop_end: u32,
 }
 
 impl<'a> Sequence<'a> {
     pub fn of(kernel: &'a Kernel) -> Self {
         let mut facts =
-            vec![Facts { rank: 0, last_user: Value(0), earliest: 0, run_end: 0 }; kernel.instructions.len()];
+            vec![Facts { rank: 0, last_user: Value(0), earliest: 0, loop_end: 0 }; kernel.instructions.len()];
         let usage = Usage::of(kernel);
         let (mut next_store, mut run_end) = (vec![u32::MAX; kernel.buffers.len()], u32::MAX);
+        let (mut loop_end, mut outer_ends) = (u32::MAX, Vec::new());
         for (position, &instruction) in kernel.instructions.iter().enumerate().rev() {
             let value = Value(position as u32);
             let last_user = facts[position].last_user.0;
@@ -42,10 +43,18 @@ impl<'a> Sequence<'a> {
                     facts[position].rank = FLOATING
                 }
                 Instruction::Store(place, _) => next_store[place.buffer.index()] = value.0,
-                _ if instruction.is_control() => run_end = value.0,
+                _ if instruction.is_control() => {
+                    run_end = value.0;
+                    match instruction {
+                        Instruction::EndLoop(_) => outer_ends.push(std::mem::replace(&mut loop_end, value.0)),
+                        Instruction::Next(..) => loop_end = value.0,
+                        Instruction::Loop(_) => loop_end = outer_ends.pop().unwrap_or(u32::MAX),
+                        _ => {}
+                    }
+                }
                 _ => {}
             }
-            facts[position].run_end = run_end;
+            facts[position].loop_end = loop_end;
             for operand in instruction.operands() {
                 facts[operand.index()].last_user = value.max(facts[operand.index()].last_user);
             }
@@ -80,10 +89,10 @@ impl<'a> Sequence<'a> {
         self.facts[value.index()].last_user
     }
 
-    /// Whether no control instruction stands between a value and the item of a later rank.
+    /// Whether every loop around a value is still open at a later item. A table of such values lasts that long.
     #[inline]
-    pub fn is_in_run(&self, value: Value, rank: usize) -> bool {
-        self.facts[value.index()].run_end > self.items[rank].0
+    pub fn is_in_scope(&self, value: Value, item: Value) -> bool {
+        self.facts[value.index()].loop_end > item.0
     }
 
     /// Whether a value can be had just before the item of this rank.

@@ -6,30 +6,34 @@ use super::{Policy, Rolled, roll};
 use crate::backend::check::check_rolling;
 use crate::backend::layered::{layered, run};
 use crate::backend::pack::pack;
+use crate::backend::runner::{Runner, WIDTHS};
 use crate::backend::stencils::Stencils;
 use crate::backend::usage::Usage;
 use crate::kernel::{Instruction, Kernel, Place, Value};
 
 /// Rolls whatever can be rolled.
 fn rolled(kernel: &Kernel, archive: &Archive, seed: u64) -> Option<Rolled> {
-    let policy = Policy { shortest_kernel: 0, shortest_body: [1, 4, 8][seed as usize % 3], least_saving: 1 };
+    let policy =
+        Policy { shortest_kernel: 0, shortest_body: [1, 4, 8][seed as usize % 3], least_saving: 1, lanes: 1 };
     roll(kernel, archive.machine(), policy)
 }
 
 #[test]
 fn rolling_changes_no_bit() {
-    let archive = Archive::find("native").unwrap();
-    let (stencils, mut loops, mut carries) = (Stencils::of(&archive).unwrap(), 0, 0);
+    let (mut runners, mut loops, mut carries) = (WIDTHS.map(Runner::new), 0, 0);
     for seed in 0..600 {
+        let runner = &mut runners[seed as usize / 120];
+        let archive = runner.archive.clone();
+        let stencils = Stencils::of(&archive).unwrap();
         let (mut kernel, inputs) = layered(&archive, seed);
-        let expected = run(&kernel, &archive, &inputs).unwrap();
+        let expected = run(&kernel, runner, &inputs).unwrap();
         if let Some(packed) = pack(&kernel, &Usage::of(&kernel), &stencils).filter(|_| seed % 5 == 0) {
             kernel = packed.kernel;
         }
         for _ in 0..2 {
             let Some(rolled) = rolled(&kernel, &archive, seed) else { break };
             let found = check_rolling(&kernel, &rolled, archive.machine())
-                .and_then(|()| run(&rolled.kernel, &archive, &inputs));
+                .and_then(|()| run(&rolled.kernel, runner, &inputs));
             assert_eq!(found.unwrap_or_else(|error| panic!("seed {seed}: {error}")), expected, "seed {seed}");
             let is_carry = |head: &&Value| matches!(rolled.kernel[Value(head.0 + 1)], Instruction::Carry(_));
             (loops, carries) =
@@ -42,12 +46,13 @@ fn rolling_changes_no_bit() {
 
 #[test]
 fn whatever_the_checker_accepts_computes_the_same() {
-    let archive = Archive::find("native").unwrap();
-    let mut refused = 0;
+    let (mut runners, mut refused) = (WIDTHS.map(Runner::new), 0);
     for seed in 0..40 {
+        let runner = &mut runners[seed as usize / 8];
+        let archive = runner.archive.clone();
         let (kernel, inputs) = layered(&archive, seed);
         let Some(mut rolled) = rolled(&kernel, &archive, seed) else { continue };
-        let expected = run(&kernel, &archive, &inputs).unwrap();
+        let expected = run(&kernel, runner, &inputs).unwrap();
         for at in 0..rolled.kernel.instructions.len() {
             let original = rolled.kernel.instructions[at];
             let earlier = |value: Value| Value(value.0.saturating_sub(1));
@@ -60,9 +65,12 @@ fn whatever_the_checker_accepts_computes_the_same() {
                 _ if at % 2 == 0 => original.map_place(|place| Place::at(place.buffer, place.offset)),
                 _ => original.map_place(|place| Place { offset: place.offset + 8, ..place }),
             };
+            if damaged == original {
+                continue;
+            }
             rolled.kernel.instructions[at] = damaged;
             match check_rolling(&kernel, &rolled, archive.machine())
-                .and_then(|()| run(&rolled.kernel, &archive, &inputs))
+                .and_then(|()| run(&rolled.kernel, runner, &inputs))
             {
                 Ok(found) => assert_eq!(found, expected, "seed {seed}: {original:?} became {damaged:?}"),
                 Err(_) => refused += 1,
