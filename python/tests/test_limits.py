@@ -1,5 +1,6 @@
 """Past a limit, the refusal is clear and needs little memory."""
 
+import os
 import subprocess
 import sys
 
@@ -21,15 +22,19 @@ def sprawl(x):
     # The parity of a number's ones never repeats three times, so no part of this is rolled again.
     return reduce(lambda y, n: x / y - x if n.bit_count() % 2 else x * y + x, range(150_000), x)
 
-ro.compile(abs, 0.0, target="cortex-m4f")
+for target in ["native", *{targets}]:
+    ro.compile(abs, 0.0, target=target)
 resource.setrlimit(resource.RLIMIT_AS, (1500 << 20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 try:
-    {}
+    {statement}
 except Exception as error:
     print(type(error).__name__, error)
 assert ro.jit(abs)(-1) == 1
 """
+
+# No vectors, SSE2, AVX2, AVX-512 and NEON. A refusal that names no target comes before any is looked at.
+WIDTHS = ["cortex-m4f", "x86_64", "x86_64-v3", "x86_64-v4", "aarch64"]
 
 REFUSALS = [
     (
@@ -40,7 +45,14 @@ REFUSALS = [
     ("ro.compile(sum, vector(10**8))", "ValueError", "8388608 values"),
     ("ro.compile(np.asarray, vector(10**8))", "ValueError", "8388608 values"),
     ("ro.compile(np.sin, vector(10**9))", "ValueError", "shape (1000000000,)"),
-    ("ro.compile(np.sin, vector(2 * 10**8))", "ValueError", "200000000 float32 elements"),
+    *[
+        (
+            f"ro.compile(np.sin, vector(2 * 10**8), target={name!r})",
+            "ValueError",
+            "200000000 float32 elements",
+        )
+        for name in WIDTHS
+    ],
     ("ro.compile(np.linalg.inv, vector((15000, 15000)))", "ValueError", "shape (15000, "),
     ("ro.compile(lambda v: ro.jacobian(np.sin(v), v), vector(10**6))", "ValueError", "a Jacobian of shape"),
     ("ro.compile(lambda v: np.pad(v, 10**9, 'wrap'), vector(3))", "ValueError", "shape (2000000003,)"),
@@ -64,8 +76,9 @@ REFUSALS = [
 
 @pytest.mark.parametrize(("statement", "kind", "words"), REFUSALS)
 def test_a_refusal_under_a_memory_cap(statement, kind, words):
-    child = subprocess.run(
-        [sys.executable, "-c", CAPPED.format(statement)], capture_output=True, text=True, check=False
-    )
+    code = CAPPED.format(statement=statement, targets=[name for name in WIDTHS if repr(name) in statement])
+    # NumPy would start a thread for each core, and each takes some of the address space.
+    env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    child = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False, env=env)
     assert child.returncode == 0, child.stderr
     assert child.stdout.startswith(kind) and words in child.stdout, child.stdout

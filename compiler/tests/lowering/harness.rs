@@ -1,10 +1,12 @@
 //! Runs programs on any target, and compares their results.
 
 use roneo::graph::{Graph, SourceRole};
-use roneo::{Program, Role, Tensor};
-use roneo_runner::Device;
+use roneo::{Batch, Program, Role, Tensor};
+use roneo_runner::host_runs;
 use roneo_stencil_db::Archive;
 use roneo_types::{Category, DType};
+
+pub use crate::runner::{Runner, WIDTHS};
 
 /// For each port, its bytes at every step or for every instance.
 pub type Columns = Vec<Vec<u8>>;
@@ -53,22 +55,49 @@ pub fn interpret(graph: &Graph, steps: usize, inputs: &Columns) -> Columns {
     outputs
 }
 
-/// One target, in this process if it can be and under emulation otherwise.
-pub struct Runner {
-    pub target: String,
-    device: Option<Device>,
+/// The target that `RONEO_TARGET` names, or else all.
+pub fn targets() -> Vec<String> {
+    std::env::var("RONEO_TARGET").map_or_else(|_| roneo_stencil_db::targets(), |only| vec![only])
+}
+
+/// A graph compiled for each target that runs in this process. Only these can use the caller's memory and threads, so
+/// a test of that also runs the same kernels of every width through a [`Runner`].
+pub fn in_process(graph: &Graph) -> Vec<Program> {
+    let runs_here = |archive: &Archive| host_runs(&archive.platform().isa, &archive.platform().features);
+    let targets =
+        roneo_stencil_db::targets().into_iter().filter(|target| runs_here(&Archive::find(target).unwrap()));
+    targets.map(|target| graph.compile(&target).unwrap()).collect()
+}
+
+/// Checks the outputs of a batch: in lanes of every width, and as each target in this process runs it.
+#[track_caller]
+pub fn assert_batch(
+    runners: &mut [Runner],
+    graph: &Graph,
+    count: usize,
+    inputs: &Columns,
+    expected: &Columns,
+) {
+    let (programs, batch) = (in_process(graph), Batch::default());
+    for program in &programs {
+        let found =
+            outputs(program, count, |outputs| program.batch_into(count, &slices(inputs), outputs, &batch));
+        assert_eq!(compare(graph, &found, expected), Ok(()), "{}", program.target());
+    }
+    for runner in runners {
+        let found = runner.batch_in_lanes(&programs[0], count, inputs, &batch);
+        let verdict = found.map(|found| compare(graph, &found, expected));
+        assert_eq!(verdict, runner.has_vectors().then_some(Ok(())), "in the lanes of {}", runner.target);
+    }
 }
 
 impl Runner {
-    /// The target that `RONEO_TARGET` names, or else all that this machine can run.
     pub fn all() -> impl Iterator<Item = Runner> {
-        let only = std::env::var("RONEO_TARGET").ok();
-        roneo_stencil_db::targets()
-            .into_iter()
-            .filter(move |target| {
-                only.as_ref().map_or_else(|| Archive::find(target).unwrap().can_run(), |only| only == target)
-            })
-            .map(|target| Runner { target, device: None })
+        targets().into_iter().map(|target| Runner::new(&target))
+    }
+
+    pub fn has_vectors(&self) -> bool {
+        self.archive.machine().vector_bytes > 0
     }
 
     pub fn simulate(&mut self, graph: &Graph, steps: usize, inputs: &Columns) -> Result<Columns, String> {
@@ -78,13 +107,8 @@ impl Runner {
                 instance.simulate_into(steps, &slices(inputs), outputs)
             }));
         }
-        let mut device = self.device.take().unwrap_or_else(|| {
-            let archive = Archive::find(&self.target).unwrap();
-            archive.emulate().unwrap()
-        });
-        let outputs = device.load(program.image()).and_then(|()| device.run(steps, &slices(inputs)));
-        self.device = outputs.is_ok().then_some(device);
-        outputs.map_err(|error| error.to_string())
+        self.emulate(program.image(), |device| device.run(steps, &slices(inputs)))
+            .map_err(|error| error.to_string())
     }
 }
 

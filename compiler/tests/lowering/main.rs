@@ -1,9 +1,15 @@
 //! Compiled programs against the interpreter and plain Rust, on every target.
 
 mod agreement;
+mod batches;
 mod harness;
 mod limits;
+mod pressure;
 mod random;
+#[path = "../support/runner.rs"]
+mod runner;
 mod running;
+mod scaling;
 mod sizes;
+mod variants;
 mod workloads;

@@ -2,6 +2,8 @@
 
 use roneo::{Batch, Graph, Math, Options, Program, Role, Tensor, trace};
 
+use crate::harness::{WIDTHS, in_process};
+
 /// `sum += gain * x`, shown before and after the step.
 fn integrator() -> Program {
     let graph = trace(|t| {
@@ -98,36 +100,17 @@ fn a_batch_takes_parameters_steps_and_threads_with_or_without_a_graph() {
 }
 
 #[test]
-fn instances_of_a_batch_leave_a_loop_at_their_own_times() {
-    // From zero the loop never ends, so an idle lane must not start there.
-    let graph = trace(|t| {
-        let start = (t.input::<i32>("n"), t.constant(0));
-        let (_, steps) = t.repeat_until(2_000_000_000, start, |_, (n, steps)| {
-            let next = (n & 1).eq(0).select(n >> 1, n * 3 + 1);
-            ((next, steps + 1), next.eq(1))
-        });
-        t.output("steps", steps);
-    });
-    let collatz = |n| {
-        std::iter::successors(Some(n), |&n| (n != 1).then(|| if n % 2 == 0 { n / 2 } else { 3 * n + 1 }))
-            .count()
-    };
-    let outputs =
-        graph.unwrap().compile("native").unwrap().batch(&[(2..60).collect::<Vec<i32>>().into()]).unwrap();
-    assert_eq!(
-        outputs[0].to_vec::<i32>().unwrap(),
-        (2..60).map(|n| collatz(n) as i32 - 1).collect::<Vec<_>>()
-    );
-}
-
-#[test]
 fn borrowed_arrays_stay_out_of_the_frame_at_any_alignment() {
     let graph = trace(|t| t.output("y", t.input_array::<f32>("x", &[100_003]) * 2.0)).unwrap();
-    let program = graph.compile("native").unwrap();
-    let borrowing = program.borrowing().unwrap();
-    assert!(borrowing.report().frame_bytes < 256, "{borrowing:?}");
+    for target in WIDTHS {
+        let report = graph.compile(target).unwrap().borrowing().unwrap().report();
+        assert!(report.frame_bytes < 256, "{report} on {target}");
+    }
     let bytes = |factor: f32| (0..100_003).flat_map(move |i| (factor * i as f32).to_le_bytes());
-    for shift in [0, 1, 4] {
+    for (program, shift) in
+        in_process(&graph).iter().flat_map(|program| [0, 1, 4].map(|shift| (program, shift)))
+    {
+        let borrowing = program.borrowing().unwrap();
         let x: Vec<u8> = std::iter::repeat_n(0, shift).chain(bytes(1.0)).collect();
         let mut y = vec![7; x.len() + 32];
         borrowing.instance().unwrap().step_into(&[&x[shift..]], &mut [&mut y[shift..x.len()]]).unwrap();

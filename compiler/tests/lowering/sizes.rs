@@ -2,6 +2,8 @@
 
 use roneo::{Program, Role, Trace, Var, trace};
 
+use crate::harness::{Runner, WIDTHS};
+
 type Body = for<'t> fn(&'t Trace, Var<'t, f32>) -> Var<'t, f32>;
 
 fn compile(target: &str, shape: &[usize], body: Body) -> Program {
@@ -23,7 +25,7 @@ fn code_does_not_follow_the_size_of_arrays() {
     ];
     for (name, most, body) in bodies {
         for side in [10, 100, 1000] {
-            for (target, most) in [("cortex-m4f", most), ("x86_64-v3", 5000)] {
+            for (target, most) in WIDTHS.into_iter().zip([most, 5000, 5000, 12_000, 8000]) {
                 let bytes = compile(target, &[side, side], body).report().code_bytes;
                 assert!(bytes <= most, "{name} of side {side} takes {bytes} bytes on {target}");
             }
@@ -42,7 +44,8 @@ fn code_that_was_written_out_becomes_a_loop_again() {
         });
         t.array(smoothed.collect::<Vec<_>>())
     };
-    for (target, most) in [("cortex-m4f", 1500), ("cortex-m0", 5000), ("x86_64-v3", 3000)] {
+    for (target, most) in WIDTHS.into_iter().zip([1500, 3000, 3000, 3000, 3000]).chain([("cortex-m0", 5000)])
+    {
         for length in [1000, 10_000] {
             let program = compile(target, &[length], filter);
             assert!(
@@ -96,7 +99,7 @@ fn fused_passes_need_no_temporaries() {
         |t, x| t.concatenate([x * 2.0, x + 1.0], 0).ravel(),
     ];
     for (position, body) in bodies.into_iter().enumerate() {
-        for target in ["cortex-m4f", "x86_64-v3"] {
+        for target in WIDTHS {
             let bytes = scratch_bytes(&compile(target, &[200, 200], body));
             assert!(bytes < 4096, "body {position} takes {bytes} bytes of scratch on {target}");
         }
@@ -121,19 +124,34 @@ fn carries_states_and_rows_are_updated_in_place() {
         },
     ];
     for (position, body) in bodies.into_iter().enumerate() {
-        let bytes = scratch_bytes(&compile("cortex-m4f", &[200, 200], body));
-        assert!(bytes < 4096, "body {position} takes {bytes} bytes of scratch");
+        for target in WIDTHS {
+            let bytes = scratch_bytes(&compile(target, &[200, 200], body));
+            assert!(bytes < 4096, "body {position} takes {bytes} bytes of scratch on {target}");
+        }
     }
 }
 
 #[test]
 fn a_repeated_constant_is_stored_once() {
-    let program = compile("cortex-m4f", &[30_000], |t, x| x * t.constant([1.0f32, 2.0, 3.0]).tile(&[10_000]));
-    assert!(program.report().const_bytes < 64, "{program:?}");
+    for Runner { target, archive, .. } in WIDTHS.map(Runner::new) {
+        let program = compile(&target, &[30_000], |t, x| x * t.constant([1.0f32, 2.0, 3.0]).tile(&[10_000]));
+        assert!(program.report().const_bytes < 64 + 3 * archive.machine().vector_bytes, "{program:?}");
+    }
 }
 
 #[test]
 fn temporaries_share_memory() {
-    let program = compile("cortex-m4f", &[50, 50], |_, x| (0..20).fold(x, |y, _| y.matmul(x)));
-    assert!(scratch_bytes(&program) < 3 * 50 * 50 * 4, "{program:?}");
+    for target in WIDTHS {
+        let program = compile(target, &[50, 50], |_, x| (0..20).fold(x, |y, _| y.matmul(x)));
+        assert!(scratch_bytes(&program) < 3 * 50 * 50 * 4, "{program:?}");
+    }
+}
+
+#[test]
+fn the_targets_of_these_tests_have_every_vector_width() {
+    let width = |target: &str| Runner::new(target).archive.machine().vector_bytes;
+    let covered = WIDTHS.map(width);
+    roneo_stencil_db::targets()
+        .iter()
+        .for_each(|target| assert!(covered.contains(&width(target)), "{target}"));
 }

@@ -3,7 +3,7 @@
 use roneo::Graph;
 use roneo_benches::workloads::{ARRAY_FORMS, WORKLOADS, Workload};
 
-use crate::harness::{Columns, Runner, compare, interpret, outputs, slices};
+use crate::harness::{Columns, Runner, WIDTHS, assert_batch, compare, interpret};
 
 fn kernels() -> impl Iterator<Item = (Workload, Graph)> {
     let scalar = WORKLOADS.into_iter().map(|workload| (workload, workload.graph().unwrap()));
@@ -33,12 +33,10 @@ fn workloads_agree_on_every_target() {
 
 #[test]
 fn workloads_agree_in_a_batch() {
+    let mut runners = WIDTHS.map(Runner::new);
     for (workload, graph) in kernels() {
-        let (program, inputs) = (graph.compile("native").unwrap(), inputs(workload, 9));
-        let found = outputs(&program, 9, |outputs| {
-            program.batch_into(9, &slices(&inputs), outputs, &Default::default())
-        });
-        assert_eq!(compare(&graph, &found, &interpret(&graph, 9, &inputs)), Ok(()), "{}", workload.name);
+        let inputs = inputs(workload, 9);
+        assert_batch(&mut runners, &graph, 9, &inputs, &interpret(&graph, 9, &inputs));
     }
 }
 

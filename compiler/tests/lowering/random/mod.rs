@@ -51,7 +51,7 @@ pub enum Style {
 pub fn graph(seed: u64, style: Style) -> Graph {
     let mut rng = SmallRng::seed_from_u64(seed);
     let usual = *[F32, F32, F32, F32, F64, I32].choose(&mut rng).unwrap();
-    let graph = Graph::new(Archive::find("native").unwrap().ops().clone());
+    let graph = Graph::new(Archive::find("x86_64").unwrap().ops().clone());
     let mut maker = Maker {
         rng,
         graph,
