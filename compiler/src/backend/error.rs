@@ -91,4 +91,14 @@ pub enum Fault {
     WrongRepeat(u32),
     #[error("buffer {0} overlaps another, or is not where it should be")]
     BadBuffer(u32),
+    #[error("port {0} overlaps another, or scratch memory")]
+    BadPort(u32),
+    #[error("buffer {0} is written, but holds an input, a parameter or a borrowed address")]
+    ReadOnly(u32),
+    #[error("an address is not aligned as its elements are")]
+    Misaligned,
+    #[error("value {0} reads scratch memory that nothing has written")]
+    Unwritten(u32),
+    #[error("the code does not start with the entry stencil and end with the exit stencil")]
+    EntryOrExit,
 }

@@ -56,7 +56,7 @@ impl Evaluator {
         let (result, output) =
             (builder.apply(overload, &operands, Kind::scalar(signature.output)), place(&mut builder, RESULT));
         builder.store(output, result);
-        let code = super::compile(&builder.finish((RESULT + SPACING) as u32), &self.archive)?;
+        let code = super::compile(&builder.finish((RESULT + SPACING) as u32), &[], &self.archive)?;
         Ok(Executable::load(&Image::new(code.into_contents(&self.archive))?)?.frame()?)
     }
 }

@@ -155,7 +155,7 @@ pub(super) fn layered(archive: &Archive, seed: u64) -> (Kernel, Vec<u8>) {
 pub(super) fn run(kernel: &Kernel, runner: &mut Runner, inputs: &[u8]) -> Result<Vec<u8>, Error> {
     let archive = runner.archive.clone();
     let (usage, stencils) = (Usage::of(kernel), Stencils::of(&archive)?);
-    let code = generate(kernel, &usage, &schedule(kernel, &usage, &stencils), &archive, &stencils)?;
+    let code = generate(kernel, &usage, &schedule(kernel, &usage, &stencils), &[], &stencils)?;
     let mut memory = inputs.to_vec();
     memory.resize(kernel.fixed_bytes as usize, 0);
     Ok(runner.step(code.into_contents(&archive), &memory))

@@ -26,7 +26,7 @@ mod usage;
 pub use error::{Error, Fault};
 pub use evaluator::Evaluator;
 pub use layout::MAX_FRAME_BYTES;
-use roneo_runner::Contents;
+use roneo_runner::{Contents, Port};
 use roneo_stencil_db::{Archive, Linked};
 
 use crate::kernel::{Kernel, Value};
@@ -68,22 +68,23 @@ impl Code {
     }
 }
 
-/// Compiles a kernel for the archive's target. The checker sees every result.
-pub fn compile(kernel: &Kernel, archive: &Archive) -> Result<Code, Error> {
+/// Compiles a kernel for the archive's target. The checker sees every result, and holds it to `ports`, which are in
+/// order of offset.
+pub fn compile(kernel: &Kernel, ports: &[Port], archive: &Archive) -> Result<Code, Error> {
     let (stencils, usage) = (Stencils::of(archive)?, Usage::of(kernel));
     let optimise::Scheduled { kernel, usage, order } = optimise::optimise(kernel, &usage, &stencils)?;
-    generate(&kernel, &usage, &order, archive, &stencils)
+    generate(&kernel, &usage, &order, ports, &stencils)
 }
 
 fn generate(
     kernel: &Kernel,
     usage: &Usage,
     order: &[Value],
-    archive: &Archive,
+    ports: &[Port],
     stencils: &Stencils,
 ) -> Result<Code, Error> {
     let allocation = allocate(kernel, usage, order, stencils)?;
-    stitch::stitch(kernel, archive, stencils, check::check(kernel, archive, &allocation)?)
+    stitch::stitch(kernel, stencils, check::check(kernel, ports, stencils.archive, &allocation)?)
 }
 
 fn allocate(

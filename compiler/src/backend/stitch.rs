@@ -1,6 +1,6 @@
 //! Copies and patches the stencils of a checked sequence.
 
-use roneo_stencil_db::{Archive, Assembler, Implementation, Operands, Primitive, Reg};
+use roneo_stencil_db::{Assembler, Implementation, Operands, Primitive, Reg};
 
 use super::check::Checked;
 use super::stencils::Stencils;
@@ -10,20 +10,14 @@ use crate::kernel::{Instruction, Kernel};
 
 const USUAL_STEP_BYTES: usize = 10;
 
-pub(super) fn stitch(
-    kernel: &Kernel,
-    archive: &Archive,
-    stencils: &Stencils,
-    checked: Checked,
-) -> Result<Code, Error> {
+pub(super) fn stitch(kernel: &Kernel, stencils: &Stencils, checked: Checked) -> Result<Code, Error> {
     let allocation = checked.allocation();
     let stencil = |primitive| stencils.primitive(primitive).map(|stencil| stencil.id);
     let on = |reg: Reg| Operands { result: reg, inputs: [reg; 3], ..Operands::default() };
-    let (mut assembler, mut labels) = (Assembler::new(archive), Vec::new());
+    let (mut assembler, mut labels) = (Assembler::new(stencils.archive), Vec::new());
     let mut listing: Vec<(u32, u32)> = Vec::with_capacity(allocation.steps.len());
 
     assembler.reserve(USUAL_STEP_BYTES * allocation.steps.len() + allocation.constants.len());
-    assembler.emit(stencil(Primitive::Enter)?, &Operands::default())?;
     for step in &allocation.steps {
         if let Step::Run { source, .. }
         | Step::Call { source }
@@ -67,7 +61,6 @@ pub(super) fn stitch(
             Step::Join => assembler.bind(labels.pop().expect("the checker has matched the blocks")),
         }
     }
-    assembler.emit(stencil(Primitive::Leave)?, &Operands::default())?;
     Ok(Code {
         linked: assembler.finish(&allocation.constants)?,
         frame_bytes: allocation.frame_bytes,

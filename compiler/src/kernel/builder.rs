@@ -111,8 +111,13 @@ impl Builder {
 
     /// Declares a buffer.
     pub fn buffer(&mut self, storage: Storage, bytes: u32) -> BufferId {
-        self.kernel.buffers.push(Buffer { storage, bytes });
+        self.kernel.buffers.push(Buffer::new(storage, bytes));
         BufferId(self.kernel.buffers.len() as u32 - 1)
+    }
+
+    /// Notes that a buffer [is masked](Buffer::is_masked).
+    pub fn mark_masked(&mut self, buffer: BufferId) {
+        self.kernel.buffers[buffer.index()].is_masked = true;
     }
 
     /// The storage of scratch memory that is used only within one iteration of each open loop.

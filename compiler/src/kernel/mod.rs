@@ -50,7 +50,7 @@ pub struct Place {
 pub enum Storage {
     /// At this offset in the frame: an input, output, parameter or state.
     Fixed(u32),
-    /// Anywhere in the frame, from its first access to its last. Its contents start undefined.
+    /// Anywhere in the frame, from its first access to its last. It is written before it is read.
     Scratch,
     /// As [`Storage::Scratch`], but its contents do not pass from one iteration to the next of this loop,
     /// nor of any loop around it, so others may use its memory in the rest of the body.
@@ -68,6 +68,15 @@ pub struct Buffer {
     pub storage: Storage,
     /// Its size, with any padding that vectors touch.
     pub bytes: u32,
+    /// Whether some stores change only some lanes, and put back what they read in the others, written or not.
+    pub is_masked: bool,
+}
+
+impl Buffer {
+    /// A buffer whose stores are not masked.
+    pub fn new(storage: Storage, bytes: u32) -> Buffer {
+        Buffer { storage, bytes, is_masked: false }
+    }
 }
 
 /// One step of a kernel.

@@ -92,9 +92,9 @@ pub(super) fn merge_small_ports(graph: &Graph, Lowered { kernel, layout }: &mut 
 impl Layout {
     /// A buffer for each port.
     pub(super) fn buffers(&self, vector_bytes: u32) -> Vec<Buffer> {
-        let buffer = |port: &Port| Buffer {
-            storage: if port.borrowed { Storage::Borrowed(port.offset) } else { Storage::Fixed(port.offset) },
-            bytes: port.bytes() as u32 + padding(port, vector_bytes),
+        let buffer = |port: &Port| {
+            let storage = if port.borrowed { Storage::Borrowed } else { Storage::Fixed };
+            Buffer::new(storage(port.offset), port.bytes() as u32 + padding(port, vector_bytes))
         };
         self.ports.iter().map(buffer).collect()
     }

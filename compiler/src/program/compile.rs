@@ -77,7 +77,7 @@ pub(super) fn target(archive: &Archive, math: Math) -> Target<'_> {
 /// Runs the back end.
 pub(super) fn assemble(lowered: Lowered, archive: &Archive, structure: Vec<u8>) -> Result<(Image, Notes)> {
     let Lowered { kernel, layout } = lowered;
-    let mut code = backend::compile(&kernel, archive)?;
+    let mut code = backend::compile(&kernel, &layout.ports, archive)?;
     let notes =
         Notes { nodes: take(&mut code.listing), symbols: take(&mut code.linked.symbols), work: code.work };
     let Layout { ports, initial_offset, initial, .. } = layout;

@@ -13,7 +13,7 @@ use crate::harness::{seeds, targets};
 const BUFFER_BYTES: u32 = 1 << 16;
 
 fn assert_compiles(kernel: &Kernel, archive: &Archive, what: &str) {
-    if let Err(error) = roneo::backend::compile(kernel, archive) {
+    if let Err(error) = roneo::backend::compile(kernel, &[], archive) {
         panic!("{what} on {}: {error}", archive.machine().name);
     }
 }

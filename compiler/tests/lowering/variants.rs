@@ -21,6 +21,8 @@ impl Runner {
         given: impl Fn(usize, &Port) -> Option<Vec<u8>>,
     ) -> Columns {
         let Lowered { mut kernel, mut layout } = variant.clone();
+        roneo::backend::compile(&kernel, &layout.ports, &self.archive)
+            .expect("the checker accepts it as it is");
         for (port, buffer) in layout.ports.iter_mut().zip(&mut kernel.buffers).filter(|pair| pair.0.borrowed)
         {
             // A caller's array is aligned only as its elements are.
@@ -34,7 +36,7 @@ impl Runner {
             let bytes = given(id, port).unwrap_or_default();
             memory[port.range()].iter_mut().zip(bytes.iter().cycle()).for_each(|(to, from)| *to = *from);
         }
-        let code = roneo::backend::compile(&kernel, &self.archive).unwrap();
+        let code = roneo::backend::compile(&kernel, &[], &self.archive).unwrap();
         let memory = self.step(code.into_contents(&self.archive), &memory);
         let outputs = layout.ports.iter().filter(|port| port.role == Role::Output);
         outputs.map(|port| memory[port.range()].to_vec()).collect()
@@ -43,7 +45,6 @@ impl Runner {
     /// The outputs of a first step that borrows each array of 64 bytes or more, if there is one.
     pub fn step_borrowing(&mut self, graph: &Graph, inputs: &Columns) -> Option<Columns> {
         let variant = lower(graph, self.lowering_target(), Passing::Borrowed(64)).unwrap();
-        roneo::backend::compile(&variant.kernel, &self.archive).unwrap();
         let borrows = variant.layout.ports.iter().any(|port| port.borrowed);
         borrows.then(|| self.step_variant(&variant, |id, _| inputs.get(id).cloned()))
     }
@@ -74,7 +75,6 @@ impl Runner {
         let own = |id: usize| given(id).len() > image.ports[id].bytes();
         let Batched { lowered, lanes, capacity } =
             lower_batch(program.graph()?, self.lowering_target(), &own, u64::MAX).unwrap()?;
-        roneo::backend::compile(&lowered.kernel, &self.archive).unwrap();
         let mut outputs = vec![Vec::new(); program.ports(Role::Output).len()];
         for first in (0..count).step_by(capacity) {
             let rows = capacity.min(count - first);

@@ -5,7 +5,7 @@ mod memory;
 mod registers;
 mod tasks;
 
-use roneo_stencil_db::{Operands, Reg, RegSet, StencilId};
+use roneo_stencil_db::{Operands, Primitive, Reg, RegSet, StencilId};
 
 use super::Error;
 use super::layout::{self, Layout};
@@ -42,6 +42,7 @@ pub(super) fn allocate(plan: Plan, layout: Layout, stencils: &Stencils) -> Resul
         calls: &plan.calls,
         tasks: &plan.tasks,
     };
+    allocator.run(stencils.primitive(Primitive::Enter)?.id, Operands::default(), NO_SOURCE);
     for task in &plan.tasks {
         allocator.pinned = RegSet::default();
         match task.action {
@@ -51,6 +52,7 @@ pub(super) fn allocate(plan: Plan, layout: Layout, stencils: &Stencils) -> Resul
             _ => allocator.task(task)?,
         }
     }
+    allocator.run(stencils.primitive(Primitive::Leave)?.id, Operands::default(), NO_SOURCE);
     Ok(Allocation {
         frame_bytes: layout::within_limit("frame", allocator.slots.end())?,
         steps: allocator.steps,

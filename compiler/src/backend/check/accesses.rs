@@ -1,20 +1,39 @@
 //! Loads and stores: the right place, at the right time, inside the buffer.
 
+use std::ops::Range;
+
 use roneo_stencil_db::{Kind, Operands, Reach, Reg};
+use roneo_types::DType;
 
 use super::state::{Address, Linear, Origin, Symbol};
 use super::{Checker, Verdict, require};
 use crate::backend::Fault;
-use crate::kernel::{Instruction, Place, Storage, Value};
+use crate::kernel::{Buffer, Instruction, Place, Storage, Value};
 
 impl Checker<'_> {
-    /// The address of a memory operand.
+    /// The address of a memory operand of this kind.
     #[inline(always)]
-    pub(super) fn address(&mut self, operands: &Operands, reach: Reach) -> Verdict<Address> {
+    pub(super) fn address(&mut self, operands: &Operands, reach: Reach, kind: Kind) -> Verdict<Address> {
         require(reach.holds(operands.number.into()), Fault::IllegalOperands)?;
         let mut address = self.state.address(operands.base)?;
         address.constant = address.constant.wrapping_add(operands.number.into());
-        Ok(address)
+        self.aligned(address, kind)
+    }
+
+    /// Proves that an address is always a multiple of the size of a lane, or of a part of a complex number.
+    #[inline(always)]
+    pub(super) fn aligned(&self, address: Address, kind: Kind) -> Verdict<Address> {
+        let alignment = match kind.dtype {
+            _ if kind.lanes > 1 => self.machine.vector_bytes >> kind.lanes.trailing_zeros(),
+            DType::C64 | DType::C128 => kind.dtype.bytes() / 2,
+            dtype => dtype.bytes(),
+        };
+        let mut bits = self.state.terms(address).iter().fold(address.constant, |bits, term| bits | term.1);
+        // The frame and the constants are aligned for any element.
+        if let Origin::Borrowed(offset) = address.origin {
+            bits |= self.borrowed_port(offset).map_or(1, |port| i64::from(port.alignment()));
+        }
+        require(bits & i64::from(alignment - 1) == 0, Fault::Misaligned).map(|()| address)
     }
 
     /// What one load or store of a symbol moves.
@@ -83,10 +102,17 @@ impl Checker<'_> {
         part: u8,
         bytes: u32,
     ) -> Verdict {
-        self.access(address, load, place, part, bytes)?;
+        let starts = self.access(address, load, place, part, bytes)?;
         let (id, expected) = (place.buffer.0 as usize, self.turns[load.index()]);
         let buffer = &self.buffers[id];
         require(buffer.stored == expected, Fault::StaleLoad(load.0))?;
+        if let Buffer { storage: Storage::Scratch | Storage::Local(_), is_masked: false, .. } =
+            self.kernel.buffers[id]
+        {
+            // A vector may hang over either end, with lanes that nothing uses.
+            let is_met = |span: &Range<i64>| span.start < starts.0 + i64::from(bytes) && starts.1 < span.end;
+            require(buffer.written.as_ref().is_some_and(is_met), Fault::Unwritten(load.0))?;
+        }
         if expected < buffer.turns.stores && !self.run.contains(&load.0) {
             // Ahead of its block, a loop's later store could come between; and so it could inside a later loop.
             require(load.0 < self.run.start, Fault::StaleLoad(load.0))?;
@@ -96,9 +122,16 @@ impl Checker<'_> {
         Ok(())
     }
 
-    /// Proves that an address is a place's, and that the place stays inside its buffer.
+    /// Proves that an address is a place's, and that the place stays inside its buffer. Gives its lowest and highest offset.
     #[inline]
-    fn access(&mut self, address: Address, value: Value, place: Place, part: u8, bytes: u32) -> Verdict {
+    fn access(
+        &mut self,
+        address: Address,
+        value: Value,
+        place: Place,
+        part: u8,
+        bytes: u32,
+    ) -> Verdict<(i64, i64)> {
         let id = place.buffer.0 as usize;
         let (buffer, start) = (&self.kernel.buffers[id], i64::from(self.allocation.offsets[id]));
         let (origin, start) = match buffer.storage {
@@ -124,7 +157,7 @@ impl Checker<'_> {
             Fault::WrongAddress(value.0),
         )?;
         self.note_access(id);
-        Ok(())
+        Ok((low, high))
     }
 
     pub(super) fn load(
@@ -147,8 +180,7 @@ impl Checker<'_> {
             self.memory_holds(address, source, part, bytes)?;
             (Symbol::of(self.kernel.underlying(source)), part)
         } else {
-            let is_address = |storage: &Storage| matches!(*storage, Storage::Borrowed(at) if i64::from(at) == address.constant);
-            let is_borrowed = self.kernel.buffers.iter().any(|buffer| is_address(&buffer.storage));
+            let is_borrowed = self.borrowed_port(address.constant).is_some();
             require(is_borrowed && address.is_fixed_in(Origin::Frame), Fault::BadSlot)?;
             let linear = Linear::new(Origin::Borrowed(address.constant), 0);
             (self.state.intern(super::state::Word::Linear(linear)), 0)
@@ -174,9 +206,11 @@ impl Checker<'_> {
         };
         require(kind == self.unit(Symbol::of(value)), Fault::WrongStencil(source.0))?;
         self.register_holds(input, value, part)?;
-        self.access(address, source, place, part, bytes)?;
+        let (low, high) = self.access(address, source, place, part, bytes)?;
 
-        let id = place.buffer.0 as usize;
+        let (id, end) = (place.buffer.index(), high + i64::from(bytes));
+        let written = self.buffers[id].written.get_or_insert(low..end);
+        *written = written.start.min(low)..written.end.max(end);
         let is_next = self.buffers[id].stored >= self.turns[source.index()] && self.run.contains(&source.0);
         let is_next_part = self.unfinished.take().unwrap_or((source, 0)) == (source, part);
         let is_writable = !matches!(self.kernel.buffers[id].storage, Storage::Constant(_));

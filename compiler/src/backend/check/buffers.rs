@@ -1,6 +1,7 @@
 //! Buffers: inside the frame or the constants, and apart from every other that holds data at the same time.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::memory::Turns;
 use super::{Checker, Verdict, require};
@@ -21,6 +22,8 @@ pub(super) struct Buffer {
     pub stored: u32,
     /// Its first and last access.
     life: Option<(Time, Time)>,
+    /// From the lowest to the highest byte that those stores reach.
+    pub written: Option<Range<i64>>,
 }
 
 impl Checker<'_> {
@@ -49,6 +52,7 @@ impl Checker<'_> {
                 return Err(Fault::StoreOrder(self.first_unmade_store(id)));
             }
             let Some((first, last)) = seen.life else { continue };
+            self.check_ports_of(buffer, id as u32, seen.stored > 0)?;
             let range = (start, start + u64::from(buffer.bytes));
             match buffer.storage {
                 Storage::Constant(ref bytes) => {

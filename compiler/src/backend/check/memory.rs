@@ -114,7 +114,7 @@ pub(super) fn keeps_buffers(
 ) -> Verdict {
     for (id, old) in original.buffers.iter().enumerate() {
         let is_same = new.buffers.get(id).is_some_and(|new| {
-            new.bytes == old.bytes
+            (new.bytes, new.is_masked) == (old.bytes, old.is_masked)
                 && match (&new.storage, &old.storage) {
                     (&Storage::Local(new), &Storage::Local(old)) => is_copy(new, old),
                     (new, old) => new == old,

@@ -1,6 +1,6 @@
 //! The checker: replays the stencil sequence on symbols, and shares no code with the stages that made it.
 //!
-//! It sees the kernel, the archive's description of each stencil, and the sequence. Each register and spill
+//! It sees the kernel, its ports, the archive's description of each stencil, and the sequence. Each register and spill
 //! slot holds a symbol: a value of the kernel, or an address as a linear form in loop counters and clamped
 //! indices. It proves that
 //!
@@ -8,6 +8,9 @@
 //! - each load reads its own place, after exactly those stores to the buffer that precede it in the kernel;
 //! - each store is made once, in its own block, with its own value and place, and passes none that it could overlap;
 //! - each access stays inside its buffer, and each buffer inside the frame, apart from all that live with it;
+//! - each address is aligned as its elements are, and scratch is read only within the span of earlier stores to it;
+//! - no input or parameter is written, and each borrowed buffer fits its port;
+//! - the code starts with the entry stencil, and reaches the exit stencil with both base registers intact;
 //! - the branches are the kernel's, and each loop ends an iteration as the next one expects.
 //!
 //! A loop's body is replayed once. What it reads from before the loop is noted, and must hold again at its end.
@@ -18,6 +21,7 @@ mod buffers;
 mod memory;
 mod ops;
 mod packing;
+mod ports;
 mod primitives;
 mod rolling;
 mod state;
@@ -26,8 +30,10 @@ mod tests;
 
 pub(super) use packing::check_packing;
 pub(super) use rolling::check_rolling;
-use roneo_stencil_db::{Archive, Machine};
+use roneo_runner::Port;
+use roneo_stencil_db::{Archive, Machine, Primitive};
 
+use self::state::{Linear, Origin};
 use super::step::{Allocation, Step};
 use super::{Error, Fault};
 use crate::kernel::{Instruction, Kernel, Value};
@@ -43,11 +49,18 @@ impl<'a> Checked<'a> {
 
 pub(super) fn check<'a>(
     kernel: &Kernel,
+    ports: &[Port],
     archive: &Archive,
     allocation: &'a Allocation,
 ) -> Result<Checked<'a>, Error> {
-    let mut checker = Checker::new(kernel, archive, allocation);
-    for (position, step) in allocation.steps.iter().enumerate() {
+    let is = |wanted: Primitive, step: &Step| matches!(*step, Step::Run { stencil, .. } if archive.primitive_of(stencil).is_some_and(|found| found.0 == wanted));
+    // The entry gives the state that the replay starts from. In between, both stencils are refused.
+    let body = match &allocation.steps[..] {
+        [entry, body @ .., exit] if is(Primitive::Enter, entry) && is(Primitive::Leave, exit) => body,
+        _ => return Err(Error::Refused { step: 0, fault: Fault::EntryOrExit }),
+    };
+    let mut checker = Checker::new(kernel, ports, archive, allocation);
+    for (step, position) in body.iter().zip(1..) {
         checker.state.now = position as u32 + 1;
         checker.step(step).map_err(|fault| Error::Refused { step: position, fault })?;
     }
@@ -69,6 +82,7 @@ fn run_from(kernel: &Kernel, start: u32) -> std::ops::Range<u32> {
 
 struct Checker<'a> {
     kernel: &'a Kernel,
+    ports: &'a [Port],
     archive: &'a Archive,
     machine: &'a Machine,
     allocation: &'a Allocation,
@@ -86,7 +100,7 @@ struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    fn new(kernel: &'a Kernel, archive: &'a Archive, allocation: &'a Allocation) -> Self {
+    fn new(kernel: &'a Kernel, ports: &'a [Port], archive: &'a Archive, allocation: &'a Allocation) -> Self {
         let mut buffers = vec![buffers::Buffer::default(); kernel.buffers.len()];
         let turns = kernel.instructions.iter().zip(&kernel.kinds).map(|(&instruction, &kind)| {
             let Some(place) = instruction.place() else { return 0 };
@@ -98,6 +112,7 @@ impl<'a> Checker<'a> {
         let turns = turns.collect();
         Checker {
             kernel,
+            ports,
             archive,
             machine: archive.machine(),
             allocation,
@@ -137,9 +152,15 @@ impl<'a> Checker<'a> {
         self.kernel.instructions.get(value.index())
     }
 
-    fn finish(&self) -> Verdict {
+    fn finish(&mut self) -> Verdict {
         let is_at_end = self.run.end as usize == self.kernel.instructions.len() && self.blocks.is_empty();
         require(is_at_end && self.unfinished.is_none(), Fault::WrongControl)?;
+        for (reg, origin) in
+            [(self.machine.frame, Origin::Frame), (self.machine.constants, Origin::Constants)]
+        {
+            require(self.state.linear(reg) == Ok(Linear::new(origin, 0)), Fault::EntryOrExit)?;
+        }
+        self.check_port_order()?;
         self.check_buffers()
     }
 }

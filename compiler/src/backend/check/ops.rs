@@ -55,7 +55,7 @@ impl<'a> Checker<'a> {
             let (input, reg) = (inputs[usize::from(position)], operands.inputs[usize::from(position)]);
             let kind = Kind { dtype: method.inputs[usize::from(position)], lanes: method.lanes };
             if form.memory == Some(position) {
-                let address = self.address(operands, form.reach)?;
+                let address = self.address(operands, form.reach, kind)?;
                 self.memory_holds(address, input, 0, self.machine.bytes(kind))?;
                 is_legal &= operands.base != operands.result;
             } else {
@@ -84,6 +84,7 @@ impl<'a> Checker<'a> {
         let mut result_slot = None;
         if let Some(bytes) = result_size {
             let address = self.state.address(call.result)?;
+            self.aligned(address, self.kernel.kind(source))?;
             require(self.state.is_slot(address), Fault::BadSlot)?;
             self.state.set_slot(address.constant, bytes, Symbol::UNKNOWN, 0)?;
             result_slot = Some((address.constant, bytes));
@@ -92,7 +93,7 @@ impl<'a> Checker<'a> {
             match size {
                 Some(bytes) => {
                     let address = self.state.address(reg)?;
-                    self.memory_holds(address, input, 0, bytes)?;
+                    self.memory_holds(self.aligned(address, self.kernel.kind(input))?, input, 0, bytes)?;
                 }
                 None => self.register_holds(reg, input, 0)?,
             }

@@ -23,11 +23,11 @@ impl Checker<'_> {
         let is_of = |kind| self.kernel.kinds.get(source.index()) == Some(&kind);
         match (primitive, instruction) {
             (Primitive::Load(kind), _) => {
-                let address = self.address(operands, reach)?;
+                let address = self.address(operands, reach, kind)?;
                 return self.load(kind, address, result, source, part);
             }
             (Primitive::Store(kind), _) => {
-                let address = self.address(operands, reach)?;
+                let address = self.address(operands, reach, kind)?;
                 return self.store(kind, address, a, source, part);
             }
             (Primitive::MoveInt | Primitive::MoveFloat, Some(Instruction::Reinterpret(_))) => {
@@ -39,7 +39,7 @@ impl Checker<'_> {
                 return Ok(());
             }
             (Primitive::Broadcast(kind), Some(Instruction::Broadcast(place))) if is_of(kind) => {
-                let address = self.address(operands, reach)?;
+                let address = self.address(operands, reach, kind)?;
                 self.read(address, source, place, 0, kind.dtype.bytes())?;
             }
             (Primitive::Splat(kind), Some(Instruction::Splat(scalar))) if is_of(kind) => {

@@ -1,11 +1,12 @@
 //! The checker against allocations that are broken on purpose.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use roneo_runner::Contents;
-use roneo_stencil_db::{Archive, Kind, Reg};
-use roneo_types::DType::{self, Bool, C64, F32, I32};
+use roneo_runner::{Contents, Port, Role as PortRole};
+use roneo_stencil_db::{Archive, Kind, Primitive, Reg, Shuffle, StencilId};
+use roneo_types::DType::{self, Bool, C64, F32, F64, I32, U8};
 use roneo_types::Scalar;
 use smallvec::smallvec;
 
@@ -15,11 +16,30 @@ use crate::backend::schedule::schedule;
 use crate::backend::stencils::Stencils;
 use crate::backend::step::{Allocation, Location, Role, Step};
 use crate::backend::usage::Usage;
-use crate::backend::{Error, Fault, allocate, stitch};
-use crate::kernel::{Builder, Instruction, Kernel, Place, Storage, Value};
+use crate::backend::{Error, Fault, allocate, compile, stitch};
+use crate::kernel::{BufferId, Builder, Instruction, Kernel, Place, Storage, Value};
 
 const INPUTS: u32 = 40;
-const FIXED_BYTES: u32 = 512;
+/// Past the reach of a load or store on every Cortex-M.
+const OUTPUT_OFFSET: u32 = 4352;
+const FIXED_BYTES: u32 = OUTPUT_OFFSET + 256;
+
+/// With soft float, and with addresses that take several instructions to form.
+const SMALL_CPUS: [&str; 2] = ["cortex-m0", "cortex-m3"];
+
+fn ports() -> [Port; 2] {
+    [
+        Port::new("x", PortRole::Input, F32, &[INPUTS], 0),
+        Port::new("y", PortRole::Output, F32, &[64], OUTPUT_OFFSET),
+    ]
+}
+
+fn fault_of(error: Error) -> Fault {
+    match error {
+        Error::Refused { fault, .. } => fault,
+        other => panic!("{other}"),
+    }
+}
 
 struct Case {
     runner: RefCell<Runner>,
@@ -29,7 +49,7 @@ struct Case {
 }
 
 /// A kernel with spills around a call, a value that fits no register, two scratch buffers, nested loops with
-/// an early exit, a run-time index and an `If`.
+/// an early exit, a run-time index, an `If`, and vectors if the target has them.
 fn kernel(archive: &Archive) -> Kernel {
     let ops = archive.ops();
     let apply = |b: &mut Builder, name: &str, operands: &[Value], output: DType| {
@@ -37,12 +57,13 @@ fn kernel(archive: &Archive) -> Kernel {
         b.apply(
             ops.overload(ops.find(name).unwrap(), &inputs, output).unwrap(),
             operands,
-            Kind::scalar(output),
+            Kind { dtype: output, ..b.kind(operands[0]) },
         )
     };
     let mut builder = Builder::with_capacity(0);
     let (b, float) = (&mut builder, Kind::scalar(F32));
-    let (input, output) = (b.buffer(Storage::Fixed(0), 4 * INPUTS), b.buffer(Storage::Fixed(256), 256));
+    let (input, output) =
+        (b.buffer(Storage::Fixed(0), 4 * INPUTS), b.buffer(Storage::Fixed(OUTPUT_OFFSET), 256));
     let (first, second) = (b.scratch(24), b.scratch(24));
     let x: Vec<_> = (0..INPUTS as i32).map(|i| b.load(Place::at(input, 4 * i), float)).collect();
     let products: Vec<_> = x.windows(2).map(|pair| apply(b, "multiply", pair, F32)).collect();
@@ -54,6 +75,20 @@ fn kernel(archive: &Archive) -> Kernel {
     });
     let z = apply(b, "complex", &[total, sine], C64);
     b.store(Place::at(output, 8), z);
+    let wide = apply(b, "cast", &[total], F64);
+    let square = apply(b, "multiply", &[wide, wide], F64);
+    b.store(Place::at(output, 48), square);
+    if let lanes @ 1.. = (archive.machine().vector_bytes / 4) as u8 {
+        let vector = Kind { dtype: F32, lanes };
+        let [low, high] = [4, 68].map(|offset| b.load(Place::at(input, offset), vector));
+        let factor = b.push(Instruction::Broadcast(Place::at(input, 12)), vector);
+        let (scaled, shift) =
+            (apply(b, "multiply", &[low, factor], F32), b.push(Instruction::Splat(sine), vector));
+        let mixed = b.push(Instruction::Shuffle(Shuffle::Odd(4), [scaled, high]), vector);
+        let is_less = apply(b, "less", &[mixed, shift], Bool);
+        let chosen = apply(b, "where", &[is_less, shift, mixed], F32);
+        b.store(Place::at(output, 64), chosen);
+    }
 
     let (i, _) = b.begin_loop(6, &[]);
     let [from, up, down] = [(input, 0, 4), (first, 0, 4), (second, 20, -4)]
@@ -105,13 +140,26 @@ impl Case {
 
     /// The code, if the checker accepts the allocation.
     fn code(&self, allocation: &Allocation) -> Result<Contents, Fault> {
-        let checked = check(&self.kernel, &self.archive, allocation).map_err(|error| match error {
-            Error::Refused { fault, .. } => fault,
-            other => panic!("{other}"),
-        })?;
-        let code =
-            stitch::stitch(&self.kernel, &self.archive, &Stencils::of(&self.archive).unwrap(), checked);
+        let checked = check(&self.kernel, &ports(), &self.archive, allocation).map_err(fault_of)?;
+        let code = stitch::stitch(&self.kernel, &Stencils::of(&self.archive).unwrap(), checked);
         Ok(code.unwrap().into_contents(&self.archive))
+    }
+
+    fn primitives(&self) -> impl Iterator<Item = Primitive> {
+        self.stencils().into_iter().filter_map(|stencil| Some(self.archive.primitive_of(stencil)?.0))
+    }
+
+    /// The distinct stencils that it runs.
+    fn stencils(&self) -> Vec<StencilId> {
+        let number = |step: &Step| if let Step::Run { stencil, .. } = step { Some(stencil.0) } else { None };
+        self.allocation
+            .steps
+            .iter()
+            .filter_map(number)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .map(StencilId)
+            .collect()
     }
 
     /// The frame's ports after a step.
@@ -158,14 +206,28 @@ fn altered(step: Step, registers: &[Reg]) -> Vec<Step> {
 
 #[test]
 fn whatever_the_checker_accepts_computes_the_same() {
-    WIDTHS.map(Case::new).iter().for_each(damage_each_step);
+    for case in WIDTHS.map(Case::new) {
+        let has_vectors = case.primitives().any(|primitive| matches!(primitive, Primitive::Shuffle(_)));
+        assert_eq!(has_vectors, case.archive.machine().vector_bytes > 0);
+        damage_each_step(&case);
+    }
+}
+
+#[test]
+fn whatever_the_checker_accepts_computes_the_same_with_soft_float_and_far_addresses() {
+    for case in SMALL_CPUS.map(Case::new) {
+        let calls = case.allocation.steps.iter().filter(|step| matches!(step, Step::Call { .. })).count();
+        let store = Stencils::of(&case.archive).unwrap().store(Kind::scalar(F32)).unwrap();
+        assert!(calls > INPUTS as usize && store.reach.max < OUTPUT_OFFSET);
+        damage_each_step(&case);
+    }
 }
 
 fn damage_each_step(case: &Case) {
     let intact = case.code(&case.allocation).unwrap();
     let expected = case.run(intact.clone());
     let registers: Vec<_> = (0..case.archive.machine().register_names.len() as u8).map(Reg).collect();
-    let (mut refused, mut harmless) = (0, 0);
+    let (used, mut refused, mut harmless) = (case.stencils(), 0, 0);
     let mut judge = |damage: &dyn Fn(&mut Vec<Step>)| {
         let mut allocation = case.allocation.clone();
         damage(&mut allocation.steps);
@@ -186,6 +248,14 @@ fn damage_each_step(case: &Case) {
         for variant in altered(step, &registers).into_iter().skip(at % 3).step_by(3) {
             judge(&|steps| steps[at] = variant);
         }
+        if let Step::Run { stencil: own, operands, source, part } = step {
+            // An op's other forms and types are its neighbours in the archive.
+            let neighbours =
+                (own.0.saturating_sub(3)..case.archive.stencil_count().min(own.0 + 4)).map(StencilId);
+            for stencil in neighbours.chain(used.iter().copied().skip(at % 3).step_by(3)) {
+                judge(&|steps| steps[at] = Step::Run { stencil, operands, source, part });
+            }
+        }
     }
     assert!(refused > 3_000 && harmless > 0, "{refused} refused, {harmless} harmless");
 }
@@ -196,7 +266,10 @@ fn names_each_kind_of_damage() {
     let last = case.allocation.steps.len() - 1;
     let stop = case.allocation.steps.iter().position(|step| matches!(step, Step::StopIf { .. })).unwrap();
     let join = case.allocation.steps.iter().position(|step| *step == Step::Join).unwrap();
-    assert!(matches!(case.fault_after(|a| _ = a.steps.remove(last)), Fault::StoreOrder(_)));
+    assert!(matches!(case.fault_after(|a| _ = a.steps.remove(last - 1)), Fault::StoreOrder(_)));
+    assert_eq!(case.fault_after(|a| _ = a.steps.remove(0)), Fault::EntryOrExit);
+    assert_eq!(case.fault_after(|a| _ = a.steps.remove(last)), Fault::EntryOrExit);
+    assert_eq!(case.fault_after(|a| a.steps.insert(join, a.steps[last])), Fault::IllegalOperands);
     assert_eq!(case.fault_after(|a| _ = a.steps.remove(stop)), Fault::LoopState);
     assert_eq!(case.fault_after(|a| _ = a.steps.remove(join)), Fault::WrongControl);
     assert_eq!(case.fault_after(|a| a.frame_bytes = a.slots_start + 8), Fault::BadSlot);
@@ -210,8 +283,8 @@ fn refuses_a_loop_that_runs_past_its_buffer() {
     let mut case = Case::new("x86_64-v3");
     let count = case.kernel.instructions.iter_mut().find(|i| matches!(i, Instruction::Loop(_))).unwrap();
     *count = Instruction::Loop(7);
-    let refusal = crate::backend::compile(&case.kernel, &case.archive).unwrap_err();
-    assert!(matches!(refusal, Error::Refused { fault: Fault::OutOfBounds(_), .. }), "{refusal}");
+    let fault = fault_of(compile(&case.kernel, &ports(), &case.archive).unwrap_err());
+    assert!(matches!(fault, Fault::OutOfBounds(_)), "{fault}");
 }
 
 #[test]
@@ -223,4 +296,79 @@ fn refuses_buffers_that_overlap_while_they_hold_data() {
     merged.buffers[2..].iter_mut().for_each(|buffer| buffer.storage = Storage::Fixed(FIXED_BYTES));
     case.allocation = allocated(&merged, &case.archive);
     assert_eq!(case.fault_after(|_| {}), Fault::BadBuffer(3));
+}
+
+/// What the checker finds in a kernel on every kind of target. Its buffers are 64 bytes each.
+fn verdict(storages: &[Storage], ports: &[Port], write: impl Fn(&mut Builder)) -> Option<Fault> {
+    let mut builder = Builder::with_capacity(0);
+    storages.iter().for_each(|storage| _ = builder.buffer(storage.clone(), 64));
+    write(&mut builder);
+    let kernel = builder.finish(256);
+    let on = |target| compile(&kernel, ports, &Archive::find(target).unwrap()).err().map(fault_of);
+    let fault = on(SMALL_CPUS[0]);
+    assert_eq!(WIDTHS.map(on), [fault; WIDTHS.len()]);
+    fault
+}
+
+/// Copies four floats from one buffer to another, in a loop. Each end is a buffer, an offset and a stride.
+fn copy(builder: &mut Builder, from: (u32, i32, i32), to: (u32, i32, i32)) {
+    let (counter, _) = builder.begin_loop(4, &[]);
+    let [from, to] = [from, to].map(|(buffer, offset, stride)| {
+        builder.place(BufferId(buffer), offset, smallvec![(counter, stride)])
+    });
+    let value = builder.load(from, Kind::scalar(F32));
+    builder.store(to, value);
+    builder.end_loop(&[], None);
+}
+
+fn floats(role: PortRole, offset: u32) -> Port {
+    Port::new("", role, F32, &[16], offset)
+}
+
+#[test]
+fn refuses_a_store_to_an_input_or_a_parameter() {
+    let storages = [Storage::Fixed(0), Storage::Fixed(64)];
+    let onto = |ports: &[Port]| verdict(&storages, ports, |b| copy(b, (0, 0, 4), (1, 0, 4)));
+    let faults = PortRole::ALL.map(|role| onto(&[floats(PortRole::Input, 0), floats(role, 64)]));
+    assert_eq!(faults, [Some(Fault::ReadOnly(1)), None, Some(Fault::ReadOnly(1)), None]);
+    assert_eq!(onto(&[floats(PortRole::Param, 124)]), Some(Fault::ReadOnly(1)));
+    assert_eq!(onto(&[Port { borrowed: true, ..floats(PortRole::Output, 64) }]), Some(Fault::ReadOnly(1)));
+    assert_eq!(onto(&[floats(PortRole::Param, 200)]), Some(Fault::BadPort(0)));
+}
+
+#[test]
+fn refuses_a_borrowed_buffer_that_its_port_does_not_match() {
+    let storages = [Storage::Fixed(0), Storage::Borrowed(64)];
+    let onto = |port: Port| verdict(&storages, &[port], |b| copy(b, (0, 0, 4), (1, 0, 4)));
+    let lent = Port { borrowed: true, ..floats(PortRole::Output, 64) };
+    assert_eq!(onto(lent.clone()), None);
+    assert_eq!(onto(Port { role: PortRole::Input, ..lent.clone() }), Some(Fault::ReadOnly(1)));
+    assert_eq!(onto(Port { shape: vec![15], ..lent.clone() }), Some(Fault::BadBuffer(1)));
+    assert_eq!(onto(Port { dtype: U8, shape: vec![64], ..lent.clone() }), Some(Fault::Misaligned));
+    assert_eq!(onto(Port { borrowed: false, ..lent }), Some(Fault::BadSlot));
+}
+
+#[test]
+fn refuses_a_misaligned_access() {
+    for (start, offset, stride) in [(66, 0, 4), (64, 2, 4), (64, 0, 6)] {
+        let storages = [Storage::Fixed(0), Storage::Fixed(start)];
+        for [from, to] in [[(0, 0, 4), (1, offset, stride)], [(1, offset, stride), (0, 0, 4)]] {
+            assert_eq!(verdict(&storages, &[], |b| copy(b, from, to)), Some(Fault::Misaligned));
+        }
+    }
+}
+
+#[test]
+fn refuses_a_read_of_scratch_outside_what_was_written() {
+    let storages = [Storage::Fixed(0), Storage::Scratch];
+    let is_refused = |writes: &[i32], read: i32| {
+        let fault = verdict(&storages, &[], |b| {
+            writes.iter().for_each(|&offset| copy(b, (0, 0, 4), (1, offset, 4)));
+            copy(b, (1, read, 4), (0, 0, 4));
+            copy(b, (0, 0, 4), (1, read, 4));
+        });
+        fault.inspect(|fault| assert!(matches!(fault, Fault::Unwritten(_)), "{fault}")).is_some()
+    };
+    assert!(!is_refused(&[16], 16) && !is_refused(&[0, 16], 8));
+    assert!(is_refused(&[], 16) && is_refused(&[16], 12) && is_refused(&[16], 20));
 }

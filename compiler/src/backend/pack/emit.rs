@@ -41,7 +41,7 @@ pub(super) fn emit(context: Context, packs: Packs, routes: &Routes, segments: &[
     let room = old.instructions.len().min(4 * packs.all.len() + 2048);
     let mut new = old.with_same_data(room);
     let table = BufferId(new.buffers.len() as u32);
-    new.buffers.push(Buffer { storage: Storage::Scratch, bytes: 0 });
+    new.buffers.push(Buffer::new(Storage::Scratch, 0));
     let mut emitter = Emitter {
         context,
         packs: &packs,
@@ -70,7 +70,8 @@ pub(super) fn emit(context: Context, packs: Packs, routes: &Routes, segments: &[
 
     let Emitter { mut new, claims, scalars, table: (table, bytes), .. } = emitter;
     new.renumber_data(table.index(), |old| scalars[old.index()]);
-    new.buffers[table.index()] = Buffer { bytes: bytes.len() as u32, storage: Storage::Constant(bytes) };
+    let size = bytes.len() as u32;
+    new.buffers[table.index()] = Buffer::new(Storage::Constant(bytes), size);
     Packed { kernel: new, claims, lanes: packs.lanes }
 }
 

@@ -120,7 +120,7 @@ impl Emitter<'_> {
         let copy = self.copies[pack].unwrap_or_else(|| {
             let storage = self.open_loops.last().map_or(Storage::Scratch, |&head| Storage::Local(head));
             let copy = BufferId(self.new.buffers.len() as u32);
-            self.new.buffers.push(Buffer { storage, bytes: self.context.stencils.machine.vector_bytes });
+            self.new.buffers.push(Buffer::new(storage, self.context.stencils.machine.vector_bytes));
             self.movement(Instruction::Store(Place::at(copy, 0), self.vectors[pack]), kind);
             *self.copies[pack].insert(copy)
         });

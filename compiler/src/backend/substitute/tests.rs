@@ -28,7 +28,7 @@ fn run(archive: &Archive, formulas: impl Fn(&mut Builder, Value) -> Vec<Value>) 
     builder.end_loop(&[], None);
     let kernel = builder.finish(bytes);
 
-    let mut contents = crate::backend::compile(&kernel, archive).unwrap().into_contents(archive);
+    let mut contents = crate::backend::compile(&kernel, &[], archive).unwrap().into_contents(archive);
     contents.ports.push(Port::new("y", Role::Output, DType::F32, &[bytes / 4], 0));
     let mut device = archive.emulate().unwrap();
     device.load(&Image::new(contents).unwrap()).unwrap();

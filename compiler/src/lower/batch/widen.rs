@@ -210,7 +210,8 @@ impl<'a, 'b> Widening<'a, 'b> {
     fn store(&mut self, store: Value, place: Place, stored: Value) {
         let (dtype, mut x) = (self.kernel.kinds[stored.0 as usize].dtype, self.of(stored));
         if let Some(active) = self.active.clone().filter(|_| self.divergence.masked.contains(&store)) {
-            let old = self.load(place, dtype);
+            let (old, home) = (self.load(place, dtype), self.home(place.buffer));
+            self.out.code.mark_masked(home.buffer);
             x = self.apply("where", &[&active, &x, &old], dtype);
         }
         let copies = self.home(place.buffer).copies as u8;
