@@ -9,7 +9,7 @@ use roneo_types::{Overload, Scalar};
 use rustc_hash::FxHashMap;
 
 use super::Error;
-use crate::kernel::{Builder, Place, Storage};
+use crate::kernel::{Builder, Overloads, Place, Storage};
 
 /// Operands, then the result, stand this far apart in a frame.
 const SPACING: usize = 16;
@@ -39,7 +39,7 @@ impl Evaluator {
             room[..operand.bytes().len()].copy_from_slice(operand.bytes());
         }
         frame.step();
-        Ok(Scalar::from_bytes(self.archive.ops().signature(overload).output, &frame.memory()[RESULT..]))
+        Ok(Scalar::from_bytes(self.archive.ops().output(overload), &frame.memory()[RESULT..]))
     }
 
     fn compile(&self, overload: Overload) -> Result<Frame, Error> {

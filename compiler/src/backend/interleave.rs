@@ -88,7 +88,8 @@ impl<'a> Interleaver<'a> {
             time = time.max(start.saturating_sub(LOOK_AHEAD));
             let mut cycles = 1;
             if let Instruction::Apply(overload, _) = self.kernel[value] {
-                cycles = u32::from(self.stencils.ops[overload.op].latency);
+                cycles =
+                    self.stencils.archive.methods(overload).first().map_or(1, |method| method.latency.into());
             } else if node.role == Role::Clamp {
                 // A pointer builds on those of earlier clamps.
                 time = time.max(clamp);

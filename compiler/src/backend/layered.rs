@@ -11,7 +11,7 @@ use super::schedule::schedule;
 use super::stencils::Stencils;
 use super::usage::Usage;
 use super::{Error, generate};
-use crate::kernel::{BufferId, Builder, Kernel, Place, Storage, Value};
+use crate::kernel::{BufferId, Builder, Kernel, Overloads, Place, Storage, Value};
 
 const INPUTS: usize = 96;
 
@@ -28,7 +28,7 @@ impl Layers<'_> {
     fn apply(&mut self, name: &str, operands: &[Value], output: DType) -> Value {
         let (ops, inputs) =
             (self.archive.ops(), operands.iter().map(|&operand| self.builder.kind(operand).dtype));
-        let overload = ops.overload(ops.find(name).unwrap(), &inputs.collect::<Vec<_>>(), output).unwrap();
+        let overload = ops.named(name, &inputs.collect::<Vec<_>>(), output).unwrap();
         self.builder.apply(overload, operands, Kind::scalar(output))
     }
 

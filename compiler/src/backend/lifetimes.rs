@@ -27,7 +27,7 @@ pub(super) struct Lifetimes {
 
 /// A loop's value, and its first and last positions in the schedule.
 #[derive(Clone, Copy)]
-struct Span {
+pub(super) struct Span {
     head: Value,
     start: u32,
     end: u32,
@@ -46,7 +46,7 @@ impl Lifetimes {
         let events: Vec<(u32, Value)> = (0..).zip(order.iter().copied()).filter(is_event).collect();
         let spans = spans(kernel, &events);
         if !spans.is_empty() || events.iter().any(|event| usage[event.1].role == Role::Load) {
-            lifetimes.last_uses = last_uses(usage, order, &spans);
+            lifetimes.last_uses = last_uses(usage, order.iter().copied(), &spans);
             lifetimes.choose_fetches(kernel, usage, &events);
         }
         lifetimes.find_buffer_lives(kernel, &events, &spans);
@@ -95,10 +95,11 @@ impl Lifetimes {
     }
 }
 
-/// Each value's last position of use. A use in a loop lasts to the loop's end, unless the value is the loop's own.
-fn last_uses(usage: &Usage, order: &[Value], spans: &[Span]) -> Vec<u32> {
+/// Each value's last position of use in an order, under any reinterpretation. A use in one of `spans` lasts to that
+/// loop's end, unless the value is the loop's own.
+pub(super) fn last_uses(usage: &Usage, order: impl Iterator<Item = Value>, spans: &[Span]) -> Vec<u32> {
     let (mut last_uses, mut nest) = (vec![0; usage.nodes().len()], Nest { open: Vec::new(), ahead: spans });
-    for (&value, position) in order.iter().zip(0..) {
+    for (value, position) in order.zip(0..) {
         let open = if spans.is_empty() { &[] } else { nest.at(position) };
         for &operand in usage[value].reads() {
             let end = open.iter().find(|span| span.head > operand).map_or(position, |span| span.end);

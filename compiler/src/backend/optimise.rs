@@ -96,7 +96,7 @@ impl<'a> Scheduled<'a> {
 /// Rolls a kernel in the order of its schedule, so that its loops keep what that order gains.
 fn reroll(
     kernel: &Kernel,
-    _usage: &Usage,
+    usage: &Usage,
     order: &[Value],
     stencils: &Stencils,
     policy: roll::Policy,
@@ -104,9 +104,7 @@ fn reroll(
     if order.len() < policy.shortest_kernel {
         return Ok(None);
     }
-    let scheduled = roll::reorder(kernel, order);
-    let Some(rolled) = roll::roll(&scheduled.kernel, stencils.machine, policy) else { return Ok(None) };
-    check::check_packing(kernel, &scheduled, stencils.archive)?;
-    check::check_rolling(&scheduled.kernel, &rolled, stencils.machine)?;
+    let Some(rolled) = roll::roll(kernel, usage, order, stencils.machine, policy) else { return Ok(None) };
+    check::check_rolling(kernel, &rolled, stencils.archive)?;
     Ok(Some(rolled.kernel))
 }

@@ -1,7 +1,7 @@
 //! An archive's stencils, arranged for quick lookup.
 
 use roneo_stencil_db::{Archive, Kind, Machine, Method, Primitive, Reach, Repertoire, StencilId};
-use roneo_types::{DType, OpTable, Overload};
+use roneo_types::{DType, Overload};
 
 use super::{Error, MAX_FRAME_BYTES};
 
@@ -24,7 +24,6 @@ fn kind_index(kind: Kind) -> usize {
 
 pub(super) struct Stencils<'a> {
     pub machine: &'a Machine,
-    pub ops: &'a OpTable,
     pub archive: &'a Archive,
     loads: [Option<Reaching>; KINDS],
     stores: [Option<Reaching>; KINDS],
@@ -60,7 +59,6 @@ impl<'a> Stencils<'a> {
         let move_int = find(Primitive::MoveInt)?.id;
         Ok(Stencils {
             machine,
-            ops: archive.ops(),
             archive,
             broadcasts,
             permute,
@@ -119,7 +117,8 @@ impl<'a> Stencils<'a> {
     #[inline]
     pub fn method(&self, overload: Overload, lanes: u8) -> Result<&'a Method, Error> {
         self.archive.method(overload, lanes).ok_or_else(|| {
-            let (name, inputs) = (&self.ops[overload.op].name, &self.ops.signature(overload).inputs);
+            let ops = self.archive.ops();
+            let (name, inputs) = (&ops[overload.op].name, &ops.signature(overload).inputs);
             missing(self.machine, format!("{name} of {inputs:?} on {lanes} lanes"))
         })
     }

@@ -5,11 +5,13 @@
 //! last iteration's value. The back end schedules, places buffers, forms pointers and allocates registers.
 
 mod builder;
+mod overloads;
 mod prune;
 mod query;
 mod renumber;
 
 pub use builder::Builder;
+pub(crate) use overloads::Overloads;
 use roneo_stencil_db::{Kind, Shuffle};
 use roneo_types::{Overload, Scalar};
 use smallvec::SmallVec;

@@ -119,6 +119,11 @@ impl Instruction {
 }
 
 impl Kernel {
+    /// Every value, in order.
+    pub fn values(&self) -> impl Iterator<Item = Value> + use<> {
+        (0..self.instructions.len() as u32).map(Value)
+    }
+
     /// The kind of a value.
     pub fn kind(&self, value: Value) -> Kind {
         self.kinds[value.index()]
@@ -151,8 +156,9 @@ impl Kernel {
     /// The most ops and shuffles that a step runs. A vector counts as one.
     pub fn work(&self) -> u64 {
         use Instruction::{Apply, Permute, Shuffle};
-        let all = (0..self.instructions.len() as u32).map(Value);
-        self.executions(all, |instruction| matches!(instruction, Apply(..) | Shuffle(..) | Permute(_)))
+        self.executions(self.values(), |instruction| {
+            matches!(instruction, Apply(..) | Shuffle(..) | Permute(_))
+        })
     }
 
     /// The most times that a step runs those instructions of a schedule that count.

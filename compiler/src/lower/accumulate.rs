@@ -9,7 +9,7 @@ use super::lanes::Run;
 use super::order::{Order, UPPER_RUN, halve};
 use super::pass::{Pass, Term};
 use super::reduce::Reduction;
-use crate::kernel::{Place, Value};
+use crate::kernel::{Overloads, Place, Value};
 
 /// How many lanes of a sum the scalar registers of any CPU hold.
 const SCALAR_LANES: usize = 8;
@@ -76,7 +76,7 @@ impl<'a> Emitter<'a> {
 
     /// The value that an op leaves every other unchanged by, bit for bit.
     fn identity(&self, with: Overload) -> Option<Scalar> {
-        let dtype = self.ops.signature(with).output;
+        let dtype = self.ops.output(with);
         let number = self
             .ops
             .laws(with)
@@ -127,8 +127,10 @@ impl<'a> Emitter<'a> {
         {
             return None;
         }
-        let fma =
-            self.find("fma", &[kind.dtype; 3], kind.dtype).filter(|&fma| self.is_inline(fma, kind.lanes))?;
+        let fma = self
+            .ops
+            .named("fma", &[kind.dtype; 3], kind.dtype)
+            .filter(|&fma| self.is_inline(fma, kind.lanes))?;
         Some((fma, [factors[0], factors[1]]))
     }
 
@@ -230,7 +232,7 @@ impl<'a> Emitter<'a> {
 
     /// The results of a tile of scalars.
     pub fn scalar_totals(&mut self, sum: &Sum, tile: &Tile) -> Vec<Value> {
-        let dtype = self.ops.signature(sum.reductions[0].with).output;
+        let dtype = self.ops.output(sum.reductions[0].with);
         let inline = sum.reductions.iter().all(|reduction| self.is_inline(reduction.with, 1));
         let has_latency = inline && dtype.is_inexact();
         // Side by side, the lanes each take a copy of the formula for each level of the cascade.
@@ -271,7 +273,7 @@ impl<'a> Emitter<'a> {
     /// Loops over the lanes, so that the formula's code stands only once for each level and for the leftovers.
     fn lanes_in_memory(&mut self, sum: &Sum, tile: &Tile) -> Vec<Value> {
         let (axis, lanes, count) = (sum.axis(), tile.run.lanes, sum.order.lanes);
-        let dtypes = sum.reductions.iter().map(|reduction| self.ops.signature(reduction.with).output);
+        let dtypes = sum.reductions.iter().map(|reduction| self.ops.output(reduction.with));
         let kinds: Vec<Kind> =
             dtypes.map(|dtype| Kind { dtype, lanes }).collect::<Vec<_>>().repeat(tile.points.len());
         let sizes = kinds.iter().map(|&kind| self.target.machine.bytes(kind));

@@ -13,6 +13,7 @@ use super::nodes::Lowering;
 use super::pass::{Pass, Term};
 use super::plan::TINY;
 use crate::graph::{Loop, NodeId, Operation};
+use crate::kernel::Overloads;
 
 /// Fewer iterations do not repay the passes, and the operands of more would leave the first cache.
 const COUNTS: RangeInclusive<u32> = 8..=1024;
@@ -54,7 +55,7 @@ impl Lowering<'_> {
                 let column = &columns[columns.partition_point(|column| column.0 < *x)].1;
                 pass.push(Term::Read(column.clone()))
             };
-            let operands = operands[..graph.ops.signature(overload).inputs.len()].iter().map(read).collect();
+            let operands = graph.ops.taken(overload, &operands).iter().map(read).collect();
             let term = pass.push(Term::Apply(overload, operands, call.0));
             pass.stores.push((term, result.clone()));
             self.out.map(pass);

@@ -9,7 +9,7 @@ use super::Error;
 use super::array::{Array, At};
 use super::forward::Stores;
 use super::plan::TINY;
-use crate::kernel::{BufferId, Builder, Instruction, Kernel, Place, Storage, Value};
+use crate::kernel::{BufferId, Builder, Instruction, Kernel, Overloads, Place, Storage, Value};
 
 /// The largest array, in bytes, that lowering puts in memory.
 pub(super) const MAX_ARRAY_BYTES: usize = crate::backend::MAX_FRAME_BYTES as usize;
@@ -114,15 +114,12 @@ impl<'a> Emitter<'a> {
         matches!(self.target.repertoire.implementation(overload, lanes), Some(Implementation::Inline(_)))
     }
 
-    pub fn find(&self, name: &str, inputs: &[DType], output: DType) -> Option<Overload> {
-        self.ops.overload(self.ops.find(name)?, inputs, output)
-    }
-
     /// Applies an op that every catalogue has.
     pub fn basic(&mut self, name: &str, operands: &[Value], output: DType) -> Value {
         let inputs: SmallVec<[DType; 3]> =
             operands.iter().map(|&value| self.code.kind(value).dtype).collect();
-        let overload = self.find(name, &inputs, output).unwrap_or_else(|| panic!("no {name} of {inputs:?}"));
+        let overload =
+            self.ops.named(name, &inputs, output).unwrap_or_else(|| panic!("no {name} of {inputs:?}"));
         self.code.apply(overload, operands, Kind { dtype: output, lanes: self.code.kind(operands[0]).lanes })
     }
 

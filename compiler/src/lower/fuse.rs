@@ -11,7 +11,7 @@ use super::pass::{Pass, Term, TermId};
 use super::plan::{Group, TINY};
 use super::reduce::Reduction;
 use crate::graph::{NodeId, Operation};
-use crate::kernel::Value;
+use crate::kernel::{Overloads, Value};
 
 /// The term for each node, as it is seen through some view or directly.
 type Terms = FxHashMap<(NodeId, Option<NodeId>), TermId>;
@@ -26,7 +26,7 @@ impl Lowering<'_> {
             let through = plan[id].seat.and_then(|seat| seat.through);
             let term = match graph[id].operation {
                 Operation::Apply(overload, operands) => {
-                    let operands = &operands[..graph.ops.signature(overload).inputs.len()];
+                    let operands = graph.ops.taken(overload, &operands);
                     let operands =
                         operands.iter().map(|&x| self.operand(&mut pass, &mut terms, x, through)).collect();
                     pass.push(Term::Apply(overload, operands, id.0))
@@ -123,7 +123,7 @@ impl Lowering<'_> {
         let (graph, dtype) = (self.graph, self.graph[id].dtype);
         let names = if dtype == DType::Bool { ["logical_and", "logical_or"] } else { ["multiply", "add"] };
         let [times, plus] =
-            names.map(|name| self.out.find(name, &[dtype; 2], dtype).expect("every type has a product"));
+            names.map(|name| self.out.ops.named(name, &[dtype; 2], dtype).expect("every type has a product"));
         let (shape, rank) = (graph.shape(id), graph.shape(id).len());
         let (m, k, n) = (shape[rank - 2], graph.shape(left)[rank - 1], shape[rank - 1]);
         let order = Order::product(m, k, n);

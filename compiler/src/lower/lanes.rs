@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::array::{Array, At};
 use super::emitter::{Emitter, Recipe};
-use crate::kernel::{Builder, Instruction, Place, Storage, Value};
+use crate::kernel::{Builder, Instruction, Overloads, Place, Storage, Value};
 
 /// One value for each lane.
 #[derive(Clone, Debug)]
@@ -121,7 +121,7 @@ impl Emitter<'_> {
 
     /// Applies an op in each of `lanes` lanes.
     pub fn apply(&mut self, overload: Overload, operands: &[&Lanes], lanes: u8) -> Lanes {
-        let dtype = self.ops.signature(overload).output;
+        let dtype = self.ops.output(overload);
         let in_lane = |this: &mut Self, lane| {
             let values: SmallVec<[Value; 3]> = operands.iter().map(|x| this.lane(x, lane)).collect();
             this.share(Builder::application(overload, &values), Kind::scalar(dtype))

@@ -15,7 +15,7 @@ use super::plan::{Plan, TINY, Time};
 use super::ports::{self, Layout, Passing};
 use super::{Error, Lowered, Target, scalars};
 use crate::graph::{Graph, NodeId, Operation, RegionId, View};
-use crate::kernel::{BufferId, Instruction, Place, Value};
+use crate::kernel::{BufferId, Instruction, Overloads, Place, Value};
 
 pub(super) struct Lowering<'a> {
     pub graph: &'a Graph,
@@ -194,7 +194,7 @@ impl Lowering<'_> {
         }
         let array = self.destination(id, Claim::Fresh);
         let lanes = (self.out.vector_bytes / dtype.bytes()) as u8;
-        let add = self.out.find("add", &[dtype; 2], dtype);
+        let add = self.out.ops.named("add", &[dtype; 2], dtype);
         let in_vectors =
             self.out.is_open_ended(&array) && add.is_some_and(|add| self.out.computes(add, lanes));
         let lanes = if in_vectors { lanes } else { 1 };

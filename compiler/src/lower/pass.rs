@@ -7,7 +7,7 @@ use super::array::{Array, At};
 use super::emitter::Emitter;
 use super::lanes::{Lanes, Run};
 use crate::graph::Shape;
-use crate::kernel::Value;
+use crate::kernel::{Overloads, Value};
 
 /// A position in [`Pass::terms`].
 pub(super) type TermId = usize;
@@ -94,7 +94,7 @@ impl Emitter<'_> {
         match term {
             Term::Scalar(value) => self.code.kind(*value).dtype,
             Term::Read(array) => array.dtype,
-            Term::Apply(overload, ..) => self.ops.signature(*overload).output,
+            Term::Apply(overload, ..) => self.ops.output(*overload),
         }
     }
 

@@ -9,7 +9,7 @@ use super::emitter::{Emitter, Walk};
 use super::lanes::{Lanes, Run};
 use super::order::Order;
 use super::pass::{Pass, Term, TermId, run_count};
-use crate::kernel::Value;
+use crate::kernel::{Overloads, Value};
 
 /// A term that is combined along the reduced axes.
 #[derive(Clone, Copy, Debug)]
@@ -125,15 +125,15 @@ impl Emitter<'_> {
     }
 
     fn can_skip_lanes(&self, with: Overload, lanes: u8) -> bool {
-        let dtype = self.ops.signature(with).output;
-        let select = self.find("where", &[DType::Bool, dtype, dtype], dtype);
+        let dtype = self.ops.output(with);
+        let select = self.ops.named("where", &[DType::Bool, dtype, dtype], dtype);
         self.tolerates_repeats(with) || select.is_some_and(|select| self.computes(select, lanes))
     }
 
     /// How many values of the pass's results fit the registers, beside what it takes to compute a term.
     fn accumulators(&self, sum: &Sum, lanes: u8) -> usize {
         let machine = self.target.machine;
-        let scalar_integers = lanes == 1 && !self.ops.signature(sum.reductions[0].with).output.is_inexact();
+        let scalar_integers = lanes == 1 && !self.ops.output(sum.reductions[0].with).is_inexact();
         let registers = if scalar_integers { machine.int } else { machine.float }.size() as usize;
         let calls = sum.reductions.iter().any(|reduction| !self.is_inline(reduction.with, lanes));
         if self.compact || calls || sum.pass.size() > 24 {

@@ -1,12 +1,13 @@
 //! Proves that a rolled kernel does what its original does, by unrolling the new loops.
 //!
-//! Unrolled, it must run the original's ops, stores and branches, all of them and in their order, on operands that
+//! The checker of vectorised kernels first proves that the original may be put in the order of its schedule.
+//! Unrolled, the new kernel must run the original's ops, stores and branches, all of them and in their order, on operands that
 //! are the original's. Loads and constants may stand anywhere: each is known by what it reads and when.
 
-use roneo_stencil_db::{Kind, Machine};
+use roneo_stencil_db::{Archive, Kind, Machine};
 
 use super::memory::{History, Time, keeps_buffers};
-use super::{Verdict, require};
+use super::{Verdict, check_packing, require};
 use crate::backend::roll::Rolled;
 use crate::backend::{Error, Fault};
 use crate::kernel::{Instruction, Kernel, Place, Storage, Value};
@@ -29,9 +30,10 @@ type Cell = Option<(Symbol, Kind, Option<Value>)>;
 pub(in crate::backend) fn check_rolling(
     old: &Kernel,
     rolled: &Rolled,
-    machine: &Machine,
+    archive: &Archive,
 ) -> Result<(), Error> {
-    let mut unroller = Unroller::new(old, rolled, machine);
+    check_packing(old, &rolled.straight, archive)?;
+    let mut unroller = Unroller::new(&rolled.straight.kernel, rolled, archive.machine());
     unroller.run().map_err(|fault| Error::Refused { step: unroller.at.index(), fault })
 }
 

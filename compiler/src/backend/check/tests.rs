@@ -17,7 +17,7 @@ use crate::backend::stencils::Stencils;
 use crate::backend::step::{Allocation, Location, Role, Step};
 use crate::backend::usage::Usage;
 use crate::backend::{Error, Fault, allocate, compile, stitch};
-use crate::kernel::{BufferId, Builder, Instruction, Kernel, Place, Storage, Value};
+use crate::kernel::{BufferId, Builder, Instruction, Kernel, Overloads, Place, Storage, Value};
 
 const INPUTS: u32 = 40;
 /// Past the reach of a load or store on every Cortex-M.
@@ -55,7 +55,7 @@ fn kernel(archive: &Archive) -> Kernel {
     let apply = |b: &mut Builder, name: &str, operands: &[Value], output: DType| {
         let inputs: Vec<_> = operands.iter().map(|&operand| b.kind(operand).dtype).collect();
         b.apply(
-            ops.overload(ops.find(name).unwrap(), &inputs, output).unwrap(),
+            ops.named(name, &inputs, output).unwrap(),
             operands,
             Kind { dtype: output, ..b.kind(operands[0]) },
         )

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::routes::Routes;
 use super::{Claim, Context, Input, Packed, Packs, Seat};
+use crate::backend::lifetimes::last_uses;
 use crate::backend::usage::Role;
 use crate::kernel::{Buffer, BufferId, Instruction, Kernel, Storage, Value};
 
@@ -60,7 +61,7 @@ pub(super) fn emit(context: Context, packs: Packs, routes: &Routes, segments: &[
         segment: 0,
         stack: Vec::new(),
     };
-    let last_users = (segments.len() > 1).then(|| last_users(context));
+    let last_users = (segments.len() > 1).then(|| last_uses(context.usage, old.values(), &[]));
     let mut position = 0;
     for segment in segments {
         (position..segment.start).for_each(|control| emitter.control(Value(control)));
@@ -73,15 +74,6 @@ pub(super) fn emit(context: Context, packs: Packs, routes: &Routes, segments: &[
     let size = bytes.len() as u32;
     new.buffers[table.index()] = Buffer::new(Storage::Constant(bytes), size);
     Packed { kernel: new, claims, lanes: packs.lanes }
-}
-
-fn last_users(context: Context) -> Vec<u32> {
-    let nodes = context.usage.nodes();
-    let mut last_users = vec![0; nodes.len()];
-    for (node, position) in nodes.iter().zip(0..) {
-        node.reads().iter().for_each(|operand| last_users[operand.index()] = position);
-    }
-    last_users
 }
 
 impl Emitter<'_> {

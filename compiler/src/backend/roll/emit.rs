@@ -3,7 +3,6 @@
 use roneo_stencil_db::{Kind, Machine};
 use smallvec::SmallVec;
 
-use super::Rolled;
 use super::repeat::{Course, Feed, Homes, Repeat, Stream};
 use super::sequence::Sequence;
 use crate::kernel::{BufferId, Builder, Instruction, Kernel, Place, Storage, Value};
@@ -54,7 +53,8 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    pub fn finish(mut self, homes: &Homes) -> Rolled {
+    /// The kernel, and its new loops.
+    pub fn finish(mut self, homes: &Homes) -> (Kernel, Vec<Value>) {
         self.copy_up_to(self.sequence.items.len(), homes);
         let mut kernel = self.code.finish(self.old.fixed_bytes);
         for buffer in &mut kernel.buffers[..self.old.buffers.len()] {
@@ -62,7 +62,7 @@ impl<'a> Emitter<'a> {
                 *head = self.values[head.index()];
             }
         }
-        Rolled { kernel, loops: self.loops }
+        (kernel, self.loops)
     }
 
     /// Writes all that precedes a repeat, and then its loop.
@@ -206,7 +206,7 @@ impl<'a> Emitter<'a> {
                 .for_each(|item| self.values[item.index()] = Value::UNSET);
         }
         for item in self.exported.split_off(self.exported.partition_point(is_in_scope)) {
-            if sequence.last_user(item) >= control {
+            if sequence.last_use(item) >= sequence.position(control) {
                 self.value(item, homes);
             }
         }

@@ -14,8 +14,9 @@ mod tests;
 
 use roneo_stencil_db::Machine;
 
+use super::pack::Packed;
+use super::usage::Usage;
 use crate::kernel::{Kernel, Value};
-pub(super) use reorder::reorder;
 use sequence::Sequence;
 
 /// A kernel with more loops than its original. Its buffers start with the original's.
@@ -23,6 +24,8 @@ pub(super) struct Rolled {
     pub kernel: Kernel,
     /// The new loops, in order. None is within another.
     pub loops: Vec<Value>,
+    /// What it unrolls to, for the checker: the original in the order of its schedule.
+    pub straight: Packed,
 }
 
 /// When a loop is better than straight code.
@@ -50,14 +53,22 @@ impl Policy {
     }
 }
 
-/// The kernel with its repetition rolled up, if any loop pays.
-pub(super) fn roll(kernel: &Kernel, machine: &Machine, policy: Policy) -> Option<Rolled> {
-    let sequence = Sequence::of(kernel);
+/// The kernel in the order of its schedule, with its repetition rolled up, if any loop pays.
+pub(super) fn roll(
+    kernel: &Kernel,
+    usage: &Usage,
+    order: &[Value],
+    machine: &Machine,
+    policy: Policy,
+) -> Option<Rolled> {
+    let order = reorder::with_reinterpretations(kernel, usage, order);
+    let sequence = Sequence::of(kernel, usage, &order);
     let mut emitter = None;
     let mut search = search::Search::new(&sequence, policy);
     let mut homes = repeat::Homes::default();
     while let Some(repeat) = search.next(&homes) {
         emitter.get_or_insert_with(|| emit::Emitter::new(&sequence, machine)).roll(&repeat, &mut homes);
     }
-    Some(emitter?.finish(&homes))
+    let (rolled, loops) = emitter?.finish(&homes);
+    Some(Rolled { kernel: rolled, loops, straight: reorder::reorder(kernel, &order) })
 }

@@ -135,8 +135,8 @@ impl Repeat {
 
     /// The steps whose results later code needs from any iteration but the last, which the loop leaves behind.
     pub fn exports(&self, sequence: &Sequence) -> Vec<usize> {
-        let last = sequence.items[self.end() - 1];
-        let is_needed = |iteration, step| sequence.last_user(self.item(sequence, iteration, step)) > last;
+        let last = sequence.position(sequence.items[self.end() - 1]);
+        let is_needed = |iteration, step| sequence.last_use(self.item(sequence, iteration, step)) > last;
         (0..self.period)
             .filter(|&step| (0..self.count - 1).any(|iteration| is_needed(iteration, step)))
             .collect()

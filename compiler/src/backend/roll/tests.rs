@@ -7,6 +7,7 @@ use crate::backend::check::check_rolling;
 use crate::backend::layered::{layered, run};
 use crate::backend::pack::pack;
 use crate::backend::runner::{Runner, WIDTHS};
+use crate::backend::schedule::schedule;
 use crate::backend::stencils::Stencils;
 use crate::backend::usage::Usage;
 use crate::kernel::{Instruction, Kernel, Place, Value};
@@ -15,7 +16,14 @@ use crate::kernel::{Instruction, Kernel, Place, Value};
 fn rolled(kernel: &Kernel, archive: &Archive, seed: u64) -> Option<Rolled> {
     let policy =
         Policy { shortest_kernel: 0, shortest_body: [1, 4, 8][seed as usize % 3], least_saving: 1, lanes: 1 };
-    roll(kernel, archive.machine(), policy)
+    let usage = Usage::of(kernel);
+    roll(
+        kernel,
+        &usage,
+        &schedule(kernel, &usage, &Stencils::of(archive).unwrap()),
+        archive.machine(),
+        policy,
+    )
 }
 
 #[test]
@@ -32,8 +40,8 @@ fn rolling_changes_no_bit() {
         }
         for _ in 0..2 {
             let Some(rolled) = rolled(&kernel, &archive, seed) else { break };
-            let found = check_rolling(&kernel, &rolled, archive.machine())
-                .and_then(|()| run(&rolled.kernel, runner, &inputs));
+            let found =
+                check_rolling(&kernel, &rolled, &archive).and_then(|()| run(&rolled.kernel, runner, &inputs));
             assert_eq!(found.unwrap_or_else(|error| panic!("seed {seed}: {error}")), expected, "seed {seed}");
             let is_carry = |head: &&Value| matches!(rolled.kernel[Value(head.0 + 1)], Instruction::Carry(_));
             (loops, carries) =
@@ -69,7 +77,7 @@ fn whatever_the_checker_accepts_computes_the_same() {
                 continue;
             }
             rolled.kernel.instructions[at] = damaged;
-            match check_rolling(&kernel, &rolled, archive.machine())
+            match check_rolling(&kernel, &rolled, &archive)
                 .and_then(|()| run(&rolled.kernel, runner, &inputs))
             {
                 Ok(found) => assert_eq!(found, expected, "seed {seed}: {original:?} became {damaged:?}"),

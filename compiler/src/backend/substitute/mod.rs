@@ -12,7 +12,7 @@ use roneo_stencil_db::{Archive, Class, Implementation, Kind};
 use roneo_types::{Category, DType, Literal, Overload};
 use rustc_hash::FxHashMap;
 
-use crate::kernel::{Builder, Instruction, Kernel, Value};
+use crate::kernel::{Builder, Instruction, Kernel, Overloads, Value};
 
 /// The kernel with its substitutions, or `None` if it has none.
 pub(super) fn substitute(kernel: &Kernel, archive: &Archive) -> Option<Kernel> {
@@ -50,14 +50,10 @@ pub(super) fn substitute(kernel: &Kernel, archive: &Archive) -> Option<Kernel> {
             _ => {}
         }
     }
-    if let Some(cis) = overload(archive, "cis", &[DType::F32], DType::C64).filter(|_| !pairs.is_empty()) {
+    if let Some(cis) = archive.ops().named("cis", &[DType::F32], DType::C64).filter(|_| !pairs.is_empty()) {
         return Some(share_reductions(new.into_owned(), cis, pairs));
     }
     if let Cow::Owned(kernel) = new { Some(kernel) } else { None }
-}
-
-fn overload(archive: &Archive, name: &str, inputs: &[DType], output: DType) -> Option<Overload> {
-    archive.ops().find(name).and_then(|op| archive.ops().overload(op, inputs, output))
 }
 
 /// The size of an op's shortest in-line form, or more than any if it is a call.
@@ -89,7 +85,7 @@ fn bounded(
         (false, true) => return None,
     };
     let Kind { dtype, lanes } = kernel.kind(bound);
-    let new = overload(archive, name, &[dtype; 2][..operands.len()], dtype)?;
+    let new = archive.ops().named(name, &[dtype; 2][..operands.len()], dtype)?;
     (size(archive, new, lanes)? <= size(archive, old, lanes)?).then(|| Builder::application(new, operands))
 }
 

@@ -48,7 +48,7 @@ fn run(archive: &Archive, formulas: impl Fn(&mut Builder, Value) -> Vec<Value>) 
 }
 
 fn apply(archive: &Archive, builder: &mut Builder, name: &str, operands: &[Value]) -> Value {
-    let overload = overload(archive, name, &[DType::F32; 2][..operands.len()], DType::F32).unwrap();
+    let overload = archive.ops().named(name, &[DType::F32; 2][..operands.len()], DType::F32).unwrap();
     builder.apply(overload, operands, Kind::scalar(DType::F32))
 }
 

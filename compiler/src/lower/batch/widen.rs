@@ -8,7 +8,7 @@ use roneo_types::{DType, Scalar};
 use smallvec::SmallVec;
 
 use super::divergence::Divergence;
-use crate::kernel::{BufferId, Instruction, Kernel, Place, Storage, Strides, Value};
+use crate::kernel::{BufferId, Instruction, Kernel, Overloads, Place, Storage, Strides, Value};
 use crate::lower::array::Array;
 use crate::lower::emitter::{Emitter, Recipe};
 use crate::lower::lanes::Lanes;
@@ -102,11 +102,7 @@ impl<'a, 'b> Widening<'a, 'b> {
             Instruction::Constant(position) => self.constant(position),
             Instruction::Apply(overload, operands) => {
                 let operands = operands.map(|operand| &self.values[operand.0 as usize]);
-                self.out.apply(
-                    overload,
-                    &operands[..self.out.ops.signature(overload).inputs.len()],
-                    self.lanes,
-                )
+                self.out.apply(overload, self.out.ops.taken(overload, &operands), self.lanes)
             }
             Instruction::Load(place) => self.load(place, dtype),
             Instruction::Store(place, stored) => return self.store(value, place, stored),
@@ -238,7 +234,7 @@ impl<'a, 'b> Widening<'a, 'b> {
 
     fn apply(&mut self, name: &str, operands: &[&Lanes], output: DType) -> Lanes {
         let inputs: SmallVec<[DType; 3]> = operands.iter().map(|x| self.dtype(x)).collect();
-        let overload = self.out.find(name, &inputs, output).expect("every catalogue has this op");
+        let overload = self.out.ops.named(name, &inputs, output).expect("every catalogue has this op");
         self.out.apply(overload, operands, self.lanes)
     }
 
@@ -251,8 +247,11 @@ impl<'a, 'b> Widening<'a, 'b> {
     }
 
     fn any(&mut self, mask: &Lanes) -> Value {
-        let or =
-            self.out.find("logical_or", &[DType::Bool; 2], DType::Bool).expect("every catalogue has this op");
+        let or = self
+            .out
+            .ops
+            .named("logical_or", &[DType::Bool; 2], DType::Bool)
+            .expect("every catalogue has this op");
         if let Lanes::Vector(vector) = *mask
             && self.out.computes(or, self.lanes)
             && self.out.shuffles(self.lanes)
