@@ -4,7 +4,7 @@
 //! from ready than the CPU looks ahead. Sorting by time lets the following chains fill the gaps.
 
 use super::stencils::Stencils;
-use super::usage::{Role, Usage};
+use super::usage::{NodeKind, Usage};
 use crate::kernel::{Instruction, Kernel, Value};
 
 /// Time counts instruction slots, of which a cycle has about this many.
@@ -90,18 +90,18 @@ impl<'a> Interleaver<'a> {
             if let Instruction::Apply(overload, _) = self.kernel[value] {
                 cycles =
                     self.stencils.archive.methods(overload).first().map_or(1, |method| method.latency.into());
-            } else if node.role == Role::Clamp {
+            } else if node.kind == NodeKind::Clamp {
                 // A pointer builds on those of earlier clamps.
                 time = time.max(clamp);
                 clamp = time;
             } else if let Some(buffer) = self.ordered_buffer(value) {
                 let (stored, accessed) = &mut self.buffers[buffer];
-                time = time.max(if node.role == Role::Store { *accessed } else { *stored });
+                time = time.max(if node.kind == NodeKind::Store { *accessed } else { *stored });
                 *accessed = time.max(*accessed);
-                *stored = if node.role == Role::Store { time } else { *stored };
+                *stored = if node.kind == NodeKind::Store { time } else { *stored };
             }
             let ready = start.max(time).saturating_add(cycles * SLOTS_PER_CYCLE);
-            let is_follower = node.role == Role::Compute && height < TALLEST_FOLLOWER && time == clock;
+            let is_follower = node.kind == NodeKind::Compute && height < TALLEST_FOLLOWER && time == clock;
             let height = if node.users == 1 { height.saturating_add(1) } else { 0 };
             self.timings[value.index()] =
                 Timing { time, ready, needed: u32::MAX, height, follows: is_follower && height > 0 };
@@ -113,18 +113,18 @@ impl<'a> Interleaver<'a> {
         (latest > 0).then_some(latest.max(clock))
     }
 
-    /// Moves loads, and punctual values with one user, along with a user that is late.
+    /// Moves loads, and values that are on time with one user, along with a user that is late.
     fn follow_users(&mut self, run: &[Value], start: u32) {
         for &value in run.iter().rev() {
             let (node, Timing { mut time, needed, follows, .. }) =
                 (&self.usage[value], self.timings[value.index()]);
-            match node.role {
-                Role::Compute if follows && needed != u32::MAX => time = time.max(needed),
-                Role::Load if needed != u32::MAX => {
+            match node.kind {
+                NodeKind::Compute if follows && needed != u32::MAX => time = time.max(needed),
+                NodeKind::Load if needed != u32::MAX => {
                     let next_store = self.ordered_buffer(value).map(|buffer| self.next_stores[buffer]);
                     time = time.max(needed.min(next_store.filter(|&next| next >= start).unwrap_or(u32::MAX)));
                 }
-                Role::Store => {
+                NodeKind::Store => {
                     self.ordered_buffer(value).into_iter().for_each(|buffer| self.next_stores[buffer] = time)
                 }
                 _ => {}

@@ -1,4 +1,4 @@
-//! Gives each buffer and constant its address. Scratch buffers whose lives do not overlap share memory.
+//! Gives each buffer and constant its address. Scratch buffers whose live ranges do not overlap share memory.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use roneo_types::Scalar;
 use rustc_hash::FxHashMap;
 
 use super::Error;
-use super::lifetimes::Lifetimes;
+use super::live_ranges::LiveRanges;
 use super::stencils::Stencils;
 use super::usage::Usage;
 use crate::kernel::{Instruction, Kernel, Storage};
@@ -30,7 +30,7 @@ impl Layout {
     pub fn of(
         kernel: &Kernel,
         usage: &Usage,
-        lifetimes: &Lifetimes,
+        live_ranges: &LiveRanges,
         stencils: &Stencils,
     ) -> Result<Layout, Error> {
         let widest = stencils.machine.vector_bytes.max(8);
@@ -45,14 +45,13 @@ impl Layout {
 
         let (mut tables, mut events) = (Vec::new(), Vec::new());
         for (id, buffer) in kernel.buffers.iter().enumerate() {
-            match (&buffer.storage, &lifetimes.buffers[id]) {
+            match (&buffer.storage, &live_ranges.buffers[id]) {
                 (Storage::Fixed(offset), _) => layout.offsets[id] = *offset,
                 (Storage::Constant(bytes), _) if usage.buffers[id].is_loaded => {
                     tables.push((buffer.bytes, id, bytes))
                 }
-                (_, Some(life)) => {
-                    events.extend([(*life.start(), Event::Claim, id), (*life.end(), Event::Free, id)])
-                }
+                (_, Some(live_range)) => events
+                    .extend([(*live_range.start(), Event::Claim, id), (*live_range.end(), Event::Free, id)]),
                 _ => {}
             }
         }

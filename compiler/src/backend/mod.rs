@@ -8,17 +8,17 @@ mod interleave;
 #[cfg(test)]
 mod layered;
 mod layout;
-mod lifetimes;
+mod live_ranges;
+mod machine_code;
 mod optimise;
-mod pack;
 mod plan;
-mod roll;
+mod reroll;
 #[cfg(test)]
 #[path = "../../tests/support/runner.rs"]
 mod runner;
 mod schedule;
+mod slp;
 mod stencils;
-mod step;
 mod stitch;
 mod substitute;
 mod usage;
@@ -31,9 +31,9 @@ use roneo_stencil_db::{Archive, Linked};
 
 use crate::kernel::{Kernel, Value};
 use layout::Layout;
-use lifetimes::Lifetimes;
+use live_ranges::LiveRanges;
+use machine_code::Allocation;
 use stencils::Stencils;
-use step::Allocation;
 use usage::Usage;
 
 /// A kernel's machine code.
@@ -93,8 +93,8 @@ fn allocate(
     order: &[Value],
     stencils: &Stencils,
 ) -> Result<Allocation, Error> {
-    let lifetimes = Lifetimes::of(kernel, usage, order);
-    let layout = Layout::of(kernel, usage, &lifetimes, stencils)?;
-    let plan = plan::plan(kernel, usage, order, &lifetimes, &layout, stencils)?;
+    let live_ranges = LiveRanges::of(kernel, usage, order);
+    let layout = Layout::of(kernel, usage, &live_ranges, stencils)?;
+    let plan = plan::plan(kernel, usage, order, &live_ranges, &layout, stencils)?;
     allocate::allocate(plan, layout, stencils)
 }

@@ -8,11 +8,11 @@ use std::borrow::Cow;
 use super::schedule::{schedule, schedule_without_interleaving};
 use super::stencils::Stencils;
 use super::usage::Usage;
-use super::{Error, check, pack, roll, substitute};
+use super::{Error, check, reroll, slp, substitute};
 use crate::kernel::{Kernel, Value};
 
 /// A loop that has been rolled may hold repetition of its own, down to this depth.
-const ROLLING_DEPTH: usize = 2;
+const REROLLING_DEPTH: usize = 2;
 
 /// What it costs to fetch and decode an instruction of code that is too long to stay decoded, if running it costs one.
 const FETCH_COST: u64 = 2;
@@ -29,7 +29,7 @@ pub(super) fn optimise<'a>(
     usage: &'a Usage,
     stencils: &Stencils,
 ) -> Result<Scheduled<'a>, Error> {
-    let (machine, policy) = (stencils.machine, roll::Policy::of(stencils.machine));
+    let (machine, policy) = (stencils.machine, reroll::Policy::of(stencils.machine));
     let is_long =
         |scheduled: &Scheduled| machine.vector_bytes > 0 && scheduled.order.len() >= policy.shortest_kernel;
     let straight = Scheduled::vectorised(Cow::Borrowed(scalar), Cow::Borrowed(usage), stencils)?;
@@ -44,8 +44,8 @@ pub(super) fn optimise<'a>(
     if scalar_order.is_some_and(|searched| searched == order) {
         return Ok(vectorised_first);
     }
-    let for_lanes = roll::Policy { lanes: machine.vector_bytes as usize / 4, ..policy };
-    let Some(loops) = reroll(scalar, usage, &order, stencils, for_lanes)? else {
+    let for_lanes = reroll::Policy { lanes: machine.vector_bytes as usize / 4, ..policy };
+    let Some(loops) = checked_reroll(scalar, usage, &order, stencils, for_lanes)? else {
         return Ok(vectorised_first);
     };
     let (kernel, usage) = with_usage(loops);
@@ -65,8 +65,8 @@ impl<'a> Scheduled<'a> {
         mut usage: Cow<'a, Usage>,
         stencils: &Stencils,
     ) -> Result<Self, Error> {
-        if let Some(packed) = pack::pack(&kernel, &usage, stencils) {
-            check::check_packing(&kernel, &packed, stencils.archive)?;
+        if let Some(packed) = slp::vectorise(&kernel, &usage, stencils) {
+            check::check_vectorisation(&kernel, &packed, stencils.archive)?;
             (kernel, usage) = with_usage(packed.kernel);
         }
         if let Some(cheaper) = substitute::substitute(&kernel, stencils.archive) {
@@ -75,9 +75,10 @@ impl<'a> Scheduled<'a> {
         Ok(Scheduled { order: schedule(&kernel, &usage, stencils), kernel, usage })
     }
 
-    fn rerolled(mut self, stencils: &Stencils, policy: roll::Policy) -> Result<Self, Error> {
-        for _ in 0..ROLLING_DEPTH {
-            let Some(loops) = reroll(&self.kernel, &self.usage, &self.order, stencils, policy)? else {
+    fn rerolled(mut self, stencils: &Stencils, policy: reroll::Policy) -> Result<Self, Error> {
+        for _ in 0..REROLLING_DEPTH {
+            let Some(loops) = checked_reroll(&self.kernel, &self.usage, &self.order, stencils, policy)?
+            else {
                 break;
             };
             (self.kernel, self.usage) = with_usage(loops);
@@ -94,17 +95,19 @@ impl<'a> Scheduled<'a> {
 }
 
 /// Rolls a kernel in the order of its schedule, so that its loops keep what that order gains.
-fn reroll(
+fn checked_reroll(
     kernel: &Kernel,
     usage: &Usage,
     order: &[Value],
     stencils: &Stencils,
-    policy: roll::Policy,
+    policy: reroll::Policy,
 ) -> Result<Option<Kernel>, Error> {
     if order.len() < policy.shortest_kernel {
         return Ok(None);
     }
-    let Some(rolled) = roll::roll(kernel, usage, order, stencils.machine, policy) else { return Ok(None) };
-    check::check_rolling(kernel, &rolled, stencils.archive)?;
+    let Some(rolled) = reroll::reroll(kernel, usage, order, stencils.machine, policy) else {
+        return Ok(None);
+    };
+    check::check_rerolling(kernel, &rolled, stencils.archive)?;
     Ok(Some(rolled.kernel))
 }

@@ -8,12 +8,12 @@ use roneo_stencil_db::Machine;
 
 use super::interleave::Interleaver;
 use super::stencils::Stencils;
-use super::usage::{Role, Usage};
+use super::usage::{NodeKind, Usage};
 use crate::kernel::{Kernel, Place, Value};
 
 const NONE: u32 = u32::MAX;
 
-/// The live instructions, less the ambient ones, in the order in which they will run.
+/// The live instructions, less those that are rematerialised, in the order in which they will run.
 pub(super) fn schedule(kernel: &Kernel, usage: &Usage, stencils: &Stencils) -> Vec<Value> {
     let mut interleaver = Interleaver::new(kernel, usage, stencils);
     order_runs(kernel, usage, stencils.machine, &mut |run| interleaver.interleave(run))
@@ -36,7 +36,7 @@ fn order_runs(
         kernel,
         usage,
         order: Vec::with_capacity(count as usize),
-        states: vec![State { height: 0, held: 0, prompt_store: NONE }; count as usize],
+        states: vec![State { height: 0, held: 0, eager_store: NONE }; count as usize],
         machine,
         rows: vec![(NONE, None); kernel.buffers.len()],
         stack: Vec::new(),
@@ -45,7 +45,7 @@ fn order_runs(
     };
     let mut start = 0;
     while start <= count {
-        let (scheduled, end) = (scheduler.order.len(), scheduler.find_prompt_stores(start));
+        let (scheduled, end) = (scheduler.order.len(), scheduler.find_eager_stores(start));
         scheduler.run(start..end);
         refine(&mut scheduler.order[scheduled..]);
         if end < count {
@@ -63,7 +63,7 @@ struct State {
     /// The registers that the tree keeps alive.
     held: u32,
     /// The store that directly follows it.
-    prompt_store: u32,
+    eager_store: u32,
 }
 
 struct Scheduler<'a> {
@@ -83,18 +83,18 @@ struct Scheduler<'a> {
 impl Scheduler<'_> {
     /// Looks through the run that starts here, and gives its end. Stores may move up while they are all that the run
     /// has done to their buffer, and follow each other in memory.
-    fn find_prompt_stores(&mut self, start: u32) -> u32 {
+    fn find_eager_stores(&mut self, start: u32) -> u32 {
         let (kernel, usage) = (self.kernel, self.usage);
         for (node, position) in usage.nodes()[start as usize..].iter().zip(start..) {
-            let place = match node.role {
-                Role::Control => return position,
-                Role::Compute | Role::Ambient => continue,
+            let place = match node.kind {
+                NodeKind::Control => return position,
+                NodeKind::Compute | NodeKind::Rematerialisable => continue,
                 _ => kernel[Value(position)].place(),
             };
             let Some(place) = place else { continue };
             let (run, row_end) = &mut self.rows[place.buffer.index()];
             let follows = |end: Place| end.strides == place.strides && end.offset <= place.offset;
-            let is_in_row = node.role == Role::Store && (*run != start || row_end.is_some_and(follows));
+            let is_in_row = node.kind == NodeKind::Store && (*run != start || row_end.is_some_and(follows));
             let offset =
                 place.offset.saturating_add_unsigned(self.machine.bytes(kernel.kind(Value(position))));
             (*run, *row_end) = (start, is_in_row.then_some(Place { offset, ..place }));
@@ -102,9 +102,9 @@ impl Scheduler<'_> {
             if is_in_row
                 && let &[value] = node.reads()
                 && value.0 >= start
-                && !usage.is_ambient(value)
+                && !usage.is_rematerialisable(value)
             {
-                self.states[value.index()].prompt_store = position;
+                self.states[value.index()].eager_store = position;
             }
         }
         usage.nodes().len() as u32
@@ -114,12 +114,12 @@ impl Scheduler<'_> {
         let nodes = &self.usage.nodes()[run.start as usize..run.end as usize];
         let (scheduled, mut live) = (self.order.len(), 0);
         for (node, value) in nodes.iter().zip(run.clone().map(Value)) {
-            match node.role {
-                Role::Idle | Role::Ambient | Role::Control => continue,
-                Role::Compute => self.compute(value),
-                Role::Store => self.store(value),
-                Role::Load if self.states[value.index()].prompt_store == NONE => self.load(value),
-                Role::Load | Role::Clamp => self.emit(value),
+            match node.kind {
+                NodeKind::Unscheduled | NodeKind::Rematerialisable | NodeKind::Control => continue,
+                NodeKind::Compute => self.compute(value),
+                NodeKind::Store => self.store(value),
+                NodeKind::Load if self.states[value.index()].eager_store == NONE => self.load(value),
+                NodeKind::Load | NodeKind::Clamp => self.emit(value),
             }
             live += 1;
         }
@@ -142,11 +142,11 @@ impl Scheduler<'_> {
             } else if state.height > 0 {
                 state.held
             } else {
-                u32::from(read.role != Role::Ambient)
+                u32::from(read.kind != NodeKind::Rematerialisable)
             };
         }
         let state = &mut self.states[value.index()];
-        if node.users == 1 && held <= 1 && state.prompt_store == NONE {
+        if node.users == 1 && held <= 1 && state.eager_store == NONE {
             (state.height, state.held) = (height + 1, held);
         } else if height == 0 {
             self.append(value);
@@ -164,7 +164,7 @@ impl Scheduler<'_> {
 
     fn store(&mut self, store: Value) {
         let (stored, place) = (self.usage[store].reads()[0], self.kernel[store].place());
-        let Some(place) = place.filter(|_| self.states[stored.index()].prompt_store != store.0) else {
+        let Some(place) = place.filter(|_| self.states[stored.index()].eager_store != store.0) else {
             return;
         };
         self.emit_if_waiting(stored);
@@ -210,8 +210,8 @@ impl Scheduler<'_> {
         let state = &mut self.states[value.index()];
         state.height = 0;
         self.order.push(value);
-        if state.prompt_store != NONE {
-            self.order.push(Value(state.prompt_store));
+        if state.eager_store != NONE {
+            self.order.push(Value(state.eager_store));
         }
     }
 }

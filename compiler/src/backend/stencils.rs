@@ -7,7 +7,7 @@ use super::{Error, MAX_FRAME_BYTES};
 
 /// A stencil with the reach of its number field.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Reaching {
+pub(super) struct RangedStencil {
     pub id: StencilId,
     pub reach: Reach,
 }
@@ -25,18 +25,18 @@ fn kind_index(kind: Kind) -> usize {
 pub(super) struct Stencils<'a> {
     pub machine: &'a Machine,
     pub archive: &'a Archive,
-    loads: [Option<Reaching>; KINDS],
-    stores: [Option<Reaching>; KINDS],
-    broadcasts: [Option<Reaching>; KINDS],
-    permute: Option<Reaching>,
+    loads: [Option<RangedStencil>; KINDS],
+    stores: [Option<RangedStencil>; KINDS],
+    broadcasts: [Option<RangedStencil>; KINDS],
+    permute: Option<RangedStencil>,
     permutes: bool,
     pub move_int: StencilId,
     pub move_float: StencilId,
-    pub immediate: Reaching,
+    pub immediate: RangedStencil,
     pub append: StencilId,
-    pub address: Reaching,
-    pub advance: Reaching,
-    pub retreat: Reaching,
+    pub address: RangedStencil,
+    pub advance: RangedStencil,
+    pub retreat: RangedStencil,
     pub add_base: StencilId,
     pub subtract: StencilId,
 }
@@ -49,10 +49,12 @@ impl<'a> Stencils<'a> {
             ([None; KINDS], [None; KINDS], [None; KINDS], None);
         for &(primitive, id, reach) in repertoire.primitives() {
             match primitive {
-                Primitive::Load(kind) => loads[kind_index(kind)] = Some(Reaching { id, reach }),
-                Primitive::Store(kind) => stores[kind_index(kind)] = Some(Reaching { id, reach }),
-                Primitive::Broadcast(kind) => broadcasts[kind_index(kind)] = Some(Reaching { id, reach }),
-                Primitive::Permute => permute = Some(Reaching { id, reach }),
+                Primitive::Load(kind) => loads[kind_index(kind)] = Some(RangedStencil { id, reach }),
+                Primitive::Store(kind) => stores[kind_index(kind)] = Some(RangedStencil { id, reach }),
+                Primitive::Broadcast(kind) => {
+                    broadcasts[kind_index(kind)] = Some(RangedStencil { id, reach })
+                }
+                Primitive::Permute => permute = Some(RangedStencil { id, reach }),
                 _ => {}
             }
         }
@@ -63,7 +65,7 @@ impl<'a> Stencils<'a> {
             broadcasts,
             permute,
             permutes: permute
-                .is_some_and(|permute: Reaching| archive.stencil_bytes(permute.id) <= LONGEST_PERMUTE),
+                .is_some_and(|permute: RangedStencil| archive.stencil_bytes(permute.id) <= LONGEST_PERMUTE),
             loads,
             stores,
             move_int,
@@ -79,7 +81,7 @@ impl<'a> Stencils<'a> {
     }
 
     #[inline]
-    pub fn primitive(&self, primitive: Primitive) -> Result<Reaching, Error> {
+    pub fn primitive(&self, primitive: Primitive) -> Result<RangedStencil, Error> {
         let known = match primitive {
             Primitive::Broadcast(kind) => self.broadcasts[kind_index(kind)],
             Primitive::Permute => self.permute,
@@ -103,13 +105,13 @@ impl<'a> Stencils<'a> {
     }
 
     #[inline]
-    pub fn load(&self, kind: Kind) -> Result<Reaching, Error> {
+    pub fn load(&self, kind: Kind) -> Result<RangedStencil, Error> {
         let kind = self.machine.unit(kind);
         self.loads[kind_index(kind)].map_or_else(|| self.primitive(Primitive::Load(kind)), Ok)
     }
 
     #[inline]
-    pub fn store(&self, kind: Kind) -> Result<Reaching, Error> {
+    pub fn store(&self, kind: Kind) -> Result<RangedStencil, Error> {
         let kind = self.machine.unit(kind);
         self.stores[kind_index(kind)].map_or_else(|| self.primitive(Primitive::Store(kind)), Ok)
     }
@@ -124,10 +126,10 @@ impl<'a> Stencils<'a> {
     }
 }
 
-fn find(machine: &Machine, repertoire: &Repertoire, primitive: Primitive) -> Result<Reaching, Error> {
+fn find(machine: &Machine, repertoire: &Repertoire, primitive: Primitive) -> Result<RangedStencil, Error> {
     let all = repertoire.primitives();
     match all.binary_search_by_key(&primitive, |entry| entry.0) {
-        Ok(position) => Ok(Reaching { id: all[position].1, reach: all[position].2 }),
+        Ok(position) => Ok(RangedStencil { id: all[position].1, reach: all[position].2 }),
         Err(_) => Err(missing(machine, format!("{primitive:?}"))),
     }
 }

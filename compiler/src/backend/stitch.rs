@@ -3,8 +3,8 @@
 use roneo_stencil_db::{Assembler, Implementation, Operands, Primitive, Reg};
 
 use super::check::Checked;
+use super::machine_code::MachineInst;
 use super::stencils::Stencils;
-use super::step::Step;
 use super::{Code, Error};
 use crate::kernel::{Instruction, Kernel};
 
@@ -19,18 +19,18 @@ pub(super) fn stitch(kernel: &Kernel, stencils: &Stencils, checked: Checked) -> 
 
     assembler.reserve(USUAL_STEP_BYTES * allocation.steps.len() + allocation.constants.len());
     for step in &allocation.steps {
-        if let Step::Run { source, .. }
-        | Step::Call { source }
-        | Step::Head { source, .. }
-        | Step::Skip { source, .. } = *step
+        if let MachineInst::Run { source, .. }
+        | MachineInst::Call { source }
+        | MachineInst::Head { source, .. }
+        | MachineInst::Skip { source, .. } = *step
             && let Some(&origin) = kernel.origins.get(source.index())
             && listing.last().is_none_or(|last| last.1 != origin)
         {
             listing.push((assembler.position(), origin));
         }
         match *step {
-            Step::Run { stencil, ref operands, .. } => assembler.emit(stencil, operands)?,
-            Step::Call { source } => {
+            MachineInst::Run { stencil, ref operands, .. } => assembler.emit(stencil, operands)?,
+            MachineInst::Call { source } => {
                 if let Instruction::Apply(overload, _) = kernel[source]
                     && let Implementation::Call(call) =
                         &stencils.method(overload, kernel.kind(source).lanes)?.implementation
@@ -38,27 +38,27 @@ pub(super) fn stitch(kernel: &Kernel, stencils: &Stencils, checked: Checked) -> 
                     assembler.call(call)?;
                 }
             }
-            Step::Head { .. } => {
+            MachineInst::Head { .. } => {
                 let top = assembler.label();
                 assembler.bind(top);
                 labels.push(top);
             }
-            Step::StopIf { test, counter } => {
+            MachineInst::StopIf { test, counter } => {
                 let onward = assembler.label();
                 assembler.branch(stencil(Primitive::SkipUnless)?, &on(test), onward)?;
                 assembler.emit(stencils.immediate.id, &Operands { number: 1, ..on(counter) })?;
                 assembler.bind(onward);
             }
-            Step::Repeat { counter } => {
+            MachineInst::Repeat { counter } => {
                 let top = labels.pop().expect("the checker has matched the blocks");
                 assembler.branch(stencil(Primitive::Repeat)?, &on(counter), top)?;
             }
-            Step::Skip { test, .. } => {
+            MachineInst::Skip { test, .. } => {
                 let join = assembler.label();
                 assembler.branch(stencil(Primitive::SkipUnless)?, &on(test), join)?;
                 labels.push(join);
             }
-            Step::Join => assembler.bind(labels.pop().expect("the checker has matched the blocks")),
+            MachineInst::Join => assembler.bind(labels.pop().expect("the checker has matched the blocks")),
         }
     }
     Ok(Code {

@@ -8,17 +8,17 @@ pub(super) struct Node {
     /// The distinct values that it reads, under any reinterpretation, then the last `Clamp` of its place.
     reads: [Value; 3],
     count: u8,
-    pub role: Role,
+    pub kind: NodeKind,
     /// The live instructions that read it. The count stops at its maximum.
     pub users: u16,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum NodeKind {
     /// Nothing reads it, or it only reinterprets another value.
-    Idle,
+    Unscheduled,
     /// It can be fetched at any time: a constant, or a fixed place that nothing writes.
-    Ambient,
+    Rematerialisable,
     /// An op, or a rearrangement of lanes.
     Compute,
     Load,
@@ -44,7 +44,7 @@ impl Node {
 
 /// How a buffer is accessed.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Traffic {
+pub(super) struct BufferUse {
     /// Whether a live instruction reads it.
     pub is_loaded: bool,
     pub is_stored: bool,
@@ -53,15 +53,15 @@ pub(super) struct Traffic {
 #[derive(Clone)]
 pub(super) struct Usage {
     nodes: Vec<Node>,
-    pub buffers: Vec<Traffic>,
+    pub buffers: Vec<BufferUse>,
 }
 
 impl Usage {
     pub fn of(kernel: &Kernel) -> Usage {
-        let idle = Node { reads: [Value(0); 3], count: 0, role: Role::Idle, users: 0 };
+        let unscheduled = Node { reads: [Value(0); 3], count: 0, kind: NodeKind::Unscheduled, users: 0 };
         let mut usage = Usage {
-            nodes: vec![idle; kernel.instructions.len()],
-            buffers: vec![Traffic::default(); kernel.buffers.len()],
+            nodes: vec![unscheduled; kernel.instructions.len()],
+            buffers: vec![BufferUse::default(); kernel.buffers.len()],
         };
         let (mut accesses, mut reinterprets) = (Vec::new(), false);
         for (position, instruction) in kernel.instructions.iter().enumerate().rev() {
@@ -69,11 +69,12 @@ impl Usage {
             match *instruction {
                 // Most instructions are ops on two values.
                 Instruction::Apply(_, [a, b, c]) if users > 0 && a != b && c == a => {
-                    usage.nodes[position] = Node { reads: [a, b, c], count: 2, role: Role::Compute, users };
+                    usage.nodes[position] =
+                        Node { reads: [a, b, c], count: 2, kind: NodeKind::Compute, users };
                     usage.add_users(a, 1);
                     usage.add_users(b, 1);
                 }
-                Instruction::Constant(_) => usage.nodes[position].role = Role::Ambient,
+                Instruction::Constant(_) => usage.nodes[position].kind = NodeKind::Rematerialisable,
                 _ => {
                     accesses.extend(instruction.place().map(|_| Value(position as u32)));
                     reinterprets |= matches!(instruction, Instruction::Reinterpret(_));
@@ -91,14 +92,14 @@ impl Usage {
     #[inline(never)]
     fn visit(&mut self, kernel: &Kernel, position: usize) {
         let (instruction, mut node) = (kernel.instructions[position], self.nodes[position]);
-        node.role = match instruction {
-            Instruction::Store(..) => Role::Store,
-            _ if instruction.is_control() => Role::Control,
+        node.kind = match instruction {
+            Instruction::Store(..) => NodeKind::Store,
+            _ if instruction.is_control() => NodeKind::Control,
             _ if node.users == 0 => return,
             Instruction::Reinterpret(source) => return self.add_users(source, node.users),
-            Instruction::Load(_) | Instruction::Broadcast(_) => Role::Load,
-            Instruction::Clamp(..) => Role::Clamp,
-            _ => Role::Compute,
+            Instruction::Load(_) | Instruction::Broadcast(_) => NodeKind::Load,
+            Instruction::Clamp(..) => NodeKind::Clamp,
+            _ => NodeKind::Compute,
         };
         match instruction {
             Instruction::Next(_, next) => node.read(next),
@@ -125,7 +126,7 @@ impl Usage {
         // Of the values that are read, only reinterpretations are idle.
         for position in 0..self.nodes.len() {
             let named = self.nodes[position];
-            if named.reads().iter().any(|&operand| self[operand].role == Role::Idle) {
+            if named.reads().iter().any(|&operand| self[operand].kind == NodeKind::Unscheduled) {
                 let node = &mut self.nodes[position];
                 node.count = 0;
                 named.reads().iter().for_each(|&operand| node.read(kernel.underlying(operand)));
@@ -136,18 +137,19 @@ impl Usage {
     fn classify_accesses(&mut self, kernel: &Kernel, accesses: &[Value]) {
         let places = || accesses.iter().filter_map(|&access| Some((access, kernel[access].place()?)));
         for (access, place) in places() {
-            let (role, traffic) = (self.nodes[access.index()].role, &mut self.buffers[place.buffer.index()]);
-            traffic.is_loaded |= role == Role::Load;
-            traffic.is_stored |= role == Role::Store;
+            let (kind, usage_of_buffer) =
+                (self.nodes[access.index()].kind, &mut self.buffers[place.buffer.index()]);
+            usage_of_buffer.is_loaded |= kind == NodeKind::Load;
+            usage_of_buffer.is_stored |= kind == NodeKind::Store;
         }
         for (access, place) in places() {
             let buffer = place.buffer.index();
-            if self[access].role == Role::Load
+            if self[access].kind == NodeKind::Load
                 && !self.buffers[buffer].is_stored
                 && matches!(kernel.buffers[buffer].storage, Storage::Fixed(_) | Storage::Constant(_))
                 && kernel.terms(place).is_empty()
             {
-                self.nodes[access.index()].role = Role::Ambient;
+                self.nodes[access.index()].kind = NodeKind::Rematerialisable;
             }
         }
     }
@@ -158,8 +160,8 @@ impl Usage {
     }
 
     #[inline]
-    pub fn is_ambient(&self, value: Value) -> bool {
-        self[value].role == Role::Ambient
+    pub fn is_rematerialisable(&self, value: Value) -> bool {
+        self[value].kind == NodeKind::Rematerialisable
     }
 }
 

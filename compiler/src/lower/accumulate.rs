@@ -4,7 +4,7 @@ use roneo_stencil_db::Kind;
 use roneo_types::{Category, Law, Literal, Overload, Scalar};
 
 use super::array::At;
-use super::emitter::{Emitter, Walk};
+use super::emitter::{KernelEmitter, Walk};
 use super::lanes::Run;
 use super::order::{Order, UPPER_RUN, halve};
 use super::pass::{Pass, Term};
@@ -55,9 +55,9 @@ impl Sum {
 }
 
 /// Gives one lane's totals, from the loop over lanes and the places that keep them.
-type LaneBody<'b, 'a> = dyn Fn(&mut Emitter<'a>, Value, &[Place]) -> Vec<Value> + 'b;
+type LaneBody<'b, 'a> = dyn Fn(&mut KernelEmitter<'a>, Value, &[Place]) -> Vec<Value> + 'b;
 
-impl<'a> Emitter<'a> {
+impl<'a> KernelEmitter<'a> {
     fn obeys(&self, overload: Overload, laws: &[Law]) -> bool {
         laws.iter().all(|wanted| self.ops.laws(overload).any(|law| law == *wanted))
     }
@@ -134,7 +134,7 @@ impl<'a> Emitter<'a> {
         Some((fma, [factors[0], factors[1]]))
     }
 
-    /// As [`Emitter::absorb`], for each point of a tile, moved to `shift` on the reduced axis.
+    /// As [`KernelEmitter::absorb`], for each point of a tile, moved to `shift` on the reduced axis.
     pub fn absorb_tile(&mut self, sum: &Sum, tile: &Tile, shift: &At, totals: &[Value]) -> Vec<Value> {
         let mut totals = totals.chunks(sum.reductions.len());
         let mut absorb =

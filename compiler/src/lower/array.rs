@@ -7,7 +7,7 @@ use crate::graph::{Shape, View};
 use crate::kernel::{BufferId, Strides, Value};
 
 /// One signed number for each axis.
-pub(super) type Steps = SmallVec<[isize; 4]>;
+pub(super) type PerAxis = SmallVec<[isize; 4]>;
 
 /// Elements at evenly spaced addresses.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -20,21 +20,21 @@ pub(super) struct Array {
     pub terms: Strides,
     pub shape: Shape,
     /// In bytes. An axis of length one has zero, so that equal arrays compare equal.
-    pub strides: Steps,
+    pub strides: PerAxis,
 }
 
 /// A position in a nest of loops over some shape.
 #[derive(Clone, Debug)]
 pub(super) struct At {
     /// The index on each axis, when every loop is at zero.
-    index: Steps,
+    index: PerAxis,
     /// A loop, the axis that it walks and its step.
     loops: SmallVec<[(Value, usize, isize); 4]>,
 }
 
 impl At {
     pub fn origin(rank: usize) -> At {
-        At { index: Steps::from_elem(0, rank), loops: SmallVec::new() }
+        At { index: PerAxis::from_elem(0, rank), loops: SmallVec::new() }
     }
 
     /// The element with this row-major number.
@@ -71,8 +71,8 @@ impl At {
 }
 
 /// The distance between neighbours on each axis of a row-major array.
-pub(super) fn row_major(shape: &[usize], element: isize) -> Steps {
-    let mut strides = Steps::from_elem(0, shape.len());
+pub(super) fn row_major(shape: &[usize], element: isize) -> PerAxis {
+    let mut strides = PerAxis::from_elem(0, shape.len());
     let mut stride = element;
     for (slot, &length) in strides.iter_mut().zip(shape).rev() {
         *slot = if length == 1 { 0 } else { stride };
@@ -142,7 +142,7 @@ impl Array {
     /// The row whose number is `first` plus a multiple of each of `terms`.
     pub fn row(&self, first: usize, terms: &[(Value, isize)]) -> Array {
         let loops = terms.iter().map(|&(value, factor)| (value, 0, factor)).collect();
-        self.at(&At { index: Steps::from_elem(first as isize, 1), loops })
+        self.at(&At { index: PerAxis::from_elem(first as isize, 1), loops })
     }
 
     pub fn slice(&self, axis: usize, start: usize, length: usize) -> Array {
@@ -179,7 +179,7 @@ impl Array {
                 _ => axes.push((length as isize, stride)),
             }
         }
-        let digits = |mut number: isize| -> Steps {
+        let digits = |mut number: isize| -> PerAxis {
             let mut digit = |length| {
                 let digit = number % length;
                 number /= length;
@@ -188,10 +188,10 @@ impl Array {
             axes.iter().map(|axis| digit(axis.0)).collect()
         };
         let bytes =
-            |digits: &Steps| digits.iter().zip(&axes).map(|(digit, axis)| digit * axis.1).sum::<isize>();
+            |digits: &PerAxis| digits.iter().zip(&axes).map(|(digit, axis)| digit * axis.1).sum::<isize>();
 
         let first = digits(view.offset as isize);
-        let (mut lowest, mut highest, mut strides) = (first.clone(), first.clone(), Steps::new());
+        let (mut lowest, mut highest, mut strides) = (first.clone(), first.clone(), PerAxis::new());
         for (&length, &stride) in shape.iter().zip(&view.strides) {
             let second = digits(view.offset as isize + if length > 1 { stride } else { 0 });
             for axis in 0..axes.len() {

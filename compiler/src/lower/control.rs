@@ -3,7 +3,7 @@
 use roneo_types::{DType, Scalar};
 
 use super::array::Array;
-use super::memory::{Claim, Held, Tenancy};
+use super::memory::{Claim, Held, Occupancy};
 use super::nodes::Lowering;
 use super::plan::TINY;
 use crate::graph::{Cond, Loop, NodeId, Operation, RegionId};
@@ -59,15 +59,15 @@ impl<'a> Lowering<'a> {
     /// Memory, in a buffer of its own, for a result of a loop or cond.
     fn result_memory(&mut self, owner: NodeId, position: usize, dtype: DType, shape: &[usize]) -> Array {
         let large = shape.iter().product::<usize>() > TINY;
-        let wished = large.then(|| self.wished(self.result(owner, position)?, Claim::Alone, 0)).flatten();
-        let array = wished.unwrap_or_else(|| self.out.scratch(dtype, shape));
+        let hinted = large.then(|| self.hinted(self.result(owner, position)?, Claim::Alone, 0)).flatten();
+        let array = hinted.unwrap_or_else(|| self.out.scratch(dtype, shape));
         self.withhold(&array);
         array
     }
 
     /// Keeps the current region from writing an array's buffer until the inner regions are done with it.
     fn withhold(&mut self, array: &Array) {
-        self.tenancies.remove(&array.buffer);
+        self.occupancies.remove(&array.buffer);
     }
 
     /// Lowers an inner region, which may write the results' targets, and ends by handing them over.
@@ -87,7 +87,8 @@ impl<'a> Lowering<'a> {
         self.out.stores.forget();
         for held in results {
             if let Held::Memory(array) = held {
-                self.tenancies.insert(array.buffer, Tenancy { region: self.region, tenants: Vec::new() });
+                self.occupancies
+                    .insert(array.buffer, Occupancy { region: self.region, occupants: Vec::new() });
             }
         }
         for (id, operation) in self.readers(owner) {

@@ -33,7 +33,7 @@ pub(super) enum Recipe {
     Joined(SmallVec<[Value; 8]>),
 }
 
-pub(super) struct Emitter<'a> {
+pub(super) struct KernelEmitter<'a> {
     pub code: Builder,
     pub target: Target<'a>,
     pub ops: &'a OpTable,
@@ -56,9 +56,14 @@ pub(super) struct Emitter<'a> {
     oversized: Option<usize>,
 }
 
-impl<'a> Emitter<'a> {
-    pub fn new(target: Target<'a>, ops: &'a OpTable, vector_bytes: u32, capacity: usize) -> Emitter<'a> {
-        Emitter {
+impl<'a> KernelEmitter<'a> {
+    pub fn new(
+        target: Target<'a>,
+        ops: &'a OpTable,
+        vector_bytes: u32,
+        capacity: usize,
+    ) -> KernelEmitter<'a> {
+        KernelEmitter {
             code: Builder::with_capacity(capacity),
             target,
             ops,
@@ -199,7 +204,7 @@ impl<'a> Emitter<'a> {
         self.recall(Recipe::Instruction(instruction, kind), |this| this.code.push(instruction, kind))
     }
 
-    /// Opens a scope: [`Emitter::forget`] takes the result.
+    /// Opens a scope: [`KernelEmitter::forget`] takes the result.
     pub fn mark(&self) -> usize {
         self.history.len()
     }
@@ -248,8 +253,8 @@ impl<'a> Emitter<'a> {
         self.fold(at, walk, &mut Vec::new(), &mut |this, at, _| body(this, at));
     }
 
-    /// As [`Emitter::repeat`], with values that each step hands to the next.
-    pub fn fold(&mut self, at: &At, walk: Walk, carried: &mut Vec<Value>, body: &mut Step<'_, 'a>) {
+    /// As [`KernelEmitter::repeat`], with values that each step hands to the next.
+    pub fn fold(&mut self, at: &At, walk: Walk, carried: &mut Vec<Value>, body: &mut FoldBody<'_, 'a>) {
         let unrolled = self.unrolling(walk.count, walk.cost);
         let mut steps =
             |this: &mut Self, at: &At, range: std::ops::Range<usize>, carried: &mut Vec<Value>| {
@@ -291,8 +296,8 @@ pub(super) struct Countdown {
     left: Value,
 }
 
-/// The body of [`Emitter::fold`].
-pub(super) type Step<'b, 'a> = dyn FnMut(&mut Emitter<'a>, &At, &mut Vec<Value>) + 'b;
+/// The body of [`KernelEmitter::fold`].
+pub(super) type FoldBody<'b, 'a> = dyn FnMut(&mut KernelEmitter<'a>, &At, &mut Vec<Value>) + 'b;
 
 /// Evenly spaced positions on one axis.
 #[derive(Clone, Copy, Debug)]

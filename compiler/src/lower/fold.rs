@@ -4,14 +4,14 @@ use roneo_types::Overload;
 
 use super::accumulate::{Sum, Tile};
 use super::array::At;
-use super::emitter::Emitter;
+use super::emitter::KernelEmitter;
 use super::lanes::{Lanes, Run};
 use crate::kernel::Value;
 
 /// From this many results on, it pays to fold them together and take the vector apart through memory.
 const FEWEST_FOLDED_TOGETHER: usize = 3;
 
-impl Emitter<'_> {
+impl KernelEmitter<'_> {
     /// The result of each reduction of a pass with one axis.
     pub fn whole_totals(&mut self, sum: &Sum, run: Run) -> Vec<Value> {
         let tile = Tile { points: vec![At::origin(1)], run };

@@ -7,7 +7,7 @@ use roneo_stencil_db::Kind;
 use rustc_hash::FxHashMap;
 
 use super::array::Array;
-use super::emitter::Emitter;
+use super::emitter::KernelEmitter;
 use crate::kernel::{BufferId, Place, StridesId, Value};
 
 /// A buffer that is written in more pieces than this would not stay in registers anyway.
@@ -39,7 +39,7 @@ impl Stores {
     }
 }
 
-impl Emitter<'_> {
+impl KernelEmitter<'_> {
     /// Writes to an array. The first `filled` lanes of `value` hold elements.
     pub fn store(&mut self, place: Place, value: Value, filled: u8) {
         self.code.store(place, value);

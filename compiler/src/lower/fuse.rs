@@ -23,7 +23,7 @@ impl Lowering<'_> {
         let mut terms = Terms::default();
         let (mut stored, mut reduced, mut reductions) = (Vec::new(), Vec::new(), Vec::new());
         for &id in group.members.iter().rev() {
-            let through = plan[id].seat.and_then(|seat| seat.through);
+            let through = plan[id].in_pass.and_then(|in_pass| in_pass.through);
             let term = match graph[id].operation {
                 Operation::Apply(overload, operands) => {
                     let operands = graph.ops.taken(overload, &operands);
@@ -77,7 +77,7 @@ impl Lowering<'_> {
                     unreachable!("it is a view")
                 };
                 held = self.view(held, *operand, view, graph.shape(node));
-                through = self.plan[node].seat.and_then(|seat| seat.through);
+                through = self.plan[node].in_pass.and_then(|in_pass| in_pass.through);
             }
             pass.push(self.term(held, &pass.shape))
         })

@@ -149,25 +149,25 @@ impl Lowering<'_> {
     /// Frees an array to be written in place, if whatever else is needed from its buffer is less to copy.
     pub fn vacate(&mut self, array: &Array) -> bool {
         let (graph, plan, now) = (self.graph, self.plan, self.now);
-        let Some(tenants) = self.tenants(array.buffer) else { return false };
+        let Some(occupants) = self.occupants(array.buffer) else { return false };
         let staying: Vec<NodeId> =
-            tenants.iter().copied().filter(|&tenant| plan[tenant].last_use > now).collect();
-        let size: usize = staying.iter().map(|&tenant| graph.size(tenant)).sum();
-        if size >= array.len() || staying.iter().any(|tenant| self.reserved.contains_key(tenant)) {
+            occupants.iter().copied().filter(|&occupant| plan[occupant].last_use > now).collect();
+        let size: usize = staying.iter().map(|&occupant| graph.size(occupant)).sum();
+        if size >= array.len() || staying.iter().any(|occupant| self.reserved.contains_key(occupant)) {
             return false;
         }
-        for &tenant in &staying {
-            let copy = self.set_aside(tenant);
-            self.arrays.insert(tenant, copy);
+        for &occupant in &staying {
+            let copy = self.set_aside(occupant);
+            self.arrays.insert(occupant, copy);
         }
-        self.tenancies
+        self.occupancies
             .entry(array.buffer)
-            .and_modify(|tenancy| tenancy.tenants.retain(|tenant| !staying.contains(tenant)));
+            .and_modify(|occupancy| occupancy.occupants.retain(|occupant| !staying.contains(occupant)));
         true
     }
 }
 
-fn clamped_row(out: &mut super::emitter::Emitter, array: &Array, index: Value) -> Array {
+fn clamped_row(out: &mut super::emitter::KernelEmitter, array: &Array, index: Value) -> Array {
     let row = out.code.clamp(index, array.shape[0] as u32);
     array.row(0, &[(row, 1)])
 }

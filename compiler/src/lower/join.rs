@@ -1,7 +1,7 @@
 //! Concatenations, among them the delay line that moves within its own memory.
 
 use super::array::{Array, At};
-use super::emitter::{Emitter, Walk};
+use super::emitter::{KernelEmitter, Walk};
 use super::lanes::Run;
 use super::memory::{Claim, Held};
 use super::nodes::Lowering;
@@ -61,13 +61,13 @@ impl Lowering<'_> {
 
     /// The state or carry that a concatenation is to replace, if most of it is a part of that, moved along.
     fn own_memory(&mut self, id: NodeId, parts: &[NodeId], axis: usize) -> Option<Array> {
-        let wish = self.wishes.get(&id)?.clone();
+        let hint = self.hints.get(&id)?.clone();
         let moves_along = |&part: &NodeId| {
-            let target = wish.slice(axis, 0, self.graph.shape(part)[axis]);
-            let is_most = 2 * target.len() >= wish.len() && self.plan[part].last_use == self.now;
+            let target = hint.slice(axis, 0, self.graph.shape(part)[axis]);
+            let is_most = 2 * target.len() >= hint.len() && self.plan[part].last_use == self.now;
             is_most && matches!(self.held(part), Held::Memory(source) if can_shift(&source, &target))
         };
-        (parts.iter().any(moves_along) && self.vacate(&wish)).then_some(wish)
+        (parts.iter().any(moves_along) && self.vacate(&hint)).then_some(hint)
     }
 }
 
@@ -78,7 +78,7 @@ fn can_shift(source: &Array, target: &Array) -> bool {
         && target.is_row_major()
 }
 
-impl Emitter<'_> {
+impl KernelEmitter<'_> {
     /// Copies between arrays that may overlap, starting at the end where nothing unread is overwritten.
     fn shift(&mut self, source: &Array, target: &Array) {
         let (length, size) = (source.len(), source.dtype.bytes() as usize);

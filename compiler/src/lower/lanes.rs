@@ -5,7 +5,7 @@ use roneo_types::{DType, Overload, Scalar};
 use smallvec::SmallVec;
 
 use super::array::{Array, At};
-use super::emitter::{Emitter, Recipe};
+use super::emitter::{KernelEmitter, Recipe};
 use crate::kernel::{Builder, Instruction, Overloads, Place, Storage, Value};
 
 /// One value for each lane.
@@ -33,7 +33,7 @@ impl Run {
     }
 }
 
-impl Emitter<'_> {
+impl KernelEmitter<'_> {
     /// The lanes as one value, whose kind the target must hold.
     pub fn vector(&mut self, x: &Lanes, lanes: u8) -> Value {
         match *x {

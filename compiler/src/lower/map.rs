@@ -1,11 +1,11 @@
 //! The loops of a pass that only stores.
 
 use super::array::{Array, At};
-use super::emitter::{Emitter, Walk};
+use super::emitter::{KernelEmitter, Walk};
 use super::lanes::{Lanes, Run};
 use super::pass::{Pass, Term, run_count};
 
-impl Emitter<'_> {
+impl KernelEmitter<'_> {
     /// Writes a term, which is no op, to every element of `target`.
     pub fn fill(&mut self, target: &Array, source: Term) {
         let mut pass = Pass::new(&target.shape);

@@ -13,8 +13,8 @@ use super::plan::{END, TINY};
 use crate::graph::{NodeId, Operation, RegionId};
 use crate::kernel::{BufferId, Value};
 
-/// How far a wish for a destination is traced from a value to those that take over its memory.
-const LONGEST_INHERITANCE: usize = 64;
+/// How far a destination hint is traced from a value to those that take over its memory.
+const LONGEST_COALESCING_CHAIN: usize = 64;
 
 /// With so many constants among an array's elements, a loop writes them.
 pub(super) const FEWEST_CONSTANTS_FOR_LOOP: usize = 16;
@@ -31,10 +31,10 @@ pub(super) enum Held {
 
 /// A buffer that one region may write.
 #[derive(Debug)]
-pub(super) struct Tenancy {
+pub(super) struct Occupancy {
     pub region: RegionId,
     /// The nodes of that region that live in it, or did. Inner regions' views are covered by what they view.
-    pub tenants: Vec<NodeId>,
+    pub occupants: Vec<NodeId>,
 }
 
 /// The memory of a concatenation, and where each part starts on its axis.
@@ -70,16 +70,17 @@ impl Lowering<'_> {
             return;
         }
         if let Held::Memory(array) = &held {
-            self.move_in(id, array.buffer);
+            self.occupy(id, array.buffer);
         }
         self.arrays.insert(id, held);
     }
 
-    fn move_in(&mut self, id: NodeId, buffer: BufferId) {
-        if let Some(tenancy) = self.tenancies.get_mut(&buffer).filter(|tenancy| tenancy.region == self.region)
-            && tenancy.tenants.last() != Some(&id)
+    fn occupy(&mut self, id: NodeId, buffer: BufferId) {
+        if let Some(occupancy) =
+            self.occupancies.get_mut(&buffer).filter(|occupancy| occupancy.region == self.region)
+            && occupancy.occupants.last() != Some(&id)
         {
-            tenancy.tenants.push(id);
+            occupancy.occupants.push(id);
         }
     }
 
@@ -177,79 +178,83 @@ impl Lowering<'_> {
     /// Lets the current region write `target`, and notes that a value is wanted there.
     pub fn offer(&mut self, id: NodeId, target: &Array) {
         if !target.shape.is_empty() {
-            self.tenancies.insert(target.buffer, Tenancy { region: self.region, tenants: Vec::new() });
+            self.occupancies.insert(target.buffer, Occupancy { region: self.region, occupants: Vec::new() });
         }
         if target.len() > TINY && self.graph[id].region == self.region {
-            self.wishes.entry(id).or_insert_with(|| target.clone());
+            self.hints.entry(id).or_insert_with(|| target.clone());
         }
     }
 
     /// The nodes that live in a buffer and are needed now or later, if the current region may write it.
-    pub fn tenants(&mut self, buffer: BufferId) -> Option<&[NodeId]> {
-        let tenancy = self.tenancies.get_mut(&buffer).filter(|tenancy| tenancy.region == self.region)?;
-        tenancy.tenants.retain(|&tenant| self.plan[tenant].last_use >= self.now);
-        Some(&tenancy.tenants)
+    pub fn occupants(&mut self, buffer: BufferId) -> Option<&[NodeId]> {
+        let occupancy =
+            self.occupancies.get_mut(&buffer).filter(|occupancy| occupancy.region == self.region)?;
+        occupancy.occupants.retain(|&occupant| self.plan[occupant].last_use >= self.now);
+        Some(&occupancy.occupants)
     }
 
     /// Whether the current region may write the buffer, and nothing in it is needed after this moment.
     pub fn is_vacated(&mut self, buffer: BufferId) -> bool {
         let (plan, now) = (self.plan, self.now);
-        self.tenants(buffer).is_some_and(|tenants| tenants.iter().all(|&tenant| plan[tenant].last_use == now))
+        self.occupants(buffer)
+            .is_some_and(|occupants| occupants.iter().all(|&occupant| plan[occupant].last_use == now))
     }
 
     /// Memory to make a node's value in: where it is wanted if that is safe, and otherwise new.
     pub fn destination(&mut self, id: NodeId, claim: Claim) -> Array {
-        let array = self.wished(id, claim, 0).unwrap_or_else(|| self.allocate(id));
-        self.move_in(id, array.buffer);
+        let array = self.hinted(id, claim, 0).unwrap_or_else(|| self.allocate(id));
+        self.occupy(id, array.buffer);
         array
     }
 
     pub fn allocate(&mut self, id: NodeId) -> Array {
         let array = self.out.scratch(self.graph[id].dtype, self.graph.shape(id));
-        self.tenancies.insert(array.buffer, Tenancy { region: self.region, tenants: Vec::new() });
+        self.occupancies.insert(array.buffer, Occupancy { region: self.region, occupants: Vec::new() });
         array
     }
 
-    pub fn wished(&mut self, id: NodeId, claim: Claim, depth: usize) -> Option<Array> {
+    pub fn hinted(&mut self, id: NodeId, claim: Claim, depth: usize) -> Option<Array> {
         let graph = self.graph;
-        if let Some(wish) = self.wishes.get(&id).cloned() {
+        if let Some(hint) = self.hints.get(&id).cloned() {
             let is_free = match claim {
                 Claim::Over(pass) => {
-                    pass.arrays().all(|array| array.buffer != wish.buffer || *array == wish)
-                        && self.is_vacated(wish.buffer)
+                    pass.arrays().all(|array| array.buffer != hint.buffer || *array == hint)
+                        && self.is_vacated(hint.buffer)
                 }
-                Claim::Fresh | Claim::Alone => self.tenants(wish.buffer).is_some_and(<[_]>::is_empty),
+                Claim::Fresh | Claim::Alone => self.occupants(hint.buffer).is_some_and(<[_]>::is_empty),
             };
-            return is_free.then_some(wish);
+            return is_free.then_some(hint);
         }
-        let heir = self.plan[id].heir.filter(|_| depth < LONGEST_INHERITANCE && graph.size(id) > TINY)?;
-        let dies_there = self.plan[id].last_use == self.plan[heir].time;
-        match &graph[heir].operation {
+        let user = self.plan[id]
+            .coalesces_with
+            .filter(|_| depth < LONGEST_COALESCING_CHAIN && graph.size(id) > TINY)?;
+        let dies_there = self.plan[id].last_use == self.plan[user].time;
+        match &graph[user].operation {
             Operation::Concatenate(parts, axis) if !matches!(claim, Claim::Alone) => {
-                if !self.reserved.contains_key(&heir) {
+                if !self.reserved.contains_key(&user) {
                     let whole =
-                        self.wished(heir, Claim::Fresh, depth + 1).unwrap_or_else(|| self.allocate(heir));
-                    self.move_in(heir, whole.buffer);
+                        self.hinted(user, Claim::Fresh, depth + 1).unwrap_or_else(|| self.allocate(user));
+                    self.occupy(user, whole.buffer);
                     let (mut starts, mut start) = (FxHashMap::default(), 0);
                     for &part in parts {
                         starts.entry(part).or_insert(start);
                         start += graph.shape(part)[usize::from(*axis)];
                     }
-                    self.reserved.insert(heir, Reserved { whole, starts });
+                    self.reserved.insert(user, Reserved { whole, starts });
                 }
-                let (Reserved { whole, starts }, axis) = (&self.reserved[&heir], usize::from(*axis));
+                let (Reserved { whole, starts }, axis) = (&self.reserved[&user], usize::from(*axis));
                 Some(whole.slice(axis, starts[&id], graph.shape(id)[axis]))
             }
             Operation::View(_, view) => {
-                let shape = graph.shape(heir);
+                let shape = graph.shape(user);
                 let in_order = view.strides.iter().zip(row_major(shape, 1)).all(|(&a, b)| a == b || b == 0);
                 let claim = if let Claim::Over(_) = claim { Claim::Fresh } else { claim };
-                in_order.then(|| self.wished(heir, claim, depth + 1))??.reshaped(graph.shape(id))
+                in_order.then(|| self.hinted(user, claim, depth + 1))??.reshaped(graph.shape(id))
             }
-            Operation::Put { .. } if dies_there => self.wished(heir, Claim::Alone, depth + 1),
+            Operation::Put { .. } if dies_there => self.hinted(user, Claim::Alone, depth + 1),
             Operation::Loop(body) if dies_there => {
                 let position = body.carries.iter().position(|carry| carry.0 == id)?;
-                self.wished(self.result(heir, position)?, Claim::Alone, depth + 1)
+                self.hinted(self.result(user, position)?, Claim::Alone, depth + 1)
             }
             _ => None,
         }

@@ -1,6 +1,6 @@
 //! Turns a graph into a kernel.
 //!
-//! A plan puts elementwise ops and reductions in fused passes and gives each value a lifetime. The nodes are
+//! A plan puts elementwise ops and reductions in fused passes and gives each value a live range. The nodes are
 //! then walked in the plan's order. A scalar becomes one instruction and a tiny array a few. Any other array is
 //! a strided view of a buffer, so that slices, transposes and rows cost nothing, and a pass writes it straight
 //! to where it is wanted. The emitter turns each pass into loops that suit the target.

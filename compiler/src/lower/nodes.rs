@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::array::{Array, At};
-use super::emitter::Emitter;
-use super::memory::{Claim, Held, Reserved, Tenancy};
+use super::emitter::KernelEmitter;
+use super::memory::{Claim, Held, Occupancy, Reserved};
 use super::pass::Term;
 use super::plan::{Plan, TINY, Time};
 use super::ports::{self, Layout, Passing};
@@ -20,14 +20,14 @@ use crate::kernel::{BufferId, Instruction, Overloads, Place, Value};
 pub(super) struct Lowering<'a> {
     pub graph: &'a Graph,
     pub plan: &'a Plan,
-    pub out: Emitter<'a>,
+    pub out: KernelEmitter<'a>,
     /// The value of each scalar node.
     pub scalars: Vec<Value>,
     pub arrays: FxHashMap<NodeId, Held>,
     /// The buffers that may be written, and what lives in each.
-    pub tenancies: FxHashMap<BufferId, Tenancy>,
+    pub occupancies: FxHashMap<BufferId, Occupancy>,
     /// Where values are wanted in the end.
-    pub wishes: FxHashMap<NodeId, Array>,
+    pub hints: FxHashMap<NodeId, Array>,
     /// The memory of concatenations that some part has already been written to.
     pub reserved: FxHashMap<NodeId, Reserved>,
     /// For each loop body: the kernel's loop, the first counter, its step, and the count.
@@ -58,11 +58,11 @@ pub(super) fn lower(
     let mut lowering = Lowering {
         graph,
         plan: &plan,
-        out: Emitter::new(target, &graph.ops, vector_bytes, graph.nodes.len() + layout.ports.len()),
+        out: KernelEmitter::new(target, &graph.ops, vector_bytes, graph.nodes.len() + layout.ports.len()),
         scalars: vec![Value::UNSET; graph.nodes.len()],
         arrays: FxHashMap::default(),
-        tenancies: FxHashMap::default(),
-        wishes: FxHashMap::default(),
+        occupancies: FxHashMap::default(),
+        hints: FxHashMap::default(),
         reserved: FxHashMap::default(),
         counters: FxHashMap::default(),
         ahead: FxHashMap::default(),
@@ -112,7 +112,7 @@ impl Lowering<'_> {
         let plan = self.plan;
         for &id in &plan.order[self.region.0 as usize] {
             (self.now, self.out.code.origin) = (plan[id].time, id.0);
-            match plan[id].seat.map(|seat| &plan.groups[seat.group as usize]) {
+            match plan[id].in_pass.map(|in_pass| &plan.groups[in_pass.group as usize]) {
                 group if self.out.is_too_long() => self.skip(group.map_or(&[id], |group| &group.members)),
                 Some(group) => self.fuse(group),
                 None => self.node(id),

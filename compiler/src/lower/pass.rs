@@ -4,7 +4,7 @@ use roneo_types::{DType, Overload};
 use smallvec::SmallVec;
 
 use super::array::{Array, At};
-use super::emitter::Emitter;
+use super::emitter::KernelEmitter;
 use super::lanes::{Lanes, Run};
 use crate::graph::Shape;
 use crate::kernel::{Overloads, Value};
@@ -89,7 +89,7 @@ impl Pass {
     }
 }
 
-impl Emitter<'_> {
+impl KernelEmitter<'_> {
     pub fn dtype(&self, term: &Term) -> DType {
         match term {
             Term::Scalar(value) => self.code.kind(*value).dtype,

@@ -35,7 +35,7 @@ pub(super) struct Group {
 
 /// A place within a pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Seat {
+pub(super) struct PassPosition {
     /// A position in [`Plan::groups`].
     pub group: u32,
     /// The view, itself in the pass, through which the pass sees the value.
@@ -47,15 +47,15 @@ pub(super) struct Seat {
 pub(super) struct Entry {
     pub time: Time,
     pub last_use: Time,
-    pub seat: Option<Seat>,
+    pub in_pass: Option<PassPosition>,
     /// Whether something outside its pass needs it.
     pub stored: bool,
     /// A node that would need no copy if this one were made in its memory.
-    pub heir: Option<NodeId>,
+    pub coalesces_with: Option<NodeId>,
     /// Whether a loop or cond uses it from within.
     pub used_within: bool,
     /// The earliest use by a pass.
-    fusable: Option<(Time, Seat)>,
+    fusable: Option<(Time, PassPosition)>,
     /// The earliest of all other uses.
     other: Option<Time>,
 }
@@ -65,12 +65,12 @@ impl Entry {
         self.other.unwrap_or(END).min(self.fusable.map_or(END, |fusable| fusable.0))
     }
 
-    fn note_use(&mut self, time: Time, seat: Option<Seat>) {
+    fn note_use(&mut self, time: Time, in_pass: Option<PassPosition>) {
         self.last_use = self.last_use.max(time);
-        let displaced = match (seat, self.fusable) {
-            (Some(seat), Some((_, known))) if seat == known => None,
-            (Some(seat), known) if known.is_none_or(|known| time < known.0) => {
-                self.fusable.replace((time, seat)).map(|known| known.0)
+        let displaced = match (in_pass, self.fusable) {
+            (Some(in_pass), Some((_, known))) if in_pass == known => None,
+            (Some(in_pass), known) if known.is_none_or(|known| time < known.0) => {
+                self.fusable.replace((time, in_pass)).map(|known| known.0)
             }
             _ => Some(time),
         };
@@ -115,9 +115,9 @@ impl Plan {
         let entry = |id: usize| Entry {
             time: 2 * id as Time,
             last_use: 0,
-            seat: None,
+            in_pass: None,
             stored: false,
-            heir: None,
+            coalesces_with: None,
             used_within: false,
             fusable: None,
             other: None,
@@ -133,9 +133,9 @@ impl Plan {
         for id in super::ports::results(graph) {
             planner.note_use(id, RegionId(0), END, None);
         }
-        let patience = patience(graph);
+        let slack = slack(graph);
         for id in (0..graph.nodes.len() as u32).rev().map(NodeId) {
-            planner.place(id, patience[id.0 as usize] > 0);
+            planner.place(id, slack[id.0 as usize] > 0);
             planner.note_operands(id);
         }
         let Plan { entries, order, .. } = &mut planner.plan;
@@ -148,20 +148,18 @@ impl Plan {
 }
 
 /// For each node, how many more scalar ops may wait along with it for a reduction.
-fn patience(graph: &Graph) -> Vec<u8> {
-    let mut patience = vec![0_u8; graph.nodes.len()];
+fn slack(graph: &Graph) -> Vec<u8> {
+    let mut slack = vec![0_u8; graph.nodes.len()];
     for (id, node) in graph.nodes.iter().enumerate() {
-        patience[id] = match node.operation {
+        slack[id] = match node.operation {
             Operation::Reduce { .. } => MOST_WAITING + 1,
-            Operation::Apply(_, operands) if node.shape.0 == 0 => operands
-                .iter()
-                .map(|operand| patience[operand.0 as usize].saturating_sub(1))
-                .max()
-                .unwrap_or(0),
+            Operation::Apply(_, operands) if node.shape.0 == 0 => {
+                operands.iter().map(|operand| slack[operand.0 as usize].saturating_sub(1)).max().unwrap_or(0)
+            }
             _ => 0,
         };
     }
-    patience
+    slack
 }
 
 impl Planner<'_> {
@@ -169,8 +167,8 @@ impl Planner<'_> {
         &mut self.plan.entries[id.0 as usize]
     }
 
-    /// Chooses a node's time and seat. All its users have theirs.
-    fn place(&mut self, id: NodeId, patient: bool) {
+    /// Chooses a node's time and pass. All its users have theirs.
+    fn place(&mut self, id: NodeId, has_slack: bool) {
         let (graph, entry) = (self.graph, &self.plan[id]);
         let node = &graph[id];
         let is_large = |id| graph.size(id) > TINY;
@@ -180,8 +178,8 @@ impl Planner<'_> {
         let just_in_time = entry.first_use().min(END - 1) & !1;
         match &node.operation {
             Operation::Apply(..) if is_large(id) => {
-                match sole.or(fusable.filter(|(_, seat)| seat.through.is_none())) {
-                    Some((_, seat)) => self.seat(id, seat, sole.is_none()),
+                match sole.or(fusable.filter(|(_, in_pass)| in_pass.through.is_none())) {
+                    Some((_, in_pass)) => self.add_to_pass(id, in_pass, sole.is_none()),
                     None => self.join_or_start(id, node.shape, None),
                 }
             }
@@ -199,30 +197,30 @@ impl Planner<'_> {
                 let is_formula =
                     matches!(graph[*operand].operation, Operation::Apply(..) | Operation::View(..));
                 match sole.filter(|_| is_formula && !repeats) {
-                    Some((_, seat)) => self.seat(id, seat, false),
+                    Some((_, in_pass)) => self.add_to_pass(id, in_pass, false),
                     // A row that waited would keep its array from being updated in place.
-                    None if self.plan[*operand].heir.is_some()
+                    None if self.plan[*operand].coalesces_with.is_some()
                         && is_sparse(graph.size(id), graph.size(*operand)) => {}
                     None => self.entry(id).time = just_in_time,
                 }
             }
-            Operation::Apply(..) if patient => self.entry(id).time = just_in_time,
+            Operation::Apply(..) if has_slack => self.entry(id).time = just_in_time,
             _ => {}
         }
         let plan = &mut self.plan;
-        if plan[id].seat.is_none_or(|seat| plan.groups[seat.group as usize].members[0] == id) {
+        if plan[id].in_pass.is_none_or(|in_pass| plan.groups[in_pass.group as usize].members[0] == id) {
             plan.order[node.region.0 as usize].push(id);
         }
     }
 
-    fn seat(&mut self, id: NodeId, seat: Seat, stored: bool) {
-        let group = &mut self.plan.groups[seat.group as usize];
+    fn add_to_pass(&mut self, id: NodeId, in_pass: PassPosition, stored: bool) {
+        let group = &mut self.plan.groups[in_pass.group as usize];
         group.members.push(id);
         let count = if self.graph.size(id) == 1 { &mut group.totals } else { &mut group.results };
         *count += usize::from(stored);
         let time = 2 * group.members[0].0;
         let entry = self.entry(id);
-        (entry.time, entry.seat, entry.stored) = (time, Some(seat), stored);
+        (entry.time, entry.in_pass, entry.stored) = (time, Some(in_pass), stored);
     }
 
     /// Puts a node that no pass takes as an operand in the next pass of its shape, if its users can wait.
@@ -247,11 +245,11 @@ impl Planner<'_> {
         self.earliest.insert(key, position);
         let group = &mut plan.groups[position as usize];
         group.reduced = group.reduced.or(reduced);
-        self.seat(id, Seat { group: position, through: None }, true);
+        self.add_to_pass(id, PassPosition { group: position, through: None }, true);
     }
 
     fn note_operands(&mut self, id: NodeId) {
-        let (graph, Entry { time, seat, .. }) = (self.graph, self.plan[id].clone());
+        let (graph, Entry { time, in_pass, .. }) = (self.graph, self.plan[id].clone());
         let node = &graph[id];
         let mut read_by = |owner| self.plan.readers.entry(owner).or_default().push(id);
         match &node.operation {
@@ -277,33 +275,41 @@ impl Planner<'_> {
             }
             operation => {
                 let is_view = matches!(operation, Operation::View(..));
-                let seat = seat.map(|seat| if is_view { Seat { through: Some(id), ..seat } } else { seat });
-                operation.for_each_operand(|operand| self.note_use(operand, node.region, time, seat));
+                let in_pass = in_pass.map(|in_pass| {
+                    if is_view { PassPosition { through: Some(id), ..in_pass } } else { in_pass }
+                });
+                operation.for_each_operand(|operand| self.note_use(operand, node.region, time, in_pass));
             }
         }
-        let mut bequeath = |operand: NodeId| {
+        let mut coalesce = |operand: NodeId| {
             if graph[operand].region == node.region {
-                self.entry(operand).heir.get_or_insert(id);
+                self.entry(operand).coalesces_with.get_or_insert(id);
             }
         };
         match &node.operation {
-            Operation::Concatenate(parts, _) => parts.iter().copied().for_each(bequeath),
-            Operation::Put { array, .. } => bequeath(*array),
-            Operation::View(operand, _) if seat.is_none() && graph.size(*operand) == graph.size(id) => {
-                bequeath(*operand)
+            Operation::Concatenate(parts, _) => parts.iter().copied().for_each(coalesce),
+            Operation::Put { array, .. } => coalesce(*array),
+            Operation::View(operand, _) if in_pass.is_none() && graph.size(*operand) == graph.size(id) => {
+                coalesce(*operand)
             }
-            Operation::Loop(body) => body.carries.iter().for_each(|carry| bequeath(carry.0)),
+            Operation::Loop(body) => body.carries.iter().for_each(|carry| coalesce(carry.0)),
             _ => {}
         }
     }
 
     /// Notes that a value is used in `region` at `time`. From an inner region, its loop or cond uses it.
-    fn note_use(&mut self, id: NodeId, mut region: RegionId, mut time: Time, mut seat: Option<Seat>) {
+    fn note_use(
+        &mut self,
+        id: NodeId,
+        mut region: RegionId,
+        mut time: Time,
+        mut in_pass: Option<PassPosition>,
+    ) {
         while region != self.graph[id].region {
-            (time, seat) = (2 * self.owners[region.0 as usize].0 + 1, None);
+            (time, in_pass) = (2 * self.owners[region.0 as usize].0 + 1, None);
             self.entry(id).used_within = true;
             region = self.graph.regions[region.0 as usize].parent;
         }
-        self.entry(id).note_use(time, seat);
+        self.entry(id).note_use(time, in_pass);
     }
 }

@@ -5,7 +5,7 @@ use roneo_types::{DType, Overload};
 
 use super::accumulate::{Sum, Tile};
 use super::array::{Array, At};
-use super::emitter::{Emitter, Walk};
+use super::emitter::{KernelEmitter, Walk};
 use super::lanes::{Lanes, Run};
 use super::order::Order;
 use super::pass::{Pass, Term, TermId, run_count};
@@ -24,7 +24,7 @@ struct Nest {
     targets: Vec<Array>,
 }
 
-impl Emitter<'_> {
+impl KernelEmitter<'_> {
     /// Reduces the axes of a pass from `split` on. Nothing is stored in place.
     ///
     /// Each reduction goes to its target, which has the shape of the other axes. Without targets there is

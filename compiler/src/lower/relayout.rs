@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::array::{Array, At, Steps};
-use super::emitter::{Emitter, Walk};
+use super::array::{Array, At, PerAxis};
+use super::emitter::{KernelEmitter, Walk};
 use super::lanes::{Lanes, Run};
 use super::pass::{Pass, Term, gather_cost};
 use crate::graph::Shape;
@@ -17,7 +17,7 @@ fn essence(array: &Array, axis: usize) -> (Array, Vec<usize>) {
     (Array { shape, strides, ..array.clone() }, axes)
 }
 
-impl Emitter<'_> {
+impl KernelEmitter<'_> {
     /// The axis along which the array is dense, if shuffles can exchange it with the run's.
     pub fn transposition_axis(&self, array: &Array, run: Run) -> Option<usize> {
         if !self.shuffles(run.lanes) || array.strides[run.axis] == 0 || array.is_dense_along(run.axis) {
@@ -63,7 +63,7 @@ impl Emitter<'_> {
             {
                 let (source, axes) = essence(array, run.axis);
                 let copy = self.dense_copy(source, run);
-                let mut strides = Steps::from_elem(0, array.shape.len());
+                let mut strides = PerAxis::from_elem(0, array.shape.len());
                 for (&axis, &stride) in axes.iter().zip(&copy.strides) {
                     strides[axis] = stride;
                 }
@@ -102,7 +102,7 @@ impl Emitter<'_> {
         });
     }
 
-    /// Copies an array that has a [transposition axis](Emitter::transposition_axis), writing it in runs.
+    /// Copies an array that has a [transposition axis](KernelEmitter::transposition_axis), writing it in runs.
     pub fn transpose(&mut self, source: &Array, target: &Array, run: Run) {
         let dense = self.transposition_axis(source, run).expect("the caller has checked");
         let overrun = self.is_open_ended(target)

@@ -3,7 +3,7 @@
 use roneo_stencil_db::{Kind, Primitive};
 
 use super::array::Array;
-use super::emitter::Emitter;
+use super::emitter::KernelEmitter;
 use super::lanes::Run;
 use crate::kernel::{Place, Value};
 
@@ -15,7 +15,7 @@ fn span(array: &Array, run: Run) -> usize {
     array.strides[run.axis].unsigned_abs() / array.dtype.bytes() as usize * usize::from(run.filled - 1) + 1
 }
 
-impl Emitter<'_> {
+impl KernelEmitter<'_> {
     /// How many vectors hold a run, if its elements can be picked from them.
     pub fn vectors_spanned(&self, array: &Array, run: Run) -> Option<usize> {
         let (span, lanes) = (span(array, run), usize::from(run.lanes));

@@ -5,8 +5,8 @@ use roneo_stencil_db::{Class, Reg, RegSet};
 use super::registers::Placement;
 use super::{Allocator, Block};
 use crate::backend::Error;
+use crate::backend::machine_code::{Location, MachineInst, NO_SOURCE, Recurrence};
 use crate::backend::plan::{Access, LoopPlan, Task, Var};
-use crate::backend::step::{Location, NO_SOURCE, Role, Step};
 use crate::kernel::Value;
 
 /// The registers of each class that carries always leave to a loop's body.
@@ -16,7 +16,7 @@ impl<'a> Allocator<'a> {
     pub(super) fn head(&mut self, source: Value, plan: &'a LoopPlan) -> Result<(), Error> {
         let mut placements = Vec::new();
         for (class, pressure) in [Class::Int, Class::Float].into_iter().zip(plan.pressure) {
-            self.choose_residents(plan, class, pressure, &mut placements);
+            self.choose_live_in(plan, class, pressure, &mut placements);
         }
         let mut locations = Vec::with_capacity(plan.carried.len());
         for carried in &plan.carried {
@@ -24,12 +24,12 @@ impl<'a> Allocator<'a> {
                 Some(placement) => Location::Register(placement.0),
                 None => {
                     let slot = self.claim_slot(carried.var);
-                    self.state_mut(carried.var).slot_is_lent = true;
+                    self.state_mut(carried.var).slot_is_carried = true;
                     self.store_carry(carried.first.var, slot)?;
                     Location::Slot(slot.offset)
                 }
             };
-            locations.push((location, carried.role));
+            locations.push((location, carried.recurrence));
         }
         plan.carried
             .iter()
@@ -45,7 +45,7 @@ impl<'a> Allocator<'a> {
             self.open_slot_window()?;
         }
         let registers = placements.iter().map(|placement| (placement.0, placement.2)).collect();
-        self.mark_anchored(false);
+        self.mark_live_in(false);
         let outer_loop_end = std::mem::replace(&mut self.loop_end, plan.end);
         self.blocks.push(Block {
             registers,
@@ -55,8 +55,8 @@ impl<'a> Allocator<'a> {
             inherited: None,
             outer_loop_end,
         });
-        self.mark_anchored(true);
-        self.steps.push(Step::Head { source, carried: self.loops.len() as u32 });
+        self.mark_live_in(true);
+        self.steps.push(MachineInst::Head { source, carried: self.loops.len() as u32 });
         self.loops.push(locations);
         plan.carried
             .iter()
@@ -67,20 +67,15 @@ impl<'a> Allocator<'a> {
 
     /// Decides what a loop starts each iteration with in one class's registers: first its carries, then the
     /// invariants that it reads, then whatever else is there already and not in the way.
-    fn choose_residents(
-        &self,
-        plan: &LoopPlan,
-        class: Class,
-        pressure: u32,
-        placements: &mut Vec<Placement>,
-    ) {
+    fn choose_live_in(&self, plan: &LoopPlan, class: Class, pressure: u32, placements: &mut Vec<Placement>) {
         let bank = self.bank(class);
         let safe = if plan.has_call { bank.and(self.stencils.machine.preserved) } else { bank };
         let of_class = |var: Var| self.variable(var).class == class;
 
         let most = safe.size().min(bank.size().saturating_sub(WORKING_REGISTERS)) as usize;
         let carries = plan.carried.iter().filter(|carried| of_class(carried.var)).enumerate();
-        let carries = carries.filter(|&(count, carried)| count < most || carried.role == Role::Counter);
+        let carries =
+            carries.filter(|&(count, carried)| count < most || carried.recurrence == Recurrence::Counter);
         let carries: Vec<_> = carries.map(|(_, carried)| (carried.first.var, carried.var)).collect();
 
         // Floats get one more, for a result that cannot take an operand's register.
@@ -88,32 +83,33 @@ impl<'a> Allocator<'a> {
             .max(carries.len() as u32 + WORKING_REGISTERS.min(pressure));
         let room = bank.size().saturating_sub(own).min(safe.size().saturating_sub(carries.len() as u32));
         let invariants = plan.invariants.iter().map(|invariant| invariant.var);
-        let bystanders = self.occupied().iter().map(|reg| self.occupants[usize::from(reg.0)]);
-        let bystanders = bystanders.filter(|&var| self.is_alive(var) && self.state(var).next_use > plan.end);
-        let others = invariants.chain(bystanders).filter(|&var| of_class(var)).map(|var| (var, var));
+        let live_through = self.occupied().iter().map(|reg| self.occupants[usize::from(reg.0)]);
+        let live_through =
+            live_through.filter(|&var| self.is_alive(var) && self.state(var).next_use > plan.end);
+        let others = invariants.chain(live_through).filter(|&var| of_class(var)).map(|var| (var, var));
         let wanted: Vec<_> = others.take(room as usize).chain(carries).collect();
 
-        let (mut untaken, mut homeless) = (bank, Vec::new());
+        let (mut untaken, mut unassigned) = (bank, Vec::new());
         for (var, owner) in wanted {
             match self.state(var).reg.filter(|&reg| untaken.and(safe).has(reg)) {
                 Some(reg) => {
                     untaken = untaken.without(reg);
                     placements.push((reg, var, owner));
                 }
-                None => homeless.push((var, owner)),
+                None => unassigned.push((var, owner)),
             }
         }
         let order = untaken.and(safe).iter().chain(untaken.except(safe).iter());
-        placements.extend(order.zip(homeless).map(|(reg, (var, owner))| (reg, var, owner)));
+        placements.extend(order.zip(unassigned).map(|(reg, (var, owner))| (reg, var, owner)));
     }
 
     fn all_but_far(&self) -> RegSet {
         self.far.into_iter().fold(RegSet(u64::MAX), RegSet::without)
     }
 
-    fn mark_anchored(&mut self, anchored: bool) {
+    fn mark_live_in(&mut self, is_live_in: bool) {
         if let Some(block) = self.blocks.iter().rev().find(|block| block.repeats.is_some()) {
-            block.registers.iter().for_each(|&(_, var)| self.states[var.index()].anchored = anchored);
+            block.registers.iter().for_each(|&(_, var)| self.states[var.index()].is_live_in = is_live_in);
         }
     }
 
@@ -124,7 +120,7 @@ impl<'a> Allocator<'a> {
     }
 
     pub(super) fn repeat(&mut self) -> Result<(), Error> {
-        self.mark_anchored(false);
+        self.mark_live_in(false);
         // The block stays open for the moves below, which may be the first to use a window from before it.
         let Some(&mut Block { ref mut registers, repeats: Some((plan, id)), outer_loop_end, .. }) =
             self.blocks.last_mut()
@@ -153,12 +149,12 @@ impl<'a> Allocator<'a> {
         if let Some(window) = self.blocks.pop().and_then(|block| block.inherited) {
             self.restore_window(window)?;
         }
-        self.steps.push(Step::Repeat { counter });
+        self.steps.push(MachineInst::Repeat { counter });
 
         self.loop_end = outer_loop_end;
-        self.mark_anchored(true);
+        self.mark_live_in(true);
         for carried in &plan.carried {
-            self.state_mut(carried.var).slot_is_lent = false;
+            self.state_mut(carried.var).slot_is_carried = false;
             self.release(carried.var);
         }
         uses().for_each(|entry| self.release(entry.var));
@@ -168,7 +164,7 @@ impl<'a> Allocator<'a> {
     pub(super) fn skip(&mut self, task: &Task) -> Result<(), Error> {
         let test = self.in_register(task.inputs[0])?;
         self.release(task.inputs[0]);
-        self.steps.push(Step::Skip { source: task.source, test });
+        self.steps.push(MachineInst::Skip { source: task.source, test });
         let registers: Vec<_> =
             self.occupied().iter().map(|reg| (reg, self.occupants[usize::from(reg.0)])).collect();
         let unspilled =
@@ -196,7 +192,7 @@ impl<'a> Allocator<'a> {
         self.windows.retain(|window| window.since <= block.start);
         // A slot that the block filled is empty when the block is skipped.
         block.unspilled.iter().for_each(|&var| self.free_slot(var));
-        self.steps.push(Step::Join);
+        self.steps.push(MachineInst::Join);
         Ok(())
     }
 }

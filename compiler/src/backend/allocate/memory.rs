@@ -4,21 +4,21 @@ use roneo_stencil_db::{Class, Kind, Operands, Primitive, Reach, Reg, RegSet};
 
 use super::Allocator;
 use crate::backend::Error;
-use crate::backend::plan::{Access, Home, Var};
-use crate::backend::stencils::Reaching;
-use crate::backend::step::{NO_SOURCE, Step};
+use crate::backend::machine_code::{MachineInst, NO_SOURCE};
+use crate::backend::plan::{Access, Remat, Var};
+use crate::backend::stencils::RangedStencil;
 use crate::kernel::Value;
 
 /// The spill area: slots of 4 to 64 bytes, each aligned to its size.
-pub(super) struct Slots {
+pub(super) struct SpillSlots {
     start: u32,
     end: u64,
     free: [Vec<u32>; 5],
 }
 
-impl Slots {
-    pub fn new(start: u32) -> Slots {
-        Slots { start, end: start.into(), free: Default::default() }
+impl SpillSlots {
+    pub fn new(start: u32) -> SpillSlots {
+        SpillSlots { start, end: start.into(), free: Default::default() }
     }
 
     pub fn end(&self) -> u64 {
@@ -46,7 +46,7 @@ impl Slots {
 
 /// An idle register that holds an address in the frame or the constants.
 #[derive(Clone, Copy)]
-pub(super) struct Window {
+pub(super) struct AddressWindow {
     pub reg: Reg,
     at: Access,
     /// How many steps there were once it was made.
@@ -75,8 +75,8 @@ impl Allocator<'_> {
     /// Where the variable's own bytes are, if in memory.
     #[inline]
     pub(super) fn address_of(&self, var: Var) -> Option<Access> {
-        match self.variable(var).home {
-            Home::Memory(access) => Some(access),
+        match self.variable(var).remat {
+            Remat::Memory(access) => Some(access),
             _ => self.state(var).slot.map(|offset| Access { base: Var::FRAME, offset }),
         }
     }
@@ -93,18 +93,18 @@ impl Allocator<'_> {
     /// Puts a variable that has no register into `reg`.
     pub(super) fn fetch(&mut self, var: Var, reg: Reg) -> Result<(), Error> {
         let variable = *self.variable(var);
-        match (variable.home, self.address_of(var)) {
+        match (variable.remat, self.address_of(var)) {
             (_, Some(access)) => {
                 self.load(self.stencils.load(variable.kind)?, reg, access, variable.value, 0)
             }
-            (Home::Broadcast(access), _) => self.load(
+            (Remat::Broadcast(access), _) => self.load(
                 self.stencils.primitive(Primitive::Broadcast(variable.kind))?,
                 reg,
                 access,
                 variable.value,
                 0,
             ),
-            (Home::Number(number), _) => {
+            (Remat::Number(number), _) => {
                 self.number(reg, number, variable.value);
                 Ok(())
             }
@@ -114,7 +114,7 @@ impl Allocator<'_> {
 
     pub(super) fn load(
         &mut self,
-        stencil: Reaching,
+        stencil: RangedStencil,
         result: Reg,
         from: Access,
         source: Value,
@@ -122,7 +122,7 @@ impl Allocator<'_> {
     ) -> Result<(), Error> {
         let (base, number) = self.reach(from, stencil.reach)?;
         let operands = Operands { result, base, number, ..Operands::default() };
-        self.steps.push(Step::Run { stencil: stencil.id, operands, source, part });
+        self.steps.push(MachineInst::Run { stencil: stencil.id, operands, source, part });
         Ok(())
     }
 
@@ -137,7 +137,7 @@ impl Allocator<'_> {
         let stencil = self.stencils.store(kind)?;
         let (base, number) = self.reach(to, stencil.reach)?;
         let operands = Operands { inputs: [reg; 3], base, number, ..Operands::default() };
-        self.steps.push(Step::Run { stencil: stencil.id, operands, source, part });
+        self.steps.push(MachineInst::Run { stencil: stencil.id, operands, source, part });
         Ok(())
     }
 
@@ -191,7 +191,7 @@ impl Allocator<'_> {
     }
 
     fn window(&mut self, access: Access, base: Reg, reach: Reach) -> Result<(Reg, u32), Error> {
-        let distance = |window: &Window| i64::from(access.offset) - i64::from(window.at.offset);
+        let distance = |window: &AddressWindow| i64::from(access.offset) - i64::from(window.at.offset);
         if let Some(found) =
             self.windows.iter().position(|w| w.at.base == access.base && reach.holds(distance(w)))
         {
@@ -222,7 +222,7 @@ impl Allocator<'_> {
         self.add_offset(reg, base, at.offset);
         self.windows.retain(|window| window.reg != reg);
         if !access.base.is_allocated() && !self.pinned.has(reg) {
-            self.windows.push(Window { reg, at, since: self.steps.len() });
+            self.windows.push(AddressWindow { reg, at, since: self.steps.len() });
         }
         Ok((reg, rest))
     }
@@ -237,12 +237,12 @@ impl Allocator<'_> {
     }
 
     /// Makes the register for far addresses hold this window again.
-    pub(super) fn restore_window(&mut self, window: Window) -> Result<(), Error> {
+    pub(super) fn restore_window(&mut self, window: AddressWindow) -> Result<(), Error> {
         if !self.windows.iter().any(|known| (known.reg, known.at) == (window.reg, window.at)) {
             let base = self.in_register(window.at.base)?;
             self.add_offset(window.reg, base, window.at.offset);
             self.windows.retain(|known| known.reg != window.reg);
-            self.windows.push(Window { since: self.steps.len(), ..window });
+            self.windows.push(AddressWindow { since: self.steps.len(), ..window });
         }
         Ok(())
     }

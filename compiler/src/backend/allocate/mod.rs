@@ -9,9 +9,9 @@ use roneo_stencil_db::{Operands, Primitive, Reg, RegSet, StencilId};
 
 use super::Error;
 use super::layout::{self, Layout};
+use super::machine_code::{Allocation, Location, MachineInst, NO_SOURCE, Recurrence};
 use super::plan::{Action, LoopPlan, NEVER, Plan, Var, Variable};
 use super::stencils::Stencils;
-use super::step::{Allocation, Location, NO_SOURCE, Role, Step};
 use crate::kernel::Value;
 
 pub(super) fn allocate(plan: Plan, layout: Layout, stencils: &Stencils) -> Result<Allocation, Error> {
@@ -34,7 +34,7 @@ pub(super) fn allocate(plan: Plan, layout: Layout, stencils: &Stencils) -> Resul
         pinned: RegSet::default(),
         far,
         windows: Vec::new(),
-        slots: memory::Slots::new(layout.scratch_end),
+        slots: memory::SpillSlots::new(layout.scratch_end),
         steps: Vec::with_capacity(plan.tasks.len() * 3 / 2 + 8),
         loops: Vec::new(),
         blocks: Vec::new(),
@@ -68,16 +68,16 @@ pub(super) fn allocate(plan: Plan, layout: Layout, stencils: &Stencils) -> Resul
 struct State {
     reg: Option<Reg>,
     /// Whether the innermost loop starts with it in a register.
-    anchored: bool,
+    is_live_in: bool,
     /// Whether its slot is a loop's, which outlives it.
-    slot_is_lent: bool,
+    slot_is_carried: bool,
     slot: Option<u32>,
     next_use: u32,
 }
 
 impl State {
     fn new(next_use: u32) -> State {
-        State { reg: None, anchored: false, slot_is_lent: false, slot: None, next_use }
+        State { reg: None, is_live_in: false, slot_is_carried: false, slot: None, next_use }
     }
 }
 
@@ -92,7 +92,7 @@ struct Block<'a> {
     /// How many steps precede its body.
     start: usize,
     /// The window from before it that its body uses.
-    inherited: Option<memory::Window>,
+    inherited: Option<memory::AddressWindow>,
 }
 
 struct Allocator<'a> {
@@ -112,10 +112,10 @@ struct Allocator<'a> {
     pinned: RegSet,
     far: Option<Reg>,
     /// Idle registers that point into the frame or the constants, the least recently used first.
-    windows: Vec<memory::Window>,
-    slots: memory::Slots,
-    steps: Vec<Step>,
-    loops: Vec<Vec<(Location, Role)>>,
+    windows: Vec<memory::AddressWindow>,
+    slots: memory::SpillSlots,
+    steps: Vec<MachineInst>,
+    loops: Vec<Vec<(Location, Recurrence)>>,
     blocks: Vec<Block<'a>>,
     /// The position of the innermost loop's bottom.
     loop_end: u32,
@@ -124,7 +124,7 @@ struct Allocator<'a> {
 impl Allocator<'_> {
     #[inline]
     fn run(&mut self, stencil: StencilId, operands: Operands, source: Value) {
-        self.steps.push(Step::Run { stencil, operands, source, part: 0 });
+        self.steps.push(MachineInst::Run { stencil, operands, source, part: 0 });
     }
 
     /// Runs a stencil whose result is its first input.

@@ -5,8 +5,8 @@ use smallvec::SmallVec;
 
 use super::Allocator;
 use crate::backend::Error;
-use crate::backend::plan::{Action, Home, NEVER, Var};
-use crate::backend::step::NO_SOURCE;
+use crate::backend::machine_code::NO_SOURCE;
+use crate::backend::plan::{Action, NEVER, Remat, Var};
 use crate::kernel::Value;
 
 /// A register, the variable to put there, and the variable whose register it then is, if any.
@@ -50,7 +50,7 @@ impl Allocator<'_> {
 
     #[inline]
     pub(super) fn is_in_memory(&self, var: Var) -> bool {
-        self.state(var).slot.is_some() || self.variable(var).home != Home::None
+        self.state(var).slot.is_some() || self.variable(var).remat != Remat::None
     }
 
     /// Whether a register should go on holding it. A loop's bottom keeps its invariants alive, but needs in
@@ -59,7 +59,7 @@ impl Allocator<'_> {
     pub(super) fn is_wanted(&self, var: Var) -> bool {
         let state = self.state(var);
         state.next_use != NEVER
-            && (state.next_use != self.loop_end || state.anchored || !self.is_in_memory(var))
+            && (state.next_use != self.loop_end || state.is_live_in || !self.is_in_memory(var))
     }
 
     /// Frees what a variable no longer needs.
@@ -67,7 +67,7 @@ impl Allocator<'_> {
     pub(super) fn release(&mut self, var: Var) {
         if var.is_allocated() && !self.is_wanted(var) {
             self.unbind(var);
-            if !self.is_alive(var) && !self.state(var).slot_is_lent {
+            if !self.is_alive(var) && !self.state(var).slot_is_carried {
                 self.free_slot(var);
             }
         }
@@ -121,9 +121,9 @@ impl Allocator<'_> {
     #[inline(always)]
     pub(super) fn preference(&self, var: Var) -> RegSet {
         let variable = self.variable(var);
-        if variable.feeds != Var::NONE
+        if variable.next_of != Var::NONE
             && let Some(block) = self.blocks.iter().rev().find(|block| block.repeats.is_some())
-            && let Some(&(reg, _)) = block.registers.iter().find(|entry| entry.1 == variable.feeds)
+            && let Some(&(reg, _)) = block.registers.iter().find(|entry| entry.1 == variable.next_of)
         {
             return RegSet::default().with(reg);
         }

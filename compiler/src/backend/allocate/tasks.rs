@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 use super::Allocator;
 use super::registers::Placement;
 use crate::backend::Error;
+use crate::backend::machine_code::{MachineInst, NO_SOURCE};
 use crate::backend::plan::{Access, Action, Task, Var};
-use crate::backend::step::{NO_SOURCE, Step};
 
 impl Allocator<'_> {
     #[inline(always)]
@@ -92,7 +92,7 @@ impl Allocator<'_> {
             }
             Action::Stop => {
                 let (test, counter) = (self.in_register(b)?, self.overwritable(task)?);
-                self.steps.push(Step::StopIf { test, counter });
+                self.steps.push(MachineInst::StopIf { test, counter });
                 Some(counter)
             }
             Action::Inline { .. } | Action::Skip | Action::Head(_) | Action::Repeat | Action::Join => None,
@@ -107,7 +107,7 @@ impl Allocator<'_> {
 
     /// Whether a result may overwrite the variable's register.
     #[inline(always)]
-    fn is_spent(&self, var: Var) -> bool {
+    fn is_killed(&self, var: Var) -> bool {
         var.is_allocated() && !self.is_wanted(var)
     }
 
@@ -115,7 +115,7 @@ impl Allocator<'_> {
     fn overwritable(&mut self, task: &Task) -> Result<Reg, Error> {
         let [a, b, _] = task.inputs;
         let from = self.in_register(a)?;
-        if self.is_spent(a) && a != b {
+        if self.is_killed(a) && a != b {
             return Ok(from);
         }
         let result = self.fresh(task.result)?;
@@ -135,7 +135,7 @@ impl Allocator<'_> {
 
     fn offset(&mut self, task: &Task, bytes: i64) -> Result<Reg, Error> {
         let base = self.in_register(task.inputs[0])?;
-        if self.is_spent(task.inputs[0]) {
+        if self.is_killed(task.inputs[0]) {
             self.bump(base, bytes)?;
             return Ok(base);
         }
@@ -195,8 +195,8 @@ impl Allocator<'_> {
                     .into_iter()
                     .all(|tied| method.form(Some(position), tied).is_none()),
                 _ => {
-                    self.is_spent(inputs[1])
-                        && (!self.is_spent(inputs[0])
+                    self.is_killed(inputs[1])
+                        && (!self.is_killed(inputs[0])
                             || self.state(inputs[1]).reg.is_some_and(|reg| preferred.has(reg)))
                 }
             };
@@ -218,7 +218,7 @@ impl Allocator<'_> {
         let tie = |tied: usize| {
             let form = method.form(in_memory, Some(tied))?;
             let reg = operands.inputs[tied];
-            (self.is_spent(inputs[tied]) && is_unique(inputs, tied) && (!better_free || preferred.has(reg)))
+            (self.is_killed(inputs[tied]) && is_unique(inputs, tied) && (!better_free || preferred.has(reg)))
                 .then_some((form, reg))
         };
         let (form, result) =
@@ -251,19 +251,19 @@ impl Allocator<'_> {
             .iter()
             .fold(self.stencils.machine.preserved.without(call.result), |set, &reg| set.without(reg));
         // A move to a preserved register is cheaper than a store and a load.
-        let mut refuges = kept.and(self.free);
+        let mut free_callee_saved = kept.and(self.free);
         for reg in self.occupied().except(kept).iter() {
             let var = self.occupants[usize::from(reg.0)];
             if self.is_alive(var)
                 && !self.is_in_memory(var)
-                && let Some(refuge) = refuges.and(self.bank(self.variable(var).class)).first()
+                && let Some(callee_saved) = free_callee_saved.and(self.bank(self.variable(var).class)).first()
             {
-                refuges = refuges.without(refuge);
-                placements.push((refuge, var, var));
+                free_callee_saved = free_callee_saved.without(callee_saved);
+                placements.push((callee_saved, var, var));
             }
         }
         self.arrange(&placements, RegSet(!kept.0))?;
-        self.steps.push(Step::Call { source: task.source });
+        self.steps.push(MachineInst::Call { source: task.source });
         Ok(in_register.then_some(call.result))
     }
 }

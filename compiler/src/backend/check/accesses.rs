@@ -103,7 +103,7 @@ impl Checker<'_> {
         bytes: u32,
     ) -> Verdict {
         let starts = self.access(address, load, place, part, bytes)?;
-        let (id, expected) = (place.buffer.0 as usize, self.turns[load.index()]);
+        let (id, expected) = (place.buffer.0 as usize, self.stores_before[load.index()]);
         let buffer = &self.buffers[id];
         require(buffer.stored == expected, Fault::StaleLoad(load.0))?;
         if let Buffer { storage: Storage::Scratch | Storage::Local(_), is_masked: false, .. } =
@@ -113,7 +113,7 @@ impl Checker<'_> {
             let is_met = |span: &Range<i64>| span.start < starts.0 + i64::from(bytes) && starts.1 < span.end;
             require(buffer.written.as_ref().is_some_and(is_met), Fault::Unwritten(load.0))?;
         }
-        if expected < buffer.turns.stores && !self.run.contains(&load.0) {
+        if expected < buffer.order.stores && !self.run.contains(&load.0) {
             // Ahead of its block, a loop's later store could come between; and so it could inside a later loop.
             require(load.0 < self.run.start, Fault::StaleLoad(load.0))?;
             let later_loop = self.blocks.iter_mut().find(|block| block.is_loop() && block.source > load);
@@ -211,7 +211,8 @@ impl Checker<'_> {
         let (id, end) = (place.buffer.index(), high + i64::from(bytes));
         let written = self.buffers[id].written.get_or_insert(low..end);
         *written = written.start.min(low)..written.end.max(end);
-        let is_next = self.buffers[id].stored >= self.turns[source.index()] && self.run.contains(&source.0);
+        let is_next =
+            self.buffers[id].stored >= self.stores_before[source.index()] && self.run.contains(&source.0);
         let is_next_part = self.unfinished.take().unwrap_or((source, 0)) == (source, part);
         let is_writable = !matches!(self.kernel.buffers[id].storage, Storage::Constant(_));
         require(is_next && is_next_part && is_writable, Fault::StoreOrder(source.0))?;
@@ -219,7 +220,7 @@ impl Checker<'_> {
             self.unfinished = Some((source, part + bytes as u8));
         } else {
             self.buffers[id].stored += 1;
-            self.turns[source.index()] = u32::MAX;
+            self.stores_before[source.index()] = u32::MAX;
         }
         Ok(())
     }

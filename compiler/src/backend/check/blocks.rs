@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::state::{Fact, Symbol, Word};
 use super::{Checker, Verdict, require, run_from};
 use crate::backend::Fault;
-use crate::backend::step::{Location, Role};
+use crate::backend::machine_code::{Location, Recurrence};
 use crate::kernel::{Instruction, Value};
 
 pub(super) struct Block {
@@ -29,7 +29,7 @@ type Next = (Value, Value);
 
 enum Expected {
     Counter,
-    Cursor(Word),
+    Induction(Word),
     NextOf(Value),
 }
 
@@ -80,20 +80,20 @@ impl Checker<'_> {
         };
         let (mut next_carry, word) = (Value(source.0 + 1), self.machine.word());
         let (mut expected, mut contents) = (Vec::new(), Vec::new());
-        for &(location, role) in carried {
-            let (symbol, kind, at_bottom) = match (role, self.instruction(next_carry)) {
-                (Role::Counter, _) => {
+        for &(location, recurrence) in carried {
+            let (symbol, kind, at_bottom) = match (recurrence, self.instruction(next_carry)) {
+                (Recurrence::Counter, _) => {
                     let is_count = matches!(self.word_at(location)?, Word::Linear(n) if n.as_number() == Some(count.into()));
                     require(is_count && expected.is_empty(), Fault::LoopState)?;
                     (self.state.intern(Word::Counter(source, false)), word, Expected::Counter)
                 }
-                (Role::Cursor(stride), _) => {
+                (Recurrence::Induction(stride), _) => {
                     let Word::Linear(first) = self.word_at(location)? else { return Err(Fault::LoopState) };
                     let current = first.plus_term(source, stride.into());
                     let next = Word::Linear(current.clone().plus(stride.into()));
-                    (self.state.intern(Word::Linear(current)), word, Expected::Cursor(next))
+                    (self.state.intern(Word::Linear(current)), word, Expected::Induction(next))
                 }
-                (Role::Carry(carry), Some(&Instruction::Carry(first))) if carry == next_carry => {
+                (Recurrence::Carry(carry), Some(&Instruction::Carry(first))) if carry == next_carry => {
                     self.carry_holds(location, carry, first)?;
                     next_carry.0 += 1;
                     (Symbol::of(carry), self.kernel.kind(carry), Expected::NextOf(carry))
@@ -166,7 +166,7 @@ impl Checker<'_> {
                         Fault::LoopState,
                     )?;
                 }
-                Expected::Cursor(next) => require(self.word_at(location)? == next, Fault::LoopState)?,
+                Expected::Induction(next) => require(self.word_at(location)? == next, Fault::LoopState)?,
                 Expected::NextOf(carry) => {
                     let found =
                         nexts.binary_search_by_key(&carry, |next| next.0).map_err(|_| Fault::LoopState)?;
@@ -177,7 +177,10 @@ impl Checker<'_> {
         self.state.set(counter, Symbol::UNKNOWN, 0);
 
         for (load, buffer) in block.unchanged {
-            require(self.buffers[buffer].stored == self.turns[load.index()], Fault::StaleLoad(load.0))?;
+            require(
+                self.buffers[buffer].stored == self.stores_before[load.index()],
+                Fault::StaleLoad(load.0),
+            )?;
         }
         for (location, fact) in self.state.assumed.split_off(block.mark) {
             require(self.state.agree(self.state.facts[location], fact), Fault::LoopState)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::memory::Turns;
+use super::memory::StoreOrder;
 use super::{Checker, Verdict, require};
 use crate::backend::Fault;
 use crate::kernel::{Instruction, Storage};
@@ -11,17 +11,17 @@ use crate::kernel::{Instruction, Storage};
 /// A time at which a buffer holds data: a step, or all of a loop, by its position in [`Checker::spans`].
 #[derive(Clone, Copy)]
 enum Time {
-    Step(u32),
+    MachineInst(u32),
     Loop(usize),
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Buffer {
     /// The kernel's stores to it, and how many of them the sequence has made.
-    pub turns: Turns,
+    pub order: StoreOrder,
     pub stored: u32,
     /// Its first and last access.
-    life: Option<(Time, Time)>,
+    live_range: Option<(Time, Time)>,
     /// From the lowest to the highest byte that those stores reach.
     pub written: Option<Range<i64>>,
 }
@@ -36,9 +36,9 @@ impl Checker<'_> {
             Storage::Local(head) => loops.find(|&(source, _)| source > head),
             _ => None,
         };
-        let time = outermost.map_or(Time::Step(self.state.now), |(_, span)| Time::Loop(span));
-        let life = &mut self.buffers[id].life;
-        *life = Some((life.map_or(time, |life| life.0), time));
+        let time = outermost.map_or(Time::MachineInst(self.state.now), |(_, span)| Time::Loop(span));
+        let live_range = &mut self.buffers[id].live_range;
+        *live_range = Some((live_range.map_or(time, |live_range| live_range.0), time));
     }
 
     pub(super) fn check_buffers(&self) -> Verdict {
@@ -48,10 +48,10 @@ impl Checker<'_> {
         require(allocation.slots_start <= allocation.frame_bytes, Fault::BadSlot)?;
         for (id, (buffer, seen)) in self.kernel.buffers.iter().zip(&self.buffers).enumerate() {
             let (bad, start) = (Fault::BadBuffer(id as u32), u64::from(allocation.offsets[id]));
-            if seen.stored != seen.turns.stores {
+            if seen.stored != seen.order.stores {
                 return Err(Fault::StoreOrder(self.first_unmade_store(id)));
             }
-            let Some((first, last)) = seen.life else { continue };
+            let Some((first, last)) = seen.live_range else { continue };
             self.check_ports_of(buffer, id as u32, seen.stored > 0)?;
             let range = (start, start + u64::from(buffer.bytes));
             match buffer.storage {
@@ -72,7 +72,7 @@ impl Checker<'_> {
                         bad,
                     )?;
                     let span = |time| match time {
-                        Time::Step(step) => (step, step),
+                        Time::MachineInst(step) => (step, step),
                         Time::Loop(span) => self.spans[span],
                     };
                     events.extend([(span(first).0, false, range, id), (span(last).1, true, range, id)]);
@@ -105,7 +105,7 @@ impl Checker<'_> {
         let instructions = self.kernel.instructions.iter().zip(0..);
         let mut stores = instructions.filter(|(instruction, _)| matches!(instruction, Instruction::Store(place, _) if place.buffer.index() == id));
         stores
-            .find(|&(_, position)| self.turns[position as usize] != u32::MAX)
+            .find(|&(_, position)| self.stores_before[position as usize] != u32::MAX)
             .map_or(0, |(_, position)| position)
     }
 }

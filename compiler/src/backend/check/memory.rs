@@ -25,38 +25,38 @@ pub(super) struct History {
 /// Counts the stores to one buffer. A *row* of stores follow each other in memory with no load between, so they may
 /// be made in any order.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Turns {
+pub(super) struct StoreOrder {
     pub stores: u32,
     /// How many stores precede the latest row, the terms of its places, and where it ends.
     row: Option<(u32, StridesId, i64)>,
 }
 
-impl Turns {
+impl StoreOrder {
     /// Takes the buffer's next access, with its size if it is a store. Gives how many stores must precede it.
     #[inline]
     pub fn take(&mut self, place: Place, stored_bytes: Option<u32>) -> u32 {
         let (row, start) = (self.row.take(), i64::from(place.offset));
         let Some(bytes) = stored_bytes else { return self.stores };
         let continued = row.filter(|&(_, strides, end)| strides == place.strides && end <= start);
-        let turn = continued.map_or(self.stores, |(turn, ..)| turn);
-        self.row = Some((turn, place.strides, start + i64::from(bytes)));
+        let before = continued.map_or(self.stores, |(before, ..)| before);
+        self.row = Some((before, place.strides, start + i64::from(bytes)));
         self.stores += 1;
-        turn
+        before
     }
 }
 
 impl History {
     pub fn of(original: &Kernel, machine: &Machine) -> History {
-        let (mut turns, mut run) = (vec![Turns::default(); original.buffers.len()], 0);
+        let (mut orders, mut run) = (vec![StoreOrder::default(); original.buffers.len()], 0);
         let times =
             original.instructions.iter().zip(&original.kinds).map(
                 |(instruction, &kind)| match *instruction {
                     Instruction::Apply(..) | Instruction::Constant(_) => Time::default(),
                     Instruction::Load(place) | Instruction::Broadcast(place) => {
-                        Time { stores: turns[place.buffer.index()].take(place, None), run }
+                        Time { stores: orders[place.buffer.index()].take(place, None), run }
                     }
                     Instruction::Store(place, _) => Time {
-                        stores: turns[place.buffer.index()].take(place, Some(machine.bytes(kind))),
+                        stores: orders[place.buffer.index()].take(place, Some(machine.bytes(kind))),
                         run,
                     },
                     other => {
@@ -67,7 +67,7 @@ impl History {
             );
         History {
             times: times.collect(),
-            stores: turns.iter().map(|turns| (turns.stores, 0)).collect(),
+            stores: orders.iter().map(|order| (order.stores, 0)).collect(),
             run: 0,
         }
     }

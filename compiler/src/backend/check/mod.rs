@@ -20,21 +20,21 @@ mod blocks;
 mod buffers;
 mod memory;
 mod ops;
-mod packing;
 mod ports;
 mod primitives;
-mod rolling;
+mod rerolling;
+mod slp;
 mod state;
 #[cfg(test)]
 mod tests;
 
-pub(super) use packing::check_packing;
-pub(super) use rolling::check_rolling;
+pub(super) use rerolling::check_rerolling;
 use roneo_runner::Port;
 use roneo_stencil_db::{Archive, Machine, Primitive};
+pub(super) use slp::check_vectorisation;
 
 use self::state::{Linear, Origin};
-use super::step::{Allocation, Step};
+use super::machine_code::{Allocation, MachineInst};
 use super::{Error, Fault};
 use crate::kernel::{Instruction, Kernel, Value};
 
@@ -53,7 +53,7 @@ pub(super) fn check<'a>(
     archive: &Archive,
     allocation: &'a Allocation,
 ) -> Result<Checked<'a>, Error> {
-    let is = |wanted: Primitive, step: &Step| matches!(*step, Step::Run { stencil, .. } if archive.primitive_of(stencil).is_some_and(|found| found.0 == wanted));
+    let is = |wanted: Primitive, step: &MachineInst| matches!(*step, MachineInst::Run { stencil, .. } if archive.primitive_of(stencil).is_some_and(|found| found.0 == wanted));
     // The entry gives the state that the replay starts from. In between, both stencils are refused.
     let body = match &allocation.steps[..] {
         [entry, body @ .., exit] if is(Primitive::Enter, entry) && is(Primitive::Leave, exit) => body,
@@ -91,7 +91,7 @@ struct Checker<'a> {
     run: std::ops::Range<u32>,
     blocks: Vec<blocks::Block>,
     /// For each load and store, how many stores to its buffer must precede it; for a store that is made, the maximum.
-    turns: Vec<u32>,
+    stores_before: Vec<u32>,
     buffers: Vec<buffers::Buffer>,
     /// The store that is being made a word at a time, and its next word.
     unfinished: Option<(Value, u8)>,
@@ -102,14 +102,14 @@ struct Checker<'a> {
 impl<'a> Checker<'a> {
     fn new(kernel: &'a Kernel, ports: &'a [Port], archive: &'a Archive, allocation: &'a Allocation) -> Self {
         let mut buffers = vec![buffers::Buffer::default(); kernel.buffers.len()];
-        let turns = kernel.instructions.iter().zip(&kernel.kinds).map(|(&instruction, &kind)| {
+        let stores_before = kernel.instructions.iter().zip(&kernel.kinds).map(|(&instruction, &kind)| {
             let Some(place) = instruction.place() else { return 0 };
             let is_store = matches!(instruction, Instruction::Store(..));
             let buffer = buffers.get_mut(place.buffer.index());
             buffer
-                .map_or(0, |buffer| buffer.turns.take(place, is_store.then(|| archive.machine().bytes(kind))))
+                .map_or(0, |buffer| buffer.order.take(place, is_store.then(|| archive.machine().bytes(kind))))
         });
-        let turns = turns.collect();
+        let stores_before = stores_before.collect();
         Checker {
             kernel,
             ports,
@@ -119,7 +119,7 @@ impl<'a> Checker<'a> {
             state: state::State::new(kernel, archive.machine(), allocation),
             run: run_from(kernel, 0),
             blocks: Vec::new(),
-            turns,
+            stores_before,
             buffers,
             unfinished: None,
             spans: Vec::new(),
@@ -127,9 +127,9 @@ impl<'a> Checker<'a> {
     }
 
     #[inline(always)]
-    fn step(&mut self, step: &Step) -> Verdict {
+    fn step(&mut self, step: &MachineInst) -> Verdict {
         match *step {
-            Step::Run { stencil, ref operands, source, part } => {
+            MachineInst::Run { stencil, ref operands, source, part } => {
                 if let Some(&Instruction::Apply(overload, inputs)) = self.instruction(source)
                     && self.inline(source, overload, inputs, stencil, operands)?
                 {
@@ -139,12 +139,12 @@ impl<'a> Checker<'a> {
                     self.archive.primitive_of(stencil).ok_or(Fault::WrongStencil(source.0))?;
                 self.run_primitive(primitive, reach, operands, source, part)
             }
-            Step::Call { source } => self.call(source),
-            Step::Head { source, carried } => self.head(source, carried),
-            Step::StopIf { test, counter } => self.stop_if(test, counter),
-            Step::Repeat { counter } => self.repeat(counter),
-            Step::Skip { source, test } => self.skip(source, test),
-            Step::Join => self.join(),
+            MachineInst::Call { source } => self.call(source),
+            MachineInst::Head { source, carried } => self.head(source, carried),
+            MachineInst::StopIf { test, counter } => self.stop_if(test, counter),
+            MachineInst::Repeat { counter } => self.repeat(counter),
+            MachineInst::Skip { source, test } => self.skip(source, test),
+            MachineInst::Join => self.join(),
         }
     }
 

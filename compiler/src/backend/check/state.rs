@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::{Verdict, require};
 use crate::backend::Fault;
-use crate::backend::step::Allocation;
+use crate::backend::machine_code::Allocation;
 use crate::kernel::{Kernel, Value};
 
 /// A value of the kernel, by its position; or past those, a position in [`State::words`].

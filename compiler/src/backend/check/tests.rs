@@ -4,17 +4,17 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use roneo_runner::{Contents, Port, Role as PortRole};
+use roneo_runner::{Contents, Port, Role};
 use roneo_stencil_db::{Archive, Kind, Primitive, Reg, Shuffle, StencilId};
 use roneo_types::DType::{self, Bool, C64, F32, F64, I32, U8};
 use roneo_types::Scalar;
 use smallvec::smallvec;
 
 use super::check;
+use crate::backend::machine_code::{Allocation, Location, MachineInst, Recurrence};
 use crate::backend::runner::{Runner, WIDTHS};
 use crate::backend::schedule::schedule;
 use crate::backend::stencils::Stencils;
-use crate::backend::step::{Allocation, Location, Role, Step};
 use crate::backend::usage::Usage;
 use crate::backend::{Error, Fault, allocate, compile, stitch};
 use crate::kernel::{BufferId, Builder, Instruction, Kernel, Overloads, Place, Storage, Value};
@@ -28,10 +28,7 @@ const FIXED_BYTES: u32 = OUTPUT_OFFSET + 256;
 const SMALL_CPUS: [&str; 2] = ["cortex-m0", "cortex-m3"];
 
 fn ports() -> [Port; 2] {
-    [
-        Port::new("x", PortRole::Input, F32, &[INPUTS], 0),
-        Port::new("y", PortRole::Output, F32, &[64], OUTPUT_OFFSET),
-    ]
+    [Port::new("x", Role::Input, F32, &[INPUTS], 0), Port::new("y", Role::Output, F32, &[64], OUTPUT_OFFSET)]
 }
 
 fn fault_of(error: Error) -> Fault {
@@ -151,7 +148,9 @@ impl Case {
 
     /// The distinct stencils that it runs.
     fn stencils(&self) -> Vec<StencilId> {
-        let number = |step: &Step| if let Step::Run { stencil, .. } = step { Some(stencil.0) } else { None };
+        let number = |step: &MachineInst| {
+            if let MachineInst::Run { stencil, .. } = step { Some(stencil.0) } else { None }
+        };
         self.allocation
             .steps
             .iter()
@@ -177,11 +176,11 @@ impl Case {
 }
 
 /// Every change of one register or number in a step.
-fn altered(step: Step, registers: &[Reg]) -> Vec<Step> {
+fn altered(step: MachineInst, registers: &[Reg]) -> Vec<MachineInst> {
     let mut variants = Vec::new();
     for &reg in registers {
         match step {
-            Step::Run { stencil, operands, source, part } => variants.extend((0..7).map(|field| {
+            MachineInst::Run { stencil, operands, source, part } => variants.extend((0..7).map(|field| {
                 let mut operands = operands;
                 match field {
                     0..3 => operands.inputs[field] = reg,
@@ -190,13 +189,14 @@ fn altered(step: Step, registers: &[Reg]) -> Vec<Step> {
                     5 => operands.number += 4 * u32::from(reg.0),
                     _ => operands.number = operands.number.saturating_sub(4 * u32::from(reg.0)),
                 }
-                Step::Run { stencil, operands, source, part }
+                MachineInst::Run { stencil, operands, source, part }
             })),
-            Step::StopIf { test, counter } => {
-                variants.extend([Step::StopIf { test: reg, counter }, Step::StopIf { test, counter: reg }])
-            }
-            Step::Repeat { .. } => variants.push(Step::Repeat { counter: reg }),
-            Step::Skip { source, .. } => variants.push(Step::Skip { source, test: reg }),
+            MachineInst::StopIf { test, counter } => variants.extend([
+                MachineInst::StopIf { test: reg, counter },
+                MachineInst::StopIf { test, counter: reg },
+            ]),
+            MachineInst::Repeat { .. } => variants.push(MachineInst::Repeat { counter: reg }),
+            MachineInst::Skip { source, .. } => variants.push(MachineInst::Skip { source, test: reg }),
             _ => {}
         }
     }
@@ -216,7 +216,8 @@ fn whatever_the_checker_accepts_computes_the_same() {
 #[test]
 fn whatever_the_checker_accepts_computes_the_same_with_soft_float_and_far_addresses() {
     for case in SMALL_CPUS.map(Case::new) {
-        let calls = case.allocation.steps.iter().filter(|step| matches!(step, Step::Call { .. })).count();
+        let calls =
+            case.allocation.steps.iter().filter(|step| matches!(step, MachineInst::Call { .. })).count();
         let store = Stencils::of(&case.archive).unwrap().store(Kind::scalar(F32)).unwrap();
         assert!(calls > INPUTS as usize && store.reach.max < OUTPUT_OFFSET);
         damage_each_step(&case);
@@ -228,7 +229,7 @@ fn damage_each_step(case: &Case) {
     let expected = case.run(intact.clone());
     let registers: Vec<_> = (0..case.archive.machine().register_names.len() as u8).map(Reg).collect();
     let (used, mut refused, mut harmless) = (case.stencils(), 0, 0);
-    let mut judge = |damage: &dyn Fn(&mut Vec<Step>)| {
+    let mut judge = |damage: &dyn Fn(&mut Vec<MachineInst>)| {
         let mut allocation = case.allocation.clone();
         damage(&mut allocation.steps);
         match case.code(&allocation) {
@@ -248,12 +249,12 @@ fn damage_each_step(case: &Case) {
         for variant in altered(step, &registers).into_iter().skip(at % 3).step_by(3) {
             judge(&|steps| steps[at] = variant);
         }
-        if let Step::Run { stencil: own, operands, source, part } = step {
+        if let MachineInst::Run { stencil: own, operands, source, part } = step {
             // An op's other forms and types are its neighbours in the archive.
             let neighbours =
                 (own.0.saturating_sub(3)..case.archive.stencil_count().min(own.0 + 4)).map(StencilId);
             for stencil in neighbours.chain(used.iter().copied().skip(at % 3).step_by(3)) {
-                judge(&|steps| steps[at] = Step::Run { stencil, operands, source, part });
+                judge(&|steps| steps[at] = MachineInst::Run { stencil, operands, source, part });
             }
         }
     }
@@ -264,8 +265,9 @@ fn damage_each_step(case: &Case) {
 fn names_each_kind_of_damage() {
     let case = Case::new("x86_64-v3");
     let last = case.allocation.steps.len() - 1;
-    let stop = case.allocation.steps.iter().position(|step| matches!(step, Step::StopIf { .. })).unwrap();
-    let join = case.allocation.steps.iter().position(|step| *step == Step::Join).unwrap();
+    let stop =
+        case.allocation.steps.iter().position(|step| matches!(step, MachineInst::StopIf { .. })).unwrap();
+    let join = case.allocation.steps.iter().position(|step| *step == MachineInst::Join).unwrap();
     assert!(matches!(case.fault_after(|a| _ = a.steps.remove(last - 1)), Fault::StoreOrder(_)));
     assert_eq!(case.fault_after(|a| _ = a.steps.remove(0)), Fault::EntryOrExit);
     assert_eq!(case.fault_after(|a| _ = a.steps.remove(last)), Fault::EntryOrExit);
@@ -274,7 +276,7 @@ fn names_each_kind_of_damage() {
     assert_eq!(case.fault_after(|a| _ = a.steps.remove(join)), Fault::WrongControl);
     assert_eq!(case.fault_after(|a| a.frame_bytes = a.slots_start + 8), Fault::BadSlot);
     assert!(matches!(case.fault_after(|a| a.offsets[2] += 4), Fault::WrongAddress(_)));
-    let misdeclare = |entry: &mut (Location, Role)| entry.1 = Role::Cursor(8);
+    let misdeclare = |entry: &mut (Location, Recurrence)| entry.1 = Recurrence::Induction(8);
     assert!(matches!(case.fault_after(|a| misdeclare(&mut a.loops[0][1])), Fault::WrongAddress(_)));
 }
 
@@ -321,7 +323,7 @@ fn copy(builder: &mut Builder, from: (u32, i32, i32), to: (u32, i32, i32)) {
     builder.end_loop(&[], None);
 }
 
-fn floats(role: PortRole, offset: u32) -> Port {
+fn floats(role: Role, offset: u32) -> Port {
     Port::new("", role, F32, &[16], offset)
 }
 
@@ -329,20 +331,20 @@ fn floats(role: PortRole, offset: u32) -> Port {
 fn refuses_a_store_to_an_input_or_a_parameter() {
     let storages = [Storage::Fixed(0), Storage::Fixed(64)];
     let onto = |ports: &[Port]| verdict(&storages, ports, |b| copy(b, (0, 0, 4), (1, 0, 4)));
-    let faults = PortRole::ALL.map(|role| onto(&[floats(PortRole::Input, 0), floats(role, 64)]));
+    let faults = Role::ALL.map(|role| onto(&[floats(Role::Input, 0), floats(role, 64)]));
     assert_eq!(faults, [Some(Fault::ReadOnly(1)), None, Some(Fault::ReadOnly(1)), None]);
-    assert_eq!(onto(&[floats(PortRole::Param, 124)]), Some(Fault::ReadOnly(1)));
-    assert_eq!(onto(&[Port { borrowed: true, ..floats(PortRole::Output, 64) }]), Some(Fault::ReadOnly(1)));
-    assert_eq!(onto(&[floats(PortRole::Param, 200)]), Some(Fault::BadPort(0)));
+    assert_eq!(onto(&[floats(Role::Param, 124)]), Some(Fault::ReadOnly(1)));
+    assert_eq!(onto(&[Port { borrowed: true, ..floats(Role::Output, 64) }]), Some(Fault::ReadOnly(1)));
+    assert_eq!(onto(&[floats(Role::Param, 200)]), Some(Fault::BadPort(0)));
 }
 
 #[test]
 fn refuses_a_borrowed_buffer_that_its_port_does_not_match() {
     let storages = [Storage::Fixed(0), Storage::Borrowed(64)];
     let onto = |port: Port| verdict(&storages, &[port], |b| copy(b, (0, 0, 4), (1, 0, 4)));
-    let lent = Port { borrowed: true, ..floats(PortRole::Output, 64) };
+    let lent = Port { borrowed: true, ..floats(Role::Output, 64) };
     assert_eq!(onto(lent.clone()), None);
-    assert_eq!(onto(Port { role: PortRole::Input, ..lent.clone() }), Some(Fault::ReadOnly(1)));
+    assert_eq!(onto(Port { role: Role::Input, ..lent.clone() }), Some(Fault::ReadOnly(1)));
     assert_eq!(onto(Port { shape: vec![15], ..lent.clone() }), Some(Fault::BadBuffer(1)));
     assert_eq!(onto(Port { dtype: U8, shape: vec![64], ..lent.clone() }), Some(Fault::Misaligned));
     assert_eq!(onto(Port { borrowed: false, ..lent }), Some(Fault::BadSlot));

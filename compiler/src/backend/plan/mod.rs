@@ -8,8 +8,8 @@ mod pointers;
 pub(super) use planner::plan;
 use roneo_stencil_db::{Call, Class, Kind, Method, StencilId};
 
-use super::stencils::Reaching;
-use super::step::Role;
+use super::machine_code::Recurrence;
+use super::stencils::RangedStencil;
 use crate::kernel::Value;
 
 /// A position in [`Plan::variables`].
@@ -40,7 +40,7 @@ pub(super) const NEVER: u32 = u32::MAX;
 pub(super) struct Variable {
     pub kind: Kind,
     pub class: Class,
-    pub home: Home,
+    pub remat: Remat,
     /// The kernel's value, if it is one.
     pub value: Value,
     /// The position of its task; zero if it is available from the start.
@@ -48,12 +48,12 @@ pub(super) struct Variable {
     pub first_use: u32,
     pub last_use: u32,
     /// The carry whose next value it is.
-    pub feeds: Var,
+    pub next_of: Var,
 }
 
-/// How a variable comes back without having been spilled.
+/// How a variable is rematerialised: how it comes back without having been spilled.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Home {
+pub(super) enum Remat {
     None,
     Memory(Access),
     Broadcast(Access),
@@ -70,7 +70,7 @@ pub(super) struct Access {
 #[derive(Clone, Copy)]
 pub(super) enum Action<'a> {
     /// An op in line. The folded input, if any, is a pointer, and the operand is at that offset from it.
-    /// `foldable` has a bit for each input that may be read from its home or slot.
+    /// `foldable` has a bit for each input that may be read from where it was loaded or spilled.
     Inline {
         method: &'a Method,
         foldable: u8,
@@ -78,9 +78,9 @@ pub(super) enum Action<'a> {
     },
     Call(&'a Call),
     /// Reads at an offset from input 0.
-    Load(Reaching, u32),
+    Load(RangedStencil, u32),
     /// Reads at an offset within input 0, which fits no register.
-    Part(Reaching, u8),
+    Part(RangedStencil, u8),
     /// Writes input 0, as this kind, at an offset from input 1.
     Store(Kind, u32),
     /// A primitive whose result has a register of its own.
@@ -126,7 +126,7 @@ impl Use {
 #[derive(Clone, Copy)]
 pub(super) struct Carried {
     pub var: Var,
-    pub role: Role,
+    pub recurrence: Recurrence,
     pub first: Use,
     pub next: Use,
 }

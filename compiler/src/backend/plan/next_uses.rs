@@ -3,7 +3,7 @@
 use roneo_stencil_db::Class;
 use rustc_hash::FxHashMap;
 
-use super::{Action, Home, LoopPlan, NEVER, Plan, Use, Var, Variable};
+use super::{Action, LoopPlan, NEVER, Plan, Remat, Use, Var, Variable};
 
 pub(super) fn annotate(plan: &mut Plan) {
     if !plan.loops.is_empty() {
@@ -46,7 +46,7 @@ fn find_invariants(plan: &mut Plan) {
                 // A first value that is as cheap to fetch as to copy is not worth a register.
                 let worth = counts
                     .iter()
-                    .filter(|entry| entry.1 > 0 || variables[entry.0.index()].home == Home::None);
+                    .filter(|entry| entry.1 > 0 || variables[entry.0.index()].remat == Remat::None);
                 loops[id].invariants = worth.map(|&(var, _)| Use::of(var)).collect();
             }
             _ => {}
@@ -91,7 +91,7 @@ fn pressure(variables: &[Variable], plan: &LoopPlan) -> [u32; 2] {
     let mut changes = vec![[0i32; 2]; (plan.end - plan.start) as usize + 2];
     for variable in &variables[plan.variables.clone()] {
         if variable.born > plan.start && variable.first_use != NEVER && variable.class != Class::Memory {
-            let first = if variable.home == Home::None { variable.born } else { variable.first_use };
+            let first = if variable.remat == Remat::None { variable.born } else { variable.first_use };
             let bank = usize::from(variable.class == Class::Float);
             changes[(first.min(plan.end) - plan.start) as usize][bank] += 1;
             changes[(variable.last_use.min(plan.end) - plan.start) as usize + 1][bank] -= 1;

@@ -5,12 +5,12 @@ use roneo_types::Overload;
 use rustc_hash::FxHashMap;
 
 use super::pointers::{self, Pointers, Root};
-use super::{Access, Action, Carried, Home, LoopPlan, NEVER, Plan, Task, Use, Var, Variable, next_uses};
+use super::{Access, Action, Carried, LoopPlan, NEVER, Plan, Remat, Task, Use, Var, Variable, next_uses};
 use crate::backend::Error;
 use crate::backend::layout::{self, Layout};
-use crate::backend::lifetimes::{Fetch, Lifetimes};
+use crate::backend::live_ranges::{Fetch, LiveRanges};
+use crate::backend::machine_code::{NO_SOURCE, Recurrence};
 use crate::backend::stencils::Stencils;
-use crate::backend::step::{NO_SOURCE, Role};
 use crate::backend::usage::Usage;
 use crate::kernel::{Instruction, Kernel, Place, Value};
 
@@ -18,7 +18,7 @@ pub(in crate::backend) fn plan<'a>(
     kernel: &Kernel,
     usage: &Usage,
     order: &[Value],
-    lifetimes: &Lifetimes,
+    live_ranges: &LiveRanges,
     layout: &Layout,
     stencils: &Stencils<'a>,
 ) -> Result<Plan<'a>, Error> {
@@ -26,7 +26,7 @@ pub(in crate::backend) fn plan<'a>(
     let mut planner = Planner {
         kernel,
         usage,
-        lifetimes,
+        live_ranges,
         layout,
         stencils,
         pointers: &pointers,
@@ -56,7 +56,7 @@ pub(in crate::backend) fn plan<'a>(
 struct Planner<'p, 'a> {
     kernel: &'p Kernel,
     usage: &'p Usage,
-    lifetimes: &'p Lifetimes,
+    live_ranges: &'p LiveRanges,
     layout: &'p Layout,
     stencils: &'p Stencils<'a>,
     pointers: &'p Pointers,
@@ -66,7 +66,7 @@ struct Planner<'p, 'a> {
     /// Each pointer's variable, and its real anchor.
     pointer_vars: Vec<(Var, i64)>,
     /// Numbers and borrowed addresses, which all their users share.
-    shared: FxHashMap<Home, Var>,
+    shared: FxHashMap<Remat, Var>,
     open: Vec<usize>,
     /// The `Next`s of the loop that is about to end.
     nexts: Vec<(Value, Value)>,
@@ -80,7 +80,7 @@ impl<'a> Planner<'_, 'a> {
         match self.kernel[value] {
             Instruction::Apply(overload, operands) => self.apply(value, overload, operands)?,
             Instruction::Load(place) | Instruction::Broadcast(place) => {
-                match self.lifetimes.fetches[value.index()] {
+                match self.live_ranges.fetches[value.index()] {
                     Fetch::Now => self.load(value, place)?,
                     Fetch::AtUser => {}
                     Fetch::OnDemand => {
@@ -95,7 +95,7 @@ impl<'a> Planner<'_, 'a> {
             }
             Instruction::Permute(operands) => self.plain(value, Primitive::Permute, &operands)?,
             Instruction::Part(whole, offset) => {
-                let (whole, result) = (self.operand(whole)?, self.define(value, Home::None));
+                let (whole, result) = (self.operand(whole)?, self.define(value, Remat::None));
                 self.task(
                     Action::Part(self.stencils.load(kind)?, offset),
                     result,
@@ -123,30 +123,38 @@ impl<'a> Planner<'_, 'a> {
     }
 
     #[inline(always)]
-    fn variable(&mut self, kind: Kind, home: Home, value: Value) -> Var {
+    fn variable(&mut self, kind: Kind, remat: Remat, value: Value) -> Var {
         let class = self.stencils.machine.class(kind);
-        let variable =
-            Variable { kind, class, home, value, born: 0, first_use: NEVER, last_use: 0, feeds: Var::NONE };
+        let variable = Variable {
+            kind,
+            class,
+            remat,
+            value,
+            born: 0,
+            first_use: NEVER,
+            last_use: 0,
+            next_of: Var::NONE,
+        };
         self.plan.variables.push(variable);
         Var(self.plan.variables.len() as u32 - 1)
     }
 
     #[inline(always)]
-    fn define(&mut self, value: Value, home: Home) -> Var {
-        self.vars[value.index()] = self.variable(self.kernel.kind(value), home, value);
+    fn define(&mut self, value: Value, remat: Remat) -> Var {
+        self.vars[value.index()] = self.variable(self.kernel.kind(value), remat, value);
         self.vars[value.index()]
     }
 
     fn word(&mut self) -> Var {
-        self.variable(self.stencils.machine.word(), Home::None, NO_SOURCE)
+        self.variable(self.stencils.machine.word(), Remat::None, NO_SOURCE)
     }
 
-    fn shared_word(&mut self, home: Home) -> Var {
-        if let Some(&var) = self.shared.get(&home) {
+    fn shared_word(&mut self, remat: Remat) -> Var {
+        if let Some(&var) = self.shared.get(&remat) {
             return var;
         }
-        let var = self.variable(self.stencils.machine.word(), home, NO_SOURCE);
-        self.shared.insert(home, var);
+        let var = self.variable(self.stencils.machine.word(), remat, NO_SOURCE);
+        self.shared.insert(remat, var);
         var
     }
 
@@ -171,7 +179,7 @@ impl<'a> Planner<'_, 'a> {
         let value = self.kernel.underlying(value);
         if self.vars[value.index()] == Var::NONE {
             match self.kernel[value].place() {
-                Some(place) if !self.usage.is_ambient(value) => self.load(value, place)?,
+                Some(place) if !self.usage.is_rematerialisable(value) => self.load(value, place)?,
                 _ => _ = self.on_demand(value),
             }
         }
@@ -179,24 +187,26 @@ impl<'a> Planner<'_, 'a> {
     }
 
     fn on_demand(&mut self, value: Value) -> Var {
-        let pooled = Home::Memory(Access { base: Var::CONSTANTS, offset: self.layout.pooled[value.index()] });
-        let home = match self.kernel[value] {
-            Instruction::Load(place) => Home::Memory(self.access(value, place)),
-            Instruction::Broadcast(place) => Home::Broadcast(self.access(value, place)),
+        let pooled =
+            Remat::Memory(Access { base: Var::CONSTANTS, offset: self.layout.pooled[value.index()] });
+        let remat = match self.kernel[value] {
+            Instruction::Load(place) => Remat::Memory(self.access(value, place)),
+            Instruction::Broadcast(place) => Remat::Broadcast(self.access(value, place)),
             Instruction::Constant(id) => {
                 let scalar = self.kernel.scalars[id as usize];
-                layout::immediate(scalar, self.kernel.kind(value), self.stencils).map_or(pooled, Home::Number)
+                layout::immediate(scalar, self.kernel.kind(value), self.stencils)
+                    .map_or(pooled, Remat::Number)
             }
             // A use before the definition: the checker refuses it.
             _ => pooled,
         };
-        self.define(value, home)
+        self.define(value, remat)
     }
 
     fn root(&mut self, root: Root) -> Var {
         match root {
             Root::Register(var) => var,
-            Root::Borrowed(offset) => self.shared_word(Home::Memory(Access { base: Var::FRAME, offset })),
+            Root::Borrowed(offset) => self.shared_word(Remat::Memory(Access { base: Var::FRAME, offset })),
         }
     }
 
@@ -217,7 +227,7 @@ impl<'a> Planner<'_, 'a> {
             _ => self.stencils.load(kind)?,
         };
         let Access { base, offset } = self.access(value, place);
-        let result = self.define(value, Home::None);
+        let result = self.define(value, Remat::None);
         self.task(Action::Load(stencil, offset), result, [base, Var::NONE, Var::NONE], value);
         Ok(())
     }
@@ -227,7 +237,7 @@ impl<'a> Planner<'_, 'a> {
         for (input, &operand) in inputs.iter_mut().zip(operands) {
             *input = self.operand(operand)?;
         }
-        let result = self.define(value, Home::None);
+        let result = self.define(value, Remat::None);
         self.task(Action::Plain(self.stencils.primitive(primitive)?.id), result, inputs, value);
         Ok(())
     }
@@ -244,7 +254,7 @@ impl<'a> Planner<'_, 'a> {
                 if let Instruction::Load(place) = self.kernel[operand]
                     && foldable >> position & 1 != 0
                     && folded.is_none()
-                    && !self.usage.is_ambient(operand)
+                    && !self.usage.is_rematerialisable(operand)
                     && operands[..arity].iter().filter(|&&other| other == operand).count() == 1
                 {
                     let access = self.access(operand, place);
@@ -266,7 +276,7 @@ impl<'a> Planner<'_, 'a> {
                 Action::Call(call)
             }
         };
-        let result = self.define(value, Home::None);
+        let result = self.define(value, Remat::None);
         self.task(action, result, inputs, value);
         Ok(())
     }
@@ -288,7 +298,7 @@ impl<'a> Planner<'_, 'a> {
     }
 
     /// A long stride is a variable, so that the loop can keep it in a register.
-    fn advance(&mut self, cursor: Var, stride: i32) -> Var {
+    fn advance(&mut self, pointer: Var, stride: i32) -> Var {
         let stencils = self.stencils;
         let (short, long) = if stride < 0 {
             (stencils.retreat, stencils.subtract)
@@ -296,20 +306,20 @@ impl<'a> Planner<'_, 'a> {
             (stencils.advance, stencils.add_base)
         };
         if short.reach.holds(stride.unsigned_abs().into()) {
-            return self.offset(cursor, stride.into());
+            return self.offset(pointer, stride.into());
         }
-        let distance = self.shared_word(Home::Number(stride.unsigned_abs()));
-        self.word_task(Action::Tied(long), cursor, distance, NO_SOURCE)
+        let distance = self.shared_word(Remat::Number(stride.unsigned_abs()));
+        self.word_task(Action::Tied(long), pointer, distance, NO_SOURCE)
     }
 
     fn clamp(&mut self, value: Value, index: Value, length: u32) -> Result<(), Error> {
         let stencils = self.stencils;
         let tied = |primitive| stencils.primitive(primitive).map(|stencil| Action::Tied(stencil.id));
-        let (index, length) = (self.operand(index)?, self.shared_word(Home::Number(length)));
+        let (index, length) = (self.operand(index)?, self.shared_word(Remat::Number(length)));
         let row = self.word_task(tied(Primitive::ClampIndex)?, index, length, value);
         for &id in self.pointers.by_term.get(&value).into_iter().flatten() {
             let pointer = self.pointers.all[id];
-            let stride = self.shared_word(Home::Number(pointer.stride.unsigned_abs()));
+            let stride = self.shared_word(Remat::Number(pointer.stride.unsigned_abs()));
             let distance = self.word_task(tied(Primitive::MultiplyWords)?, row, stride, NO_SOURCE);
             let (parent, anchor) = self.parent(id);
             let var = if pointer.stride < 0 {
@@ -335,29 +345,29 @@ impl<'a> Planner<'_, 'a> {
         if self.plan.variables[var.index()].kind == self.kernel.kind(carry) {
             return Ok(var);
         }
-        let copy = self.variable(self.kernel.kind(carry), Home::None, value);
+        let copy = self.variable(self.kernel.kind(carry), Remat::None, value);
         self.task(Action::Copy, copy, [var, Var::NONE, Var::NONE], value);
         Ok(copy)
     }
 
     fn head(&mut self, value: Value, count: u32) -> Result<(), Error> {
         let first_variable = self.plan.variables.len();
-        let mut entries = vec![(self.word(), Role::Counter, self.shared_word(Home::Number(count)))];
+        let mut entries = vec![(self.word(), Recurrence::Counter, self.shared_word(Remat::Number(count)))];
         for &id in self.pointers.by_term.get(&value).into_iter().flatten() {
             let (pointer, (parent, anchor)) = (self.pointers.all[id], self.parent(id));
             let first = self.offset(parent, pointer.anchor - anchor);
             self.pointer_vars[id] = (self.word(), pointer.anchor);
-            entries.push((self.pointer_vars[id].0, Role::Cursor(pointer.stride), first));
+            entries.push((self.pointer_vars[id].0, Recurrence::Induction(pointer.stride), first));
         }
         for carry in (value.0 + 1..).map(Value) {
             let Instruction::Carry(first) = self.kernel[carry] else { break };
             let first = self.carry_input(carry, first)?;
-            entries.push((self.define(carry, Home::None), Role::Carry(carry), first));
+            entries.push((self.define(carry, Remat::None), Recurrence::Carry(carry), first));
         }
         let start = self.plan.tasks.len() as u32;
-        let carried = entries.into_iter().map(|(var, role, first)| {
+        let carried = entries.into_iter().map(|(var, recurrence, first)| {
             self.plan.variables[var.index()].born = start + 1;
-            Carried { var, role, first: Use::of(first), next: Use::of(var) }
+            Carried { var, recurrence, first: Use::of(first), next: Use::of(var) }
         });
         let plan = LoopPlan {
             start,
@@ -377,39 +387,39 @@ impl<'a> Planner<'_, 'a> {
         nexts.sort_unstable();
         // A carry that is still to be read is about to be overwritten, so its readers get a copy.
         for &(carry, next) in &nexts {
-            if self.lifetimes.last_uses[carry.index()] >= position && next != carry {
-                let (original, copy) = (self.vars[carry.index()], self.define(carry, Home::None));
+            if self.live_ranges.last_uses[carry.index()] >= position && next != carry {
+                let (original, copy) = (self.vars[carry.index()], self.define(carry, Remat::None));
                 self.task(Action::Copy, copy, [original, Var::NONE, Var::NONE], NO_SOURCE);
             }
         }
         let first = self.plan.loops[open].carried.len().saturating_sub(nexts.len());
         for (position, (carry, next)) in (first..).zip(nexts) {
             let next = self.carry_input(carry, next)?;
-            self.feed(open, position, next);
+            self.set_next(open, position, next);
         }
         Ok(())
     }
 
-    fn feed(&mut self, open: usize, position: usize, next: Var) {
+    fn set_next(&mut self, open: usize, position: usize, next: Var) {
         let carried = &mut self.plan.loops[open].carried[position];
         carried.next = Use::of(next);
-        self.plan.variables[next.index()].feeds = carried.var;
+        self.plan.variables[next.index()].next_of = carried.var;
     }
 
     fn repeat(&mut self, until: Option<Value>, position: u32) -> Result<(), Error> {
         let Some(open) = self.open.pop() else { return Ok(()) };
         self.next_values(open, position - self.nexts.len() as u32)?;
         for position in 0..self.plan.loops[open].carried.len() {
-            let Carried { var, role, .. } = self.plan.loops[open].carried[position];
-            let next = match (role, until) {
-                (Role::Cursor(stride), _) => self.advance(var, stride),
-                (Role::Counter, Some(until)) => {
+            let Carried { var, recurrence, .. } = self.plan.loops[open].carried[position];
+            let next = match (recurrence, until) {
+                (Recurrence::Induction(stride), _) => self.advance(var, stride),
+                (Recurrence::Counter, Some(until)) => {
                     let until = self.operand(until)?;
                     self.word_task(Action::Stop, var, until, NO_SOURCE)
                 }
                 _ => continue,
             };
-            self.feed(open, position, next);
+            self.set_next(open, position, next);
         }
         self.plan.loops[open].variables.end = self.plan.variables.len();
         self.plan.loops[open].end = self.plan.tasks.len() as u32;

@@ -1,6 +1,6 @@
 //! Chooses the pointers through which varying places are reached.
 //!
-//! Each pointer adds one term to its parent: a loop's term makes it a cursor, which moves on every iteration.
+//! Each pointer adds one term to its parent: a loop's term makes it an induction variable, which moves on every iteration.
 //! Places with the same terms share a pointer as far as the offset field reaches, even across buffers.
 
 use roneo_stencil_db::{Primitive, Reach};
@@ -74,7 +74,7 @@ impl Pointers {
                 accesses.push((kernel.terms(place), root, distance, value));
             }
         }
-        // Shorter lists come first, so an inner loop's cursors start from those that the outer one has anyway.
+        // Shorter lists come first, so an inner loop's pointers start from those that the outer one has anyway.
         accesses.sort_unstable();
         let mut known = FxHashMap::default();
         for group in accesses.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {

@@ -10,13 +10,13 @@ use roneo_runner::{Port, Role};
 use roneo_types::{DType, Scalar};
 
 use super::array::Array;
-use super::emitter::Emitter;
+use super::emitter::KernelEmitter;
 use super::pass::Term;
 use super::{Error, Layout, Lowered, Passing, Target};
 use crate::graph::Graph;
 use crate::kernel::{Buffer, BufferId, Instruction, Kernel, Storage, Value};
 use divergence::Divergence;
-use widen::{Home, Widening};
+use widen::{WideBuffer, Widening};
 
 /// Instances run side by side only while their memory together stays in the second-level cache.
 const MOST_BYTES: usize = 512 << 10;
@@ -61,7 +61,7 @@ pub fn lower_batch(
 ) -> Result<Option<Batched>, Error> {
     let Lowered { kernel, layout } = super::nodes::lower(graph, target, 0, Passing::Frame)?;
     let mut out =
-        Emitter::new(target, &graph.ops, target.machine.vector_bytes, 2 * kernel.instructions.len());
+        KernelEmitter::new(target, &graph.ops, target.machine.vector_bytes, 2 * kernel.instructions.len());
     let Some(lanes) = best_lanes(&kernel, &out) else { return Ok(None) };
     let ports = layout.ports.iter().enumerate();
     let mut varies: Vec<bool> = ports.map(|(id, port)| port.role != Role::Param || own(id)).collect();
@@ -89,27 +89,27 @@ pub fn lower_batch(
     varies.resize(kernel.buffers.len(), false);
     let divergence = Divergence::of(&kernel, varies);
     let outer = out.begin_countdown(vectors as u32, vectors_port);
-    let (mut homes, mut results) = (Vec::with_capacity(layout.ports.len()), Vec::new());
+    let (mut wide_buffers, mut results) = (Vec::with_capacity(layout.ports.len()), Vec::new());
     for (id, port) in layout.ports.iter().enumerate() {
         let rows = Rows { id, port, lanes, vector: outer.map(|outer| outer.counter) };
-        homes.push(if port.role == Role::State {
+        wide_buffers.push(if port.role == Role::State {
             rows.state(&mut out, &layout)
         } else if !divergence.buffers[id] {
-            Home::shared(BufferId(id as u32))
+            WideBuffer::shared(BufferId(id as u32))
         } else if port.elements() <= 1 {
-            Home::interleaved(&rows.passed(), lanes)
+            WideBuffer::interleaved(&rows.passed(), lanes)
         } else {
             let interleaved = rows.interleaved(&mut out);
             match port.role {
                 Role::Output => results.push((interleaved.clone(), rows.passed())),
                 _ => out.fill(&interleaved, Term::Read(rows.passed())),
             }
-            Home::interleaved(&interleaved, lanes)
+            WideBuffer::interleaved(&interleaved, lanes)
         });
     }
     let has_state = layout.ports.iter().any(|port| port.role == Role::State);
     let inner = out.begin_countdown(if has_state { u32::MAX } else { 1 }, steps_port);
-    Widening::run(&mut out, &kernel, &divergence, homes, lanes);
+    Widening::run(&mut out, &kernel, &divergence, wide_buffers, lanes);
     out.end_countdown(inner);
     out.stores.forget();
     for (interleaved, passed) in results {
@@ -134,7 +134,7 @@ fn repays(kernel: &Kernel, layout: &Layout, lanes: u8, single_work: u64) -> bool
 }
 
 /// The number of lanes at which the most ops have vector code, if that is worth having.
-fn best_lanes(kernel: &Kernel, out: &Emitter) -> Option<u8> {
+fn best_lanes(kernel: &Kernel, out: &KernelEmitter) -> Option<u8> {
     let overloads =
         || {
             let ops = kernel.instructions.iter();
@@ -150,7 +150,7 @@ fn best_lanes(kernel: &Kernel, out: &Emitter) -> Option<u8> {
 }
 
 /// Declares the batch kernel's ports as its first buffers.
-fn widen_layout(layout: &Layout, varies: &[bool], capacity: usize, out: &mut Emitter) -> Layout {
+fn widen_layout(layout: &Layout, varies: &[bool], capacity: usize, out: &mut KernelEmitter) -> Layout {
     let passed = layout.ports.iter().zip(varies).filter(|(port, _)| port.role != Role::State);
     let controls = ["vectors", "steps"].map(|name| Port::new(name, Role::State, DType::U32, &[], 0));
     let mut wide = Layout::default();
@@ -198,14 +198,14 @@ impl Rows<'_> {
     }
 
     /// New memory in which the lanes of each element are adjacent.
-    fn interleaved(&self, out: &mut Emitter) -> Array {
+    fn interleaved(&self, out: &mut KernelEmitter) -> Array {
         let mut array = out.scratch(self.port.dtype, &[self.port.elements(), self.lanes.into()]);
         array.shape.swap(0, 1);
         array.strides.swap(0, 1);
         array
     }
 
-    fn state(&self, out: &mut Emitter, layout: &Layout) -> Home {
+    fn state(&self, out: &mut KernelEmitter, layout: &Layout) -> WideBuffer {
         let (port, array) = (self.port, self.interleaved(out));
         let initial = &layout.initial[(port.offset - layout.initial_offset) as usize..][..port.bytes()];
         let source = match port.elements() {
@@ -215,6 +215,6 @@ impl Rows<'_> {
             ),
         };
         out.fill(&array, source);
-        Home::interleaved(&array, self.lanes)
+        WideBuffer::interleaved(&array, self.lanes)
     }
 }

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::divergence::Divergence;
 use crate::kernel::{BufferId, Instruction, Kernel, Overloads, Place, Storage, Strides, Value};
 use crate::lower::array::Array;
-use crate::lower::emitter::{Emitter, Recipe};
+use crate::lower::emitter::{KernelEmitter, Recipe};
 use crate::lower::lanes::Lanes;
 
 /// More constants than this would crowd the first cache as whole vectors, so they are broadcast from a table.
@@ -18,29 +18,29 @@ const MOST_VECTOR_CONSTANTS: usize = 128;
 
 /// Where one buffer of the scalar kernel is.
 #[derive(Clone, Debug)]
-pub(super) struct Home {
+pub(super) struct WideBuffer {
     buffer: BufferId,
     terms: Strides,
     /// How many copies of each element stand side by side: one for each lane, or one for all.
     copies: i32,
 }
 
-impl Home {
-    pub fn shared(buffer: BufferId) -> Home {
-        Home { buffer, terms: Strides::new(), copies: 1 }
+impl WideBuffer {
+    pub fn shared(buffer: BufferId) -> WideBuffer {
+        WideBuffer { buffer, terms: Strides::new(), copies: 1 }
     }
 
-    pub fn interleaved(array: &Array, lanes: u8) -> Home {
-        Home { buffer: array.buffer, terms: array.terms.clone(), copies: lanes.into() }
+    pub fn interleaved(array: &Array, lanes: u8) -> WideBuffer {
+        WideBuffer { buffer: array.buffer, terms: array.terms.clone(), copies: lanes.into() }
     }
 }
 
 pub(super) struct Widening<'a, 'b> {
-    out: &'b mut Emitter<'a>,
+    out: &'b mut KernelEmitter<'a>,
     kernel: &'b Kernel,
     divergence: &'b Divergence,
     lanes: u8,
-    homes: Vec<Option<Home>>,
+    wide_buffers: Vec<Option<WideBuffer>>,
     /// How the kernel's own scratch is kept: it lasts for one step.
     scratch: Storage,
     values: Vec<Lanes>,
@@ -51,16 +51,16 @@ pub(super) struct Widening<'a, 'b> {
 }
 
 impl<'a, 'b> Widening<'a, 'b> {
-    /// Emits the whole kernel, whose ports are at `homes`.
+    /// Emits the whole kernel, whose ports are at `wide_buffers`.
     pub fn run(
-        out: &'b mut Emitter<'a>,
+        out: &'b mut KernelEmitter<'a>,
         kernel: &'b Kernel,
         divergence: &'b Divergence,
-        homes: Vec<Home>,
+        wide_buffers: Vec<WideBuffer>,
         lanes: u8,
     ) {
-        let mut homes: Vec<_> = homes.into_iter().map(Some).collect();
-        homes.resize(kernel.buffers.len(), None);
+        let mut wide_buffers: Vec<_> = wide_buffers.into_iter().map(Some).collect();
+        wide_buffers.resize(kernel.buffers.len(), None);
         let values = vec![Lanes::Same(Value::UNSET); kernel.instructions.len()];
         let scratch = out.code.scratch_storage();
         let mut widening = Widening {
@@ -68,7 +68,7 @@ impl<'a, 'b> Widening<'a, 'b> {
             kernel,
             divergence,
             lanes,
-            homes,
+            wide_buffers,
             scratch,
             values,
             constants: None,
@@ -155,7 +155,7 @@ impl<'a, 'b> Widening<'a, 'b> {
         Lanes::Each((0..self.lanes).map(|lane| make(self, lane)).collect())
     }
 
-    fn home(&mut self, id: BufferId) -> Home {
+    fn wide_buffer(&mut self, id: BufferId) -> WideBuffer {
         let make = || {
             let buffer = &self.kernel.buffers[id.0 as usize];
             let copies = if self.divergence.buffers[id.0 as usize] { self.lanes.into() } else { 1 };
@@ -164,14 +164,17 @@ impl<'a, 'b> Widening<'a, 'b> {
                 Storage::Scratch => self.scratch.clone(),
                 storage => storage.clone(),
             };
-            Home { copies, ..Home::shared(self.out.code.buffer(storage, buffer.bytes * copies as u32)) }
+            WideBuffer {
+                copies,
+                ..WideBuffer::shared(self.out.code.buffer(storage, buffer.bytes * copies as u32))
+            }
         };
-        self.homes[id.0 as usize].get_or_insert_with(make).clone()
+        self.wide_buffers[id.0 as usize].get_or_insert_with(make).clone()
     }
 
     /// Where one lane's element is.
     fn place(&mut self, place: Place, dtype: DType, lane: u8) -> Place {
-        let Home { buffer, mut terms, copies } = self.home(place.buffer);
+        let WideBuffer { buffer, mut terms, copies } = self.wide_buffer(place.buffer);
         for &(term, bytes) in &self.kernel.strides[place.strides.0 as usize] {
             terms.push((self.out.lane(&self.values[term.0 as usize], lane), bytes * copies));
         }
@@ -206,11 +209,11 @@ impl<'a, 'b> Widening<'a, 'b> {
     fn store(&mut self, store: Value, place: Place, stored: Value) {
         let (dtype, mut x) = (self.kernel.kinds[stored.0 as usize].dtype, self.of(stored));
         if let Some(active) = self.active.clone().filter(|_| self.divergence.masked.contains(&store)) {
-            let (old, home) = (self.load(place, dtype), self.home(place.buffer));
-            self.out.code.mark_masked(home.buffer);
+            let (old, wide_buffer) = (self.load(place, dtype), self.wide_buffer(place.buffer));
+            self.out.code.mark_masked(wide_buffer.buffer);
             x = self.apply("where", &[&active, &x, &old], dtype);
         }
-        let copies = self.home(place.buffer).copies as u8;
+        let copies = self.wide_buffer(place.buffer).copies as u8;
         if copies > 1
             && self.is_aligned(place)
             && self.out.moves(dtype, self.lanes)

@@ -1,4 +1,4 @@
-//! Vectorises scalar code: independent values that are computed alike share the lanes of one vector.
+//! SLP vectorisation of scalar code: independent values that are computed alike share the lanes of one vector.
 //!
 //! The values are sorted into classes of one op, in which none depends on another. From the stores back, each
 //! class is cut into packs in the lane order that its users ask for. Connected packs are kept if they save more
@@ -11,23 +11,23 @@ mod classes;
 mod emit;
 mod lanes;
 mod link;
+mod permutes;
 mod profit;
 mod routes;
 mod rows;
 mod sources;
 #[cfg(test)]
 mod tests;
-mod weave;
 
 use std::ops::Range;
 
 use super::stencils::Stencils;
-use super::usage::{Role, Usage};
+use super::usage::{NodeKind, Usage};
 use crate::kernel::{Kernel, Value};
 
 /// A vectorised kernel, with what each of its instructions claims to be. Its buffers start with the scalar kernel's,
 /// and its lists of address terms have the same numbers.
-pub(super) struct Packed {
+pub(super) struct Vectorised {
     pub kernel: Kernel,
     pub claims: Vec<Claim>,
     /// The scalar instructions that [`Claim::Lanes`] refers to.
@@ -66,16 +66,16 @@ impl List {
 
 /// A value's pack and lane.
 #[derive(Clone, Copy, PartialEq)]
-struct Seat(u32);
+struct PackLane(u32);
 
-impl Seat {
-    const NONE: Seat = Seat(u32::MAX);
+impl PackLane {
+    const NONE: PackLane = PackLane(u32::MAX);
 
-    fn new(pack: usize, lane: usize) -> Seat {
-        Seat((pack << 6 | lane) as u32)
+    fn new(pack: usize, lane: usize) -> PackLane {
+        PackLane((pack << 6 | lane) as u32)
     }
 
-    /// Past all packs for [`Seat::NONE`].
+    /// Past all packs for [`PackLane::NONE`].
     fn pack(self) -> usize {
         self.0 as usize >> 6
     }
@@ -95,10 +95,10 @@ struct Pack {
     /// Where its segment starts. Vectors do not pass between segments.
     segment: u32,
     /// The first and last of the packs that are emitted in step with it.
-    team: (u32, u32),
+    bundle: (u32, u32),
     inputs: [Input; 3],
     /// How far its segment waits on latency rather than on issuing ops, from 0 to 1.
-    urgency: f32,
+    latency_share: f32,
     /// Whether its segment is sorted by phase.
     is_phased: bool,
 }
@@ -140,7 +140,7 @@ struct Packs {
     all: Vec<Pack>,
     gathers: Vec<Gather>,
     lanes: Vec<Value>,
-    seats: Vec<Seat>,
+    pack_lanes: Vec<PackLane>,
 }
 
 impl Packs {
@@ -150,13 +150,13 @@ impl Packs {
     }
 
     #[inline]
-    fn seat(&self, value: Value) -> Seat {
-        self.seats[value.index()]
+    fn pack_lane(&self, value: Value) -> PackLane {
+        self.pack_lanes[value.index()]
     }
 
-    /// Whether a pack's members still sit in it.
+    /// Whether a pack's members are still packed.
     fn is_kept(&self, pack: usize) -> bool {
-        self.seat(self.lanes[self.all[pack].members.start as usize]) != Seat::NONE
+        self.pack_lane(self.lanes[self.all[pack].members.start as usize]) != PackLane::NONE
     }
 }
 
@@ -180,13 +180,17 @@ impl Context<'_> {
 }
 
 /// The kernel with its scalar code packed, if any packing pays.
-pub(super) fn pack(kernel: &Kernel, usage: &Usage, stencils: &Stencils) -> Option<Packed> {
+pub(super) fn vectorise(kernel: &Kernel, usage: &Usage, stencils: &Stencils) -> Option<Vectorised> {
     if stencils.machine.vector_bytes == 0 {
         return None;
     }
     let (context, count) = (Context { kernel, usage, stencils }, kernel.instructions.len());
-    let mut packs =
-        Packs { all: Vec::new(), gathers: Vec::new(), lanes: Vec::new(), seats: vec![Seat::NONE; count] };
+    let mut packs = Packs {
+        all: Vec::new(),
+        gathers: Vec::new(),
+        lanes: Vec::new(),
+        pack_lanes: vec![PackLane::NONE; count],
+    };
     let (segments, mut classes) = (segments(kernel, usage), classes::Classes::new(context));
     for segment in &segments {
         if classes.sort(segment.clone()) {
@@ -206,14 +210,16 @@ fn segments(kernel: &Kernel, usage: &Usage) -> Vec<Range<u32>> {
     // For each buffer, the positions after its latest load and store.
     let (mut accessed, mut overwritten_at) = (vec![(0, 0); kernel.buffers.len()], 0);
     for (node, position) in usage.nodes().iter().zip(0..) {
-        let next = match node.role {
-            Role::Compute | Role::Clamp if overwritten_at > start => position,
-            Role::Compute | Role::Clamp | Role::Ambient | Role::Idle => continue,
-            Role::Control => position + 1,
-            Role::Load | Role::Store => {
+        let next = match node.kind {
+            NodeKind::Compute | NodeKind::Clamp if overwritten_at > start => position,
+            NodeKind::Compute | NodeKind::Clamp | NodeKind::Rematerialisable | NodeKind::Unscheduled => {
+                continue;
+            }
+            NodeKind::Control => position + 1,
+            NodeKind::Load | NodeKind::Store => {
                 let Some(place) = kernel[Value(position)].place() else { continue };
                 let (loaded, stored) = &mut accessed[place.buffer.index()];
-                if node.role == Role::Store {
+                if node.kind == NodeKind::Store {
                     *stored = position + 1;
                     overwritten_at = if *loaded > start { position + 1 } else { overwritten_at };
                     continue;

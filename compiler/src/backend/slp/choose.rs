@@ -6,15 +6,15 @@ use std::ops::Range;
 use roneo_types::DType;
 
 use super::classes::{Class, Classes};
-use super::{Context, Input, List, Pack, Packs, Seat, rows};
-use crate::backend::usage::Role;
+use super::{Context, Input, List, Pack, PackLane, Packs, rows};
+use crate::backend::usage::NodeKind;
 use crate::kernel::{Instruction, Place, Value};
 
 const SHORTEST_CHAIN: u8 = 2;
 
-/// A wish that these values be a pack. A class's wishes form a list.
+/// Values that a user would take as one pack. A class's candidates form a list.
 #[derive(Clone, Copy)]
-struct Wish {
+struct Candidate {
     values: List,
     earlier: u32,
 }
@@ -24,52 +24,59 @@ struct Chooser<'a> {
     classes: &'a Classes<'a>,
     packs: &'a mut Packs,
     segment: u32,
-    wishes: Vec<Wish>,
-    latest_wish: Vec<u32>,
+    candidates: Vec<Candidate>,
+    latest_candidate: Vec<u32>,
     /// Where the members of the pack in the making start, at the end of [`Packs::lanes`].
     open: usize,
 }
 
 pub(super) fn choose(context: Context, classes: &Classes, segment: Range<u32>, packs: &mut Packs) {
     packs.lanes.reserve(3 * segment.len());
-    let (latest_wish, open) = (vec![u32::MAX; classes.all.len()], packs.lanes.len());
-    let mut chooser =
-        Chooser { context, classes, packs, segment: segment.start, wishes: Vec::new(), latest_wish, open };
+    let (latest_candidate, open) = (vec![u32::MAX; classes.all.len()], packs.lanes.len());
+    let mut chooser = Chooser {
+        context,
+        classes,
+        packs,
+        segment: segment.start,
+        candidates: Vec::new(),
+        latest_candidate,
+        open,
+    };
     chooser.pack_stores(segment);
-    let (mut wishes, mut loose) = (Vec::new(), Vec::new());
+    let (mut candidates, mut loose) = (Vec::new(), Vec::new());
     for (id, class) in classes.all.iter().enumerate().rev() {
         if classes.is_packable(class) {
             let first = chooser.packs.all.len();
-            chooser.grant_wishes(id, class, &mut wishes);
+            chooser.pack_candidates(id, class, &mut candidates);
             chooser.pack_the_rest(id, class, &mut loose);
-            chooser.form_teams(class, first);
+            chooser.form_bundles(class, first);
         }
     }
 }
 
 impl Chooser<'_> {
-    fn grant_wishes(&mut self, id: usize, class: &Class, wishes: &mut Vec<List>) {
-        let wish = |link: u32| self.wishes.get(link as usize);
-        wishes.clear();
-        wishes.extend(
-            std::iter::successors(wish(self.latest_wish[id]), |last| wish(last.earlier))
-                .map(|wish| wish.values),
+    fn pack_candidates(&mut self, id: usize, class: &Class, candidates: &mut Vec<List>) {
+        let candidate = |link: u32| self.candidates.get(link as usize);
+        candidates.clear();
+        candidates.extend(
+            std::iter::successors(candidate(self.latest_candidate[id]), |last| candidate(last.earlier))
+                .map(|candidate| candidate.values),
         );
-        // The first wish comes from the user nearest the outputs. Short ones wait, as they fragment the class.
-        wishes.reverse();
-        wishes.sort_by_key(|wish| {
+        // The first candidate comes from the user nearest the outputs. Short ones wait, as they fragment the class.
+        candidates.reverse();
+        candidates.sort_by_key(|candidate| {
             (
-                Reverse(wish.count),
-                (2 * wish.count <= class.width).then(|| self.packs.lanes[wish.start as usize]),
+                Reverse(candidate.count),
+                (2 * candidate.count <= class.width).then(|| self.packs.lanes[candidate.start as usize]),
             )
         });
         let is_mask = self.context.kernel.kind(self.classes.members(id)[0]).dtype == DType::Bool;
-        for equals in wishes.chunk_by(|a, b| a.count == b.count) {
+        for equals in candidates.chunk_by(|a, b| a.count == b.count) {
             // Halves and quarters share a vector, from which a shuffle or two takes each back.
             let count = equals[0].count;
             let full = usize::from(if count.is_power_of_two() && !is_mask { class.width } else { count });
-            for &wish in equals {
-                if self.seat_all(wish, id) && self.packs.lanes.len() - self.open == full {
+            for &candidate in equals {
+                if self.add_all(candidate, id) && self.packs.lanes.len() - self.open == full {
                     self.close_ops(class);
                 }
             }
@@ -79,25 +86,29 @@ impl Chooser<'_> {
         }
     }
 
-    /// Adds values to the pack in the making, unless one is of another class or has a seat.
-    fn seat_all(&mut self, wish: List, class: usize) -> bool {
-        let Packs { all, lanes, seats, .. } = &mut *self.packs;
-        let (wished, first_seat) = (wish.range(), Seat::new(all.len(), lanes.len() - self.open));
-        for (&value, count) in lanes[wished.clone()].iter().zip(0..) {
-            let seat = &mut seats[value.index()];
-            if *seat != Seat::NONE || self.classes.of(value) != class {
-                lanes[wished][..count as usize].iter().for_each(|value| seats[value.index()] = Seat::NONE);
+    /// Adds values to the pack in the making, unless one is of another class or is already packed.
+    fn add_all(&mut self, candidate: List, class: usize) -> bool {
+        let Packs { all, lanes, pack_lanes, .. } = &mut *self.packs;
+        let (wanted, first_lane) = (candidate.range(), PackLane::new(all.len(), lanes.len() - self.open));
+        for (&value, count) in lanes[wanted.clone()].iter().zip(0..) {
+            let pack_lane = &mut pack_lanes[value.index()];
+            if *pack_lane != PackLane::NONE || self.classes.of(value) != class {
+                lanes[wanted][..count as usize]
+                    .iter()
+                    .for_each(|value| pack_lanes[value.index()] = PackLane::NONE);
                 return false;
             }
-            *seat = Seat(first_seat.0 + count);
+            *pack_lane = PackLane(first_lane.0 + count);
         }
-        lanes.extend_from_within(wished);
+        lanes.extend_from_within(wanted);
         true
     }
 
     fn pack_the_rest(&mut self, id: usize, class: &Class, loose: &mut Vec<Value>) {
         loose.clear();
-        loose.extend(self.classes.members(id).iter().filter(|&&value| self.packs.seat(value) == Seat::NONE));
+        loose.extend(
+            self.classes.members(id).iter().filter(|&&value| self.packs.pack_lane(value) == PackLane::NONE),
+        );
         if loose.len() < 2 {
             return;
         }
@@ -108,14 +119,14 @@ impl Chooser<'_> {
     }
 
     /// Running sums that advance together hide each other's latency, and load what they share once.
-    fn form_teams(&mut self, class: &Class, first: usize) {
+    fn form_bundles(&mut self, class: &Class, first: usize) {
         let packs = &mut self.packs.all[first..];
         let largest = (self.context.stencils.machine.float.size() as usize * 3 / 5).max(1);
         if class.chain >= SHORTEST_CHAIN && !packs.is_empty() {
             let size = packs.len().div_ceil(packs.len().div_ceil(largest));
-            for team in packs.chunks_mut(size) {
-                let range = (team[0].team.0, team[team.len() - 1].team.1);
-                team.iter_mut().for_each(|pack| pack.team = range);
+            for bundle in packs.chunks_mut(size) {
+                let range = (bundle[0].bundle.0, bundle[bundle.len() - 1].bundle.1);
+                bundle.iter_mut().for_each(|pack| pack.bundle = range);
             }
         }
     }
@@ -125,7 +136,7 @@ impl Chooser<'_> {
         let (Context { kernel, usage, stencils }, classes) = (self.context, self.classes);
         let width_of = |value: Value| classes.all[classes.of(value)].width;
         let mut stores = Vec::new();
-        for store in segment.map(Value).filter(|&store| usage[store].role == Role::Store) {
+        for store in segment.map(Value).filter(|&store| usage[store].kind == NodeKind::Store) {
             let Instruction::Store(place, value) = kernel[store] else { continue };
             stores.push((place, store, value));
         }
@@ -149,10 +160,10 @@ impl Chooser<'_> {
                 let values: Vec<Value> = run.iter().map(|store| store.2).collect();
                 for alike in values.chunk_by(|&a, &b| classes.of(a) == classes.of(b)) {
                     for part in rows::cut(self.context, alike, width.into()).filter(|part| part.len() > 1) {
-                        let wish = List { start: self.open as u32, count: part.len() as u8 };
+                        let candidate = List { start: self.open as u32, count: part.len() as u8 };
                         self.packs.lanes.extend_from_slice(&alike[part]);
                         self.open = self.packs.lanes.len();
-                        self.wish(wish, width);
+                        self.propose(candidate, width);
                     }
                 }
                 for chunk in run.chunks_exact(width.into()) {
@@ -166,7 +177,7 @@ impl Chooser<'_> {
 
     fn open_with(&mut self, members: impl Iterator<Item = Value>) {
         for (lane, member) in members.enumerate() {
-            self.packs.seats[member.index()] = Seat::new(self.packs.all.len(), lane);
+            self.packs.pack_lanes[member.index()] = PackLane::new(self.packs.all.len(), lane);
             self.packs.lanes.push(member);
         }
     }
@@ -179,9 +190,9 @@ impl Chooser<'_> {
             width,
             arity,
             segment: self.segment,
-            team: (id, id),
+            bundle: (id, id),
             inputs: [Input::Pack(id); 3],
-            urgency: self.classes.urgency,
+            latency_share: self.classes.latency_share,
             is_phased: self.classes.is_phased,
         };
         self.packs.all.push(pack);
@@ -211,15 +222,15 @@ impl Chooser<'_> {
         }
         lanes.truncate(self.open + (1 + usize::from(class.arity)) * count);
         let pack = self.close(count as u8, class.width, class.arity);
-        (0..pack.arity).for_each(|position| self.wish(pack.members.operand(position), pack.width));
+        (0..pack.arity).for_each(|position| self.propose(pack.members.operand(position), pack.width));
     }
 
-    fn wish(&mut self, values: List, width: u8) {
+    fn propose(&mut self, values: List, width: u8) {
         let &[first, second, ..] = self.packs.values(values) else { return };
         let class = self.classes.of(first);
         if self.classes.all[class].width == width && first != second {
-            let earlier = std::mem::replace(&mut self.latest_wish[class], self.wishes.len() as u32);
-            self.wishes.push(Wish { values, earlier });
+            let earlier = std::mem::replace(&mut self.latest_candidate[class], self.candidates.len() as u32);
+            self.candidates.push(Candidate { values, earlier });
         }
     }
 }

@@ -5,8 +5,8 @@ use roneo_types::DType;
 
 use super::routes::{Route, Routes};
 use super::sources::{Finder, Source};
-use super::{Context, Input, Pack, Packs, Seat};
-use crate::backend::usage::Role;
+use super::{Context, Input, Pack, PackLane, Packs};
+use crate::backend::usage::NodeKind;
 use crate::kernel::Instruction;
 
 /// A group must save this much, and this share of its scalar cost.
@@ -26,7 +26,7 @@ const DELAY: f32 = 4.0;
 /// Taking a comparison's operands out of their vectors, and comparing them again.
 const RECOMPUTED_TEST: f32 = 3.0;
 
-/// Unseats the members of unprofitable packs. Gives the routes of those that are left, if any is.
+/// Unpacks the members of unprofitable packs. Gives the routes of those that are left, if any is.
 pub(super) fn prune(context: Context, packs: &mut Packs) -> Option<Routes> {
     let mut kept: Vec<usize> = (0..packs.all.len()).collect();
     let groups = groups(packs);
@@ -54,7 +54,7 @@ fn drop_losers(packs: &mut Packs, kept: &mut Vec<usize>, groups: &[usize], accou
         let pays = scalar - vector >= LEAST_SAVING.max(scalar * LEAST_SHARE);
         if !pays {
             let members = &packs.lanes[members.range()];
-            members.iter().for_each(|member| packs.seats[member.index()] = Seat::NONE);
+            members.iter().for_each(|member| packs.pack_lanes[member.index()] = PackLane::NONE);
         }
         pays
     });
@@ -119,12 +119,12 @@ fn charge_movement(
         .filter(|&(id, route)| route.users > 0 && !packs.gathers[id].is_table)
     {
         let (finder, mut is_computed) = (Finder { context, packs, gather: packs.gathers[id] }, false);
-        let is_woven = finder.is_woven();
+        let is_permuted = finder.is_permuted();
         for &value in packs.values(finder.gather.values) {
-            if let Some(read) = reads.get_mut(packs.seat(value).pack()) {
-                *read = (read.0 + route.reads, read.1 || !is_woven);
+            if let Some(read) = reads.get_mut(packs.pack_lane(value).pack()) {
+                *read = (read.0 + route.reads, read.1 || !is_permuted);
             }
-            is_computed |= context.usage[value].role == Role::Compute;
+            is_computed |= context.usage[value].kind == NodeKind::Compute;
         }
         let delay = if is_computed && !route.is_in_place { DELAY } else { 0.0 };
         shares[id] =
@@ -136,7 +136,7 @@ fn charge_movement(
                 Input::Pack(producer) => reads[producer as usize].0 += u32::from(packs.all[id].members.count),
                 Input::Gather(gather) => {
                     let [work, delay] = shares[gather as usize];
-                    charge(id, work + delay * packs.all[id].urgency);
+                    charge(id, work + delay * packs.all[id].latency_share);
                 }
             }
         }
@@ -148,22 +148,22 @@ fn charge_movement(
         let is_mask = context.kernel.kind(members[0]).dtype == DType::Bool;
         if scalar_reads > 0 || is_copied {
             let each = if is_mask { RECOMPUTED_TEST } else { LOAD };
-            charge(id, 1.0 + scalar_reads as f32 * each + DELAY * packs.all[id].urgency);
+            charge(id, 1.0 + scalar_reads as f32 * each + DELAY * packs.all[id].latency_share);
         }
     }
 }
 
-/// What one gather costs, as its share of its family's.
+/// What one gather costs, as its share of its group's.
 fn gathering(finder: Finder, routes: &Routes, route: &Route, id: u32) -> f32 {
-    let Some(family) = route.family.filter(|_| !route.is_in_place) else {
+    let Some(group) = route.group.filter(|_| !route.is_in_place) else {
         let first = finder.packs.values(finder.gather.values)[0];
         return if finder.context.kernel.known(first).is_some() { 0.0 } else { LOAD };
     };
-    let family = &routes.families[family as usize];
-    let columns = family.gathers.len() as f32;
-    let (pieces, joint, loads) = if finder.is_woven() {
-        let loads = family.sources.iter().filter(|source| !matches!(source, Source::Pack(_))).count();
-        (family.sources.len().max(2), PERMUTE, loads)
+    let group = &routes.groups[group as usize];
+    let columns = group.gathers.len() as f32;
+    let (pieces, joint, loads) = if finder.is_permuted() {
+        let loads = group.sources.iter().filter(|source| !matches!(source, Source::Pack(_))).count();
+        (group.sources.len().max(2), PERMUTE, loads)
     } else {
         let picks = routes.picks(finder.packs, id);
         let pieces = picks.chunk_by(|a, b| a.0 == b.0 && (b.1 == a.1 || b.1 == a.1 + 1)).count();
@@ -171,6 +171,6 @@ fn gathering(finder: Finder, routes: &Routes, route: &Route, id: u32) -> f32 {
     };
     let (alone, levels) = ((pieces - 1) as f32, pieces.next_power_of_two().ilog2() as f32);
     let shared =
-        if finder.is_woven() { levels.max(alone / columns) } else { pieces as f32 * levels / columns };
+        if finder.is_permuted() { levels.max(alone / columns) } else { pieces as f32 * levels / columns };
     alone.min(shared) * joint + loads as f32 * LOAD / columns
 }

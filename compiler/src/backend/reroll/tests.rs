@@ -2,22 +2,22 @@
 
 use roneo_stencil_db::Archive;
 
-use super::{Policy, Rolled, roll};
-use crate::backend::check::check_rolling;
+use super::{Policy, Rerolled, reroll};
+use crate::backend::check::check_rerolling;
 use crate::backend::layered::{layered, run};
-use crate::backend::pack::pack;
 use crate::backend::runner::{Runner, WIDTHS};
 use crate::backend::schedule::schedule;
+use crate::backend::slp::vectorise;
 use crate::backend::stencils::Stencils;
 use crate::backend::usage::Usage;
 use crate::kernel::{Instruction, Kernel, Place, Value};
 
 /// Rolls whatever can be rolled.
-fn rolled(kernel: &Kernel, archive: &Archive, seed: u64) -> Option<Rolled> {
+fn rolled(kernel: &Kernel, archive: &Archive, seed: u64) -> Option<Rerolled> {
     let policy =
         Policy { shortest_kernel: 0, shortest_body: [1, 4, 8][seed as usize % 3], least_saving: 1, lanes: 1 };
     let usage = Usage::of(kernel);
-    roll(
+    reroll(
         kernel,
         &usage,
         &schedule(kernel, &usage, &Stencils::of(archive).unwrap()),
@@ -35,13 +35,13 @@ fn rolling_changes_no_bit() {
         let stencils = Stencils::of(&archive).unwrap();
         let (mut kernel, inputs) = layered(&archive, seed);
         let expected = run(&kernel, runner, &inputs).unwrap();
-        if let Some(packed) = pack(&kernel, &Usage::of(&kernel), &stencils).filter(|_| seed % 5 == 0) {
+        if let Some(packed) = vectorise(&kernel, &Usage::of(&kernel), &stencils).filter(|_| seed % 5 == 0) {
             kernel = packed.kernel;
         }
         for _ in 0..2 {
             let Some(rolled) = rolled(&kernel, &archive, seed) else { break };
-            let found =
-                check_rolling(&kernel, &rolled, &archive).and_then(|()| run(&rolled.kernel, runner, &inputs));
+            let found = check_rerolling(&kernel, &rolled, &archive)
+                .and_then(|()| run(&rolled.kernel, runner, &inputs));
             assert_eq!(found.unwrap_or_else(|error| panic!("seed {seed}: {error}")), expected, "seed {seed}");
             let is_carry = |head: &&Value| matches!(rolled.kernel[Value(head.0 + 1)], Instruction::Carry(_));
             (loops, carries) =
@@ -77,7 +77,7 @@ fn whatever_the_checker_accepts_computes_the_same() {
                 continue;
             }
             rolled.kernel.instructions[at] = damaged;
-            match check_rolling(&kernel, &rolled, &archive)
+            match check_rerolling(&kernel, &rolled, &archive)
                 .and_then(|()| run(&rolled.kernel, runner, &inputs))
             {
                 Ok(found) => assert_eq!(found, expected, "seed {seed}: {original:?} became {damaged:?}"),

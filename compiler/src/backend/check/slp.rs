@@ -5,7 +5,7 @@ use roneo_types::DType;
 
 use super::memory::{History, Time, keeps_buffers};
 use super::{Verdict, require, run_from};
-use crate::backend::pack::{Claim, List, Packed};
+use crate::backend::slp::{Claim, List, Vectorised};
 use crate::backend::{Error, Fault};
 use crate::kernel::{Instruction, Kernel, Place, Storage, Value};
 
@@ -35,9 +35,9 @@ const UNKNOWN: Lane = Lane(Value::UNSET, 0);
 /// The most lanes in a vector.
 const WIDEST: usize = 16;
 
-pub(in crate::backend) fn check_packing(
+pub(in crate::backend) fn check_vectorisation(
     old: &Kernel,
-    packed: &Packed,
+    packed: &Vectorised,
     archive: &Archive,
 ) -> Result<(), Error> {
     let steps = packed.kernel.instructions.len();
@@ -64,7 +64,7 @@ pub(in crate::backend) fn check_packing(
 struct LaneChecker<'a> {
     old: &'a Kernel,
     new: &'a Kernel,
-    packed: &'a Packed,
+    packed: &'a Vectorised,
     archive: &'a Archive,
     contents: Vec<Contents>,
     moved: Vec<[Lane; WIDEST]>,

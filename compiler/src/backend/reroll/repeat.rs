@@ -13,27 +13,27 @@ pub(super) const FEWEST_ITERATIONS: usize = 3;
 const MOST_CARRIES: usize = 32;
 
 /// Where the results of earlier loops are kept.
-pub(super) type Homes = FxHashMap<Value, Place>;
+pub(super) type TableSlots = FxHashMap<Value, Place>;
 
 /// `count` iterations of `period` items each, from the rank `start`.
 pub(super) struct Repeat {
     pub start: usize,
     pub period: usize,
     pub count: usize,
-    pub body: Vec<Step>,
+    pub body: Vec<BodyInst>,
     pub streams: Vec<Stream>,
 }
 
 /// One item of the body.
-pub(super) struct Step {
-    pub feeds: SmallVec<[Feed; 3]>,
+pub(super) struct BodyInst {
+    pub sources: SmallVec<[OperandSource; 3]>,
     /// How far its place, if it has one, moves in an iteration.
     pub stride: i32,
 }
 
 /// Where an operand comes from.
 #[derive(Clone, Copy)]
-pub(super) enum Feed {
+pub(super) enum OperandSource {
     /// This step of the same iteration.
     Local(u32),
     /// This position in [`Repeat::streams`].
@@ -43,34 +43,34 @@ pub(super) enum Feed {
 /// The values, one an iteration, that come into the body from outside.
 #[derive(Clone, Copy)]
 pub(super) struct Stream {
-    pub course: Course,
+    pub evolution: Evolution,
     /// The step that first reads it, and as which operand.
     step: u32,
     operand: u8,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Course {
+pub(super) enum Evolution {
     /// One value throughout.
-    Fixed,
+    Invariant,
     /// This step of the iteration before.
     Carried(u32),
     /// This load, and others that are each so many bytes further.
     Strided(Instruction, i32),
     /// Any values from before the loop.
-    Listed,
+    Tabulated,
 }
 
 impl Repeat {
     /// The longest repeat with this start and period, or else how many items matched.
-    pub fn at(sequence: &Sequence, homes: &Homes, start: usize, period: usize) -> Result<Repeat, usize> {
+    pub fn at(sequence: &Sequence, slots: &TableSlots, start: usize, period: usize) -> Result<Repeat, usize> {
         let most = (sequence.items.len() - start) / period;
         if most < FEWEST_ITERATIONS {
             return Err(0);
         }
         let repeat = Repeat { start, period, count: 2, body: Vec::new(), streams: Vec::new() };
         let mut matcher =
-            Matcher { sequence, homes, repeat, by_first_values: FxHashMap::default(), carries: 0 };
+            Matcher { sequence, slots, repeat, by_first_values: FxHashMap::default(), carries: 0 };
         for step in 0..period {
             let learnt = matcher.learn(step).ok_or(step)?;
             matcher.repeat.body.push(learnt);
@@ -107,15 +107,15 @@ impl Repeat {
     pub fn is_computed_list(&self, sequence: &Sequence, stream: Stream) -> bool {
         let kernel = sequence.kernel;
         let mut values = (0..self.count).map(|iteration| self.value(sequence, stream, iteration));
-        stream.course == Course::Listed
+        stream.evolution == Evolution::Tabulated
             && values.any(|value| kernel.known(value).is_none() || kernel.kind(value).lanes > 1)
     }
 
     /// How many iterations come before those in which every computed list lies evenly spaced in memory, or else one.
     /// None if it has no such list.
-    pub fn irregular_start(&self, sequence: &Sequence, homes: &Homes) -> Option<usize> {
+    pub fn irregular_start(&self, sequence: &Sequence, slots: &TableSlots) -> Option<usize> {
         let regular_from = |&stream: &Stream| {
-            let load = |iteration| self.load(sequence, homes, self.value(sequence, stream, iteration));
+            let load = |iteration| self.load(sequence, slots, self.value(sequence, stream, iteration));
             let stride = |iteration| distance(load(iteration)?, load(iteration + 1)?);
             (1..self.count / 2)
                 .find(|&at| stride(at).is_some_and(|bytes| stride(at + 1) == Some(bytes)))
@@ -125,16 +125,16 @@ impl Repeat {
     }
 
     /// The load that would give a value within the loop.
-    fn load(&self, sequence: &Sequence, homes: &Homes, value: Value) -> Option<Instruction> {
+    fn load(&self, sequence: &Sequence, slots: &TableSlots, value: Value) -> Option<Instruction> {
         match sequence.rank(value) {
             Some(_) if !sequence.is_in_scope(value, sequence.items[self.start]) => None,
-            Some(_) => homes.get(&value).copied().map(Instruction::Load),
+            Some(_) => slots.get(&value).copied().map(Instruction::Load),
             None => Some(sequence.kernel[value]).filter(|floating| floating.place().is_some()),
         }
     }
 
     /// The steps whose results later code needs from any iteration but the last, which the loop leaves behind.
-    pub fn exports(&self, sequence: &Sequence) -> Vec<usize> {
+    pub fn live_outs(&self, sequence: &Sequence) -> Vec<usize> {
         let last = sequence.position(sequence.items[self.end() - 1]);
         let is_needed = |iteration, step| sequence.last_use(self.item(sequence, iteration, step)) > last;
         (0..self.period)
@@ -145,7 +145,7 @@ impl Repeat {
 
 struct Matcher<'a> {
     sequence: &'a Sequence<'a>,
-    homes: &'a Homes,
+    slots: &'a TableSlots,
     repeat: Repeat,
     by_first_values: FxHashMap<[Value; 2], u32>,
     carries: usize,
@@ -153,7 +153,7 @@ struct Matcher<'a> {
 
 impl Matcher<'_> {
     /// Takes a step's pattern from the first two iterations.
-    fn learn(&mut self, step: usize) -> Option<Step> {
+    fn learn(&mut self, step: usize) -> Option<BodyInst> {
         let kernel = self.sequence.kernel;
         let [first, second] = [0, 1].map(|iteration| self.repeat.item(self.sequence, iteration, step));
         if kernel[first].is_control() || matches!(kernel[first], Instruction::Clamp(..)) {
@@ -161,38 +161,40 @@ impl Matcher<'_> {
         }
         let stride = distance(kernel[first], kernel[second]).filter(|_| self.are_of_a_kind(first, second))?;
         let operands = kernel[first].operands().into_iter().zip(kernel[second].operands()).zip(0..);
-        let feeds = operands.map(|((a, b), operand)| self.feed([a, b], step as u32, operand));
-        Some(Step { feeds: feeds.collect::<Option<_>>()?, stride })
+        let sources = operands.map(|((a, b), operand)| self.source([a, b], step as u32, operand));
+        Some(BodyInst { sources: sources.collect::<Option<_>>()?, stride })
     }
 
-    fn feed(&mut self, values: [Value; 2], step: u32, operand: u8) -> Option<Feed> {
+    fn source(&mut self, values: [Value; 2], step: u32, operand: u8) -> Option<OperandSource> {
         let (&Repeat { start, period, .. }, [first, second]) = (&self.repeat, values);
         let steps = values.map(|value| self.sequence.rank(value).and_then(|rank| rank.checked_sub(start)));
         if let [Some(a), b] = steps {
-            return (b == Some(a + period)).then_some(Feed::Local(a as u32));
+            return (b == Some(a + period)).then_some(OperandSource::Local(a as u32));
         }
         if let Some(&known) = self.by_first_values.get(&values) {
-            return Some(Feed::Stream(known));
+            return Some(OperandSource::Stream(known));
         }
         if !self.is_available(first) || !self.are_of_a_kind(first, second) {
             return None;
         }
-        let course = match steps[1] {
+        let evolution = match steps[1] {
             Some(earlier) if earlier < period => {
                 self.carries += 1;
-                (self.carries <= MOST_CARRIES).then_some(Course::Carried(earlier as u32))?
+                (self.carries <= MOST_CARRIES).then_some(Evolution::Carried(earlier as u32))?
             }
             _ if !self.is_available(second) => return None,
-            _ if first == second => Course::Fixed,
+            _ if first == second => Evolution::Invariant,
             _ => {
                 let loads = self.load(first).zip(self.load(second));
-                loads.and_then(|(a, b)| Some(Course::Strided(a, distance(a, b)?))).unwrap_or(Course::Listed)
+                loads
+                    .and_then(|(a, b)| Some(Evolution::Strided(a, distance(a, b)?)))
+                    .unwrap_or(Evolution::Tabulated)
             }
         };
         let id = self.repeat.streams.len() as u32;
-        self.repeat.streams.push(Stream { course, step, operand });
+        self.repeat.streams.push(Stream { evolution, step, operand });
         self.by_first_values.insert(values, id);
-        Some(Feed::Stream(id))
+        Some(OperandSource::Stream(id))
     }
 
     /// Whether one more iteration follows the pattern.
@@ -202,29 +204,31 @@ impl Matcher<'_> {
         let is_moved = |from, to, stride| {
             distance(from, to).is_some_and(|bytes| i64::from(bytes) == i64::from(stride) * iteration as i64)
         };
-        let is_alike = |(step, learnt): (usize, &Step)| {
+        let is_alike = |(step, learnt): (usize, &BodyInst)| {
             let [first, item] = [0, iteration].map(|iteration| repeat.item(sequence, iteration, step));
-            let is_fed = |(&feed, operand)| match feed {
-                Feed::Local(step) => operand == repeat.item(sequence, iteration, step as usize),
-                Feed::Stream(id) => operand == repeat.value(sequence, repeat.streams[id as usize], iteration),
+            let is_same_source = |(&source, operand)| match source {
+                OperandSource::Local(step) => operand == repeat.item(sequence, iteration, step as usize),
+                OperandSource::Stream(id) => {
+                    operand == repeat.value(sequence, repeat.streams[id as usize], iteration)
+                }
             };
             is_moved(kernel[first], kernel[item], learnt.stride)
                 && self.are_of_a_kind(first, item)
-                && learnt.feeds.iter().zip(kernel[item].operands()).all(is_fed)
+                && learnt.sources.iter().zip(kernel[item].operands()).all(is_same_source)
         };
-        let stays_on_course = |&stream: &Stream| {
+        let evolves_alike = |&stream: &Stream| {
             let [first, value] = [0, iteration].map(|iteration| repeat.value(sequence, stream, iteration));
-            match stream.course {
-                Course::Fixed => value == first,
-                Course::Carried(step) => value == repeat.item(sequence, iteration - 1, step as usize),
+            match stream.evolution {
+                Evolution::Invariant => value == first,
+                Evolution::Carried(step) => value == repeat.item(sequence, iteration - 1, step as usize),
                 _ if !self.is_available(value) || !self.are_of_a_kind(first, value) => false,
-                Course::Strided(from, stride) => {
+                Evolution::Strided(from, stride) => {
                     self.load(value).is_some_and(|to| is_moved(from, to, stride))
                 }
-                Course::Listed => true,
+                Evolution::Tabulated => true,
             }
         };
-        repeat.body.iter().enumerate().all(is_alike) && repeat.streams.iter().all(stays_on_course)
+        repeat.body.iter().enumerate().all(is_alike) && repeat.streams.iter().all(evolves_alike)
     }
 
     fn is_available(&self, value: Value) -> bool {
@@ -236,7 +240,7 @@ impl Matcher<'_> {
     }
 
     fn load(&self, value: Value) -> Option<Instruction> {
-        self.repeat.load(self.sequence, self.homes, value)
+        self.repeat.load(self.sequence, self.slots, value)
     }
 }
 

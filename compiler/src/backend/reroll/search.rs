@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Policy;
-use super::repeat::{Course, FEWEST_ITERATIONS, Homes, Repeat};
+use super::repeat::{Evolution, FEWEST_ITERATIONS, Repeat, TableSlots};
 use super::sequence::Sequence;
 use crate::kernel::{Instruction, Place, Value};
 
@@ -53,14 +53,14 @@ impl<'a> Search<'a> {
         Search { sequence, policy, ops_ahead, next_alike, rank: 0, latest_end: 0, spent: 0 }
     }
 
-    pub fn next(&mut self, homes: &Homes) -> Option<Repeat> {
+    pub fn next(&mut self, slots: &TableSlots) -> Option<Repeat> {
         loop {
             self.rank = self.rank.max(self.spent.saturating_sub(SAVINGS));
             if self.rank >= self.sequence.items.len() {
                 return None;
             }
             let spent = self.spent;
-            let (best, reach) = self.best_here(homes);
+            let (best, reach) = self.best_here(slots);
             self.rank = best.as_ref().map_or(reach, Repeat::end);
             if let Some(repeat) = best {
                 self.spent =
@@ -71,12 +71,12 @@ impl<'a> Search<'a> {
     }
 
     /// The repeat from the current item that saves most, and the rank from which to look for another if none pays.
-    fn best_here(&mut self, homes: &Homes) -> (Option<Repeat>, usize) {
+    fn best_here(&mut self, slots: &TableSlots) -> (Option<Repeat>, usize) {
         let (start, mut best) = (self.rank, (None, self.policy.least_saving));
         let (mut alike, mut failures, mut reach) = (start, 0, None);
         while failures < MOST_FAILURES && self.next_alike[alike] != u32::MAX {
             alike = self.next_alike[alike] as usize;
-            let Some(repeat) = self.repeat(homes, start, alike - start) else {
+            let Some(repeat) = self.repeat(slots, start, alike - start) else {
                 failures += 1;
                 continue;
             };
@@ -85,12 +85,12 @@ impl<'a> Search<'a> {
             while (self.next_alike[alike] as usize) < end {
                 alike = self.next_alike[alike] as usize;
             }
-            self.consider(homes, repeat, &mut best);
+            self.consider(slots, repeat, &mut best);
             if reach.is_none() {
                 reach = Some(end - period);
                 let row = end.saturating_sub(std::mem::replace(&mut self.latest_end, end));
-                if let Some(rows) = (row >= end - start).then(|| self.repeat(homes, start, row)).flatten() {
-                    self.consider(homes, rows, &mut best);
+                if let Some(rows) = (row >= end - start).then(|| self.repeat(slots, start, row)).flatten() {
+                    self.consider(slots, rows, &mut best);
                 }
             }
         }
@@ -98,12 +98,12 @@ impl<'a> Search<'a> {
     }
 
     /// Makes a repeat the `best` if it saves more than that does.
-    fn consider(&mut self, homes: &Homes, repeat: Repeat, best: &mut (Option<Repeat>, usize)) {
-        let Some(repeat) = self.lengthened(homes, repeat) else { return };
+    fn consider(&mut self, slots: &TableSlots, repeat: Repeat, best: &mut (Option<Repeat>, usize)) {
+        let Some(repeat) = self.lengthened(slots, repeat) else { return };
         // First iterations that read other memory than the rest would make a list of a whole stream.
-        let skipped = repeat.irregular_start(self.sequence, homes);
+        let skipped = repeat.irregular_start(self.sequence, slots);
         let peeled =
-            skipped.and_then(|count| self.repeat(homes, repeat.start + count * repeat.period, repeat.period));
+            skipped.and_then(|count| self.repeat(slots, repeat.start + count * repeat.period, repeat.period));
         for repeat in peeled.into_iter().chain([repeat]) {
             let saving = self.saving(&repeat);
             if saving >= best.1 {
@@ -112,7 +112,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn repeat(&mut self, homes: &Homes, start: usize, period: usize) -> Option<Repeat> {
+    fn repeat(&mut self, slots: &TableSlots, start: usize, period: usize) -> Option<Repeat> {
         // Most periods fail on their ops alone.
         let ops_at = |iteration: usize| {
             self.ops_ahead.get(start + iteration * period + period / 2).map(|ops| ops & 0xff)
@@ -120,19 +120,19 @@ impl<'a> Search<'a> {
         if (1..FEWEST_ITERATIONS).any(|iteration| ops_at(iteration) != ops_at(0)) {
             return None;
         }
-        let found = Repeat::at(self.sequence, homes, start, period);
+        let found = Repeat::at(self.sequence, slots, start, period);
         let compared = found.as_ref().map_or_else(|&matched| matched, |repeat| repeat.end() - repeat.start);
         self.spent += TRIAL_COST + compared;
         found.ok()
     }
 
     /// The repeat with enough iterations taken together for a body, leaving as few over as can be.
-    fn lengthened(&mut self, homes: &Homes, repeat: Repeat) -> Option<Repeat> {
+    fn lengthened(&mut self, slots: &TableSlots, repeat: Repeat) -> Option<Repeat> {
         let loads = repeat
             .streams
             .iter()
-            .filter(|stream| matches!(stream.course, Course::Strided(..) | Course::Listed));
-        let body = repeat.period + loads.count() + repeat.exports(self.sequence).len();
+            .filter(|stream| matches!(stream.evolution, Evolution::Strided(..) | Evolution::Tabulated));
+        let body = repeat.period + loads.count() + repeat.live_outs(self.sequence).len();
         let fewest = self.policy.shortest_body.div_ceil(body);
         let lanes = if repeat.count >= FEWEST_ITERATIONS * self.policy.lanes { self.policy.lanes } else { 1 };
         let fewest = fewest.next_multiple_of(lanes);
@@ -142,7 +142,7 @@ impl<'a> Search<'a> {
         let together =
             (fewest..2 * fewest).step_by(lanes).min_by_key(|together| together + repeat.count % together)?;
         (repeat.count >= FEWEST_ITERATIONS * together)
-            .then(|| self.repeat(homes, repeat.start, repeat.period * together))?
+            .then(|| self.repeat(slots, repeat.start, repeat.period * together))?
     }
 
     /// The instructions that a loop removes; none if moving its operands would slow it by much.
@@ -150,18 +150,18 @@ impl<'a> Search<'a> {
         let sequence = self.sequence;
         let (mut loads, mut lists, mut carries) = (0, 0, 0);
         for &stream in &repeat.streams {
-            match stream.course {
-                Course::Fixed => {}
-                Course::Carried(_) => carries += 1,
+            match stream.evolution {
+                Evolution::Invariant => {}
+                Evolution::Carried(_) => carries += 1,
                 _ if repeat.is_computed_list(sequence, stream) => lists += 1,
-                Course::Listed | Course::Strided(..) => loads += 1,
+                Evolution::Tabulated | Evolution::Strided(..) => loads += 1,
             }
         }
         if 2 * lists + carries > repeat.period / 2 {
             return 0;
         }
-        let exports = repeat.exports(sequence).len();
-        let cost = LOOP_COST + exports + carries + lists * (2 * repeat.count + 1);
+        let live_outs = repeat.live_outs(sequence).len();
+        let cost = LOOP_COST + live_outs + carries + lists * (2 * repeat.count + 1);
         ((repeat.count - 1) * (repeat.period + loads)).saturating_sub(cost)
     }
 }

@@ -7,7 +7,7 @@ use super::sources::{Finder, Source};
 use super::{Context, Input, Packs};
 
 /// Gathers that pick from the same vectors.
-pub(super) struct Family {
+pub(super) struct GatherGroup {
     pub sources: SmallVec<[Source; 4]>,
     pub gathers: SmallVec<[u32; 4]>,
 }
@@ -18,8 +18,8 @@ pub(super) struct Route {
     /// How many packs use it, and how often they read each of its values.
     pub users: u32,
     pub reads: u32,
-    /// A position in [`Routes::families`]; none for a table, or for one value in every lane.
-    pub family: Option<u32>,
+    /// A position in [`Routes::groups`]; none for a table, or for one value in every lane.
+    pub group: Option<u32>,
     /// Whether its one source has every value in the right lane.
     pub is_in_place: bool,
     /// Where its picks start.
@@ -28,8 +28,8 @@ pub(super) struct Route {
 
 pub(super) struct Routes {
     pub of_gather: Vec<Route>,
-    pub families: Vec<Family>,
-    /// For each lane of a gather: a position among its family's sources, and a lane of that.
+    pub groups: Vec<GatherGroup>,
+    /// For each lane of a gather: a position among its group's sources, and a lane of that.
     picks: Vec<(u8, u8)>,
 }
 
@@ -45,8 +45,8 @@ impl Routes {
                 route.reads += if values.count == 1 { pack.members.count.into() } else { 1 };
             }
         }
-        let (mut families, mut picks, mut by_sources) = (
-            Vec::<Family>::new(),
+        let (mut groups, mut picks, mut by_sources) = (
+            Vec::<GatherGroup>::new(),
             Vec::new(),
             FxHashMap::with_capacity_and_hasher(kept.len(), Default::default()),
         );
@@ -60,14 +60,14 @@ impl Routes {
                 picks[route.start as usize..].iter().zip(0..).all(|(&pick, lane)| pick == (0, lane));
             let kind = (context.kernel.kind(packs.values(gather.values)[0]), gather.width);
             let key = (gather.segment, kind, route.is_in_place, sources);
-            let family = *by_sources.entry(key).or_insert_with_key(|(.., sources)| {
-                families.push(Family { sources: sources.clone(), gathers: SmallVec::new() });
-                families.len() as u32 - 1
+            let group = *by_sources.entry(key).or_insert_with_key(|(.., sources)| {
+                groups.push(GatherGroup { sources: sources.clone(), gathers: SmallVec::new() });
+                groups.len() as u32 - 1
             });
-            families[family as usize].gathers.push(id);
-            route.family = Some(family);
+            groups[group as usize].gathers.push(id);
+            route.group = Some(group);
         }
-        Routes { of_gather, families, picks }
+        Routes { of_gather, groups, picks }
     }
 
     pub fn picks(&self, packs: &Packs, gather: u32) -> &[(u8, u8)] {

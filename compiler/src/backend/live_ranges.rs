@@ -1,8 +1,8 @@
-//! When each load is really made, and from that, how long each scratch buffer lives.
+//! When each load is really made, and from that, each scratch buffer's live range.
 
 use std::ops::RangeInclusive;
 
-use super::usage::{Role, Usage};
+use super::usage::{NodeKind, Usage};
 use crate::kernel::{Instruction, Kernel, Storage, Value};
 
 /// When a load reads its buffer.
@@ -16,7 +16,7 @@ pub(super) enum Fetch {
     OnDemand,
 }
 
-pub(super) struct Lifetimes {
+pub(super) struct LiveRanges {
     /// Each value's last position of use in the schedule. Only loads and loops ask, so without them it is empty.
     pub last_uses: Vec<u32>,
     /// For each value that is a scheduled load.
@@ -33,24 +33,24 @@ pub(super) struct Span {
     end: u32,
 }
 
-impl Lifetimes {
-    pub fn of(kernel: &Kernel, usage: &Usage, order: &[Value]) -> Lifetimes {
-        let mut lifetimes = Lifetimes {
+impl LiveRanges {
+    pub fn of(kernel: &Kernel, usage: &Usage, order: &[Value]) -> LiveRanges {
+        let mut live_ranges = LiveRanges {
             last_uses: Vec::new(),
             fetches: Vec::new(),
             buffers: vec![None; kernel.buffers.len()],
         };
         let is_event = |&(_, value): &(u32, Value)| {
-            matches!(usage[value].role, Role::Load | Role::Store | Role::Control)
+            matches!(usage[value].kind, NodeKind::Load | NodeKind::Store | NodeKind::Control)
         };
         let events: Vec<(u32, Value)> = (0..).zip(order.iter().copied()).filter(is_event).collect();
         let spans = spans(kernel, &events);
-        if !spans.is_empty() || events.iter().any(|event| usage[event.1].role == Role::Load) {
-            lifetimes.last_uses = last_uses(usage, order.iter().copied(), &spans);
-            lifetimes.choose_fetches(kernel, usage, &events);
+        if !spans.is_empty() || events.iter().any(|event| usage[event.1].kind == NodeKind::Load) {
+            live_ranges.last_uses = last_uses(usage, order.iter().copied(), &spans);
+            live_ranges.choose_fetches(kernel, usage, &events);
         }
-        lifetimes.find_buffer_lives(kernel, &events, &spans);
-        lifetimes
+        live_ranges.find_buffer_ranges(kernel, &events, &spans);
+        live_ranges
     }
 
     fn choose_fetches(&mut self, kernel: &Kernel, usage: &Usage, events: &[(u32, Value)]) {
@@ -63,7 +63,7 @@ impl Lifetimes {
             };
             let (buffer, last_use) = (place.buffer.index(), self.last_uses[value.index()]);
             let is_borrowed = matches!(kernel.buffers[buffer].storage, Storage::Borrowed(_));
-            if usage[value].role == Role::Store {
+            if usage[value].kind == NodeKind::Store {
                 next_store[buffer] = position;
             } else if last_use < next_store[buffer] && !is_borrowed && kernel.terms(place).is_empty() {
                 self.fetches[value.index()] = Fetch::OnDemand;
@@ -73,7 +73,7 @@ impl Lifetimes {
         }
     }
 
-    fn find_buffer_lives(&mut self, kernel: &Kernel, events: &[(u32, Value)], spans: &[Span]) {
+    fn find_buffer_ranges(&mut self, kernel: &Kernel, events: &[(u32, Value)], spans: &[Span]) {
         let mut nest = Nest { open: Vec::new(), ahead: spans };
         for &(position, value) in events {
             let (open, Some(place)) = (nest.at(position), kernel[value].place()) else { continue };
@@ -87,9 +87,11 @@ impl Lifetimes {
             if self.fetches.get(value.index()).is_some_and(|&fetch| fetch != Fetch::Now) {
                 end = end.max(self.last_uses[value.index()]);
             }
-            let life = &mut self.buffers[place.buffer.index()];
-            *life = Some(
-                life.as_ref().map_or(start..=end, |known| start.min(*known.start())..=end.max(*known.end())),
+            let live_range = &mut self.buffers[place.buffer.index()];
+            *live_range = Some(
+                live_range
+                    .as_ref()
+                    .map_or(start..=end, |known| start.min(*known.start())..=end.max(*known.end())),
             );
         }
     }

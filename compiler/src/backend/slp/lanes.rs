@@ -3,12 +3,12 @@
 use roneo_stencil_db::Kind;
 use roneo_types::DType;
 
-use super::emit::Emitter;
+use super::emit::VectorEmitter;
 use super::sources::Finder;
-use super::{Gather, List, Seat};
+use super::{Gather, List, PackLane};
 use crate::kernel::{Buffer, BufferId, Instruction, Place, Storage, Value};
 
-impl Emitter<'_> {
+impl VectorEmitter<'_> {
     /// A gather's vector, made on first need.
     #[inline]
     pub fn gather(&mut self, id: u32) -> Value {
@@ -17,12 +17,12 @@ impl Emitter<'_> {
                 Finder { context: self.context, packs: self.packs, gather: self.packs.gathers[id as usize] };
             let first = self.packs.values(finder.gather.values)[0];
             let kind = Kind { lanes: finder.gather.width, ..self.context.kernel.kind(first) };
-            match self.routes.of_gather[id as usize].family {
+            match self.routes.of_gather[id as usize].group {
                 None if finder.gather.is_table => {
                     self.gathers[id as usize] = self.constants(finder.gather.values, kind)
                 }
                 None => self.gathers[id as usize] = self.everywhere(first, kind),
-                Some(family) if finder.is_woven() => self.weave(family, kind),
+                Some(group) if finder.is_permuted() => self.permute_group(group, kind),
                 Some(_) => self.gathers[id as usize] = self.interleave(finder, kind),
             }
         }
@@ -39,7 +39,7 @@ impl Emitter<'_> {
         };
         let (finder, old) =
             (Finder { context: self.context, packs: self.packs, gather }, self.context.kernel[value]);
-        let instruction = match (finder.place(value), finder.seat(value)) {
+        let instruction = match (finder.place(value), finder.pack_lane(value)) {
             _ if matches!(old, Instruction::Constant(_)) => old,
             (Some(place), _) => Instruction::Broadcast(place),
             (_, Some((pack, lane))) if kind.dtype != DType::Bool => {
@@ -87,12 +87,12 @@ impl Emitter<'_> {
     }
 
     fn fetch(&mut self, value: Value) {
-        let (seat, kind) = (self.packs.seat(value), self.context.kernel.kind(value));
-        let instruction = match seat.lane() {
-            _ if seat == Seat::NONE => return self.copy(value),
+        let (pack_lane, kind) = (self.packs.pack_lane(value), self.context.kernel.kind(value));
+        let instruction = match pack_lane.lane() {
+            _ if pack_lane == PackLane::NONE => return self.copy(value),
             _ if kind.dtype == DType::Bool => return self.recompute(value),
-            0 if kind.dtype.is_inexact() => Instruction::Reinterpret(self.vectors[seat.pack()]),
-            lane => Instruction::Load(self.lane_in_memory(seat.pack(), lane)),
+            0 if kind.dtype.is_inexact() => Instruction::Reinterpret(self.vectors[pack_lane.pack()]),
+            lane => Instruction::Load(self.lane_in_memory(pack_lane.pack(), lane)),
         };
         self.scalars[value.index()] = self.movement(instruction, kind);
     }

@@ -9,7 +9,7 @@ pub(super) const NO_SOURCE: Value = Value::UNSET;
 
 /// One step. A `source` is the allocator's claim of what the step is for; the checker proves it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Step {
+pub(super) enum MachineInst {
     /// A stencil that falls through.
     Run {
         stencil: StencilId,
@@ -54,19 +54,19 @@ pub(super) enum Location {
 
 /// What changes from one iteration to the next.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Role {
+pub(super) enum Recurrence {
     /// The iterations that are left.
     Counter,
     /// A pointer that moves by this many bytes.
-    Cursor(i32),
+    Induction(i32),
     Carry(Value),
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Allocation {
-    pub steps: Vec<Step>,
+    pub steps: Vec<MachineInst>,
     /// For each loop, what it carries.
-    pub loops: Vec<Vec<(Location, Role)>>,
+    pub loops: Vec<Vec<(Location, Recurrence)>>,
     /// Each buffer's offset in the frame or in the constants.
     pub offsets: Vec<u32>,
     pub constants: Vec<u8>,

@@ -1,4 +1,4 @@
-//! Turns repetition back into loops: a stretch of code that repeats one pattern becomes a loop over that pattern.
+//! Loop rerolling: a stretch of code that repeats one pattern becomes a loop over that pattern.
 //!
 //! The loop runs the same ops and stores in the same order. Only the way of the operands changes: those that
 //! differ between iterations are carried, read at a stride or read from a table, and results that later code needs
@@ -14,18 +14,18 @@ mod tests;
 
 use roneo_stencil_db::Machine;
 
-use super::pack::Packed;
+use super::slp::Vectorised;
 use super::usage::Usage;
 use crate::kernel::{Kernel, Value};
 use sequence::Sequence;
 
 /// A kernel with more loops than its original. Its buffers start with the original's.
-pub(super) struct Rolled {
+pub(super) struct Rerolled {
     pub kernel: Kernel,
     /// The new loops, in order. None is within another.
     pub loops: Vec<Value>,
     /// What it unrolls to, for the checker: the original in the order of its schedule.
-    pub straight: Packed,
+    pub straight: Vectorised,
 }
 
 /// When a loop is better than straight code.
@@ -54,21 +54,21 @@ impl Policy {
 }
 
 /// The kernel in the order of its schedule, with its repetition rolled up, if any loop pays.
-pub(super) fn roll(
+pub(super) fn reroll(
     kernel: &Kernel,
     usage: &Usage,
     order: &[Value],
     machine: &Machine,
     policy: Policy,
-) -> Option<Rolled> {
+) -> Option<Rerolled> {
     let order = reorder::with_reinterpretations(kernel, usage, order);
     let sequence = Sequence::of(kernel, usage, &order);
     let mut emitter = None;
     let mut search = search::Search::new(&sequence, policy);
-    let mut homes = repeat::Homes::default();
-    while let Some(repeat) = search.next(&homes) {
-        emitter.get_or_insert_with(|| emit::Emitter::new(&sequence, machine)).roll(&repeat, &mut homes);
+    let mut slots = repeat::TableSlots::default();
+    while let Some(repeat) = search.next(&slots) {
+        emitter.get_or_insert_with(|| emit::LoopEmitter::new(&sequence, machine)).roll(&repeat, &mut slots);
     }
-    let (rolled, loops) = emitter?.finish(&homes);
-    Some(Rolled { kernel: rolled, loops, straight: reorder::reorder(kernel, &order) })
+    let (rolled, loops) = emitter?.finish(&slots);
+    Some(Rerolled { kernel: rolled, loops, straight: reorder::reorder(kernel, &order) })
 }

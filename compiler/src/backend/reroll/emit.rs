@@ -3,11 +3,11 @@
 use roneo_stencil_db::{Kind, Machine};
 use smallvec::SmallVec;
 
-use super::repeat::{Course, Feed, Homes, Repeat, Stream};
+use super::repeat::{Evolution, OperandSource, Repeat, Stream, TableSlots};
 use super::sequence::Sequence;
 use crate::kernel::{BufferId, Builder, Instruction, Kernel, Place, Storage, Value};
 
-pub(super) struct Emitter<'a> {
+pub(super) struct LoopEmitter<'a> {
     sequence: &'a Sequence<'a>,
     old: &'a Kernel,
     machine: &'a Machine,
@@ -17,7 +17,7 @@ pub(super) struct Emitter<'a> {
     /// The rank of the next item to write.
     rank: usize,
     /// The results that new loops have left in tables which are still in scope.
-    exported: Vec<Value>,
+    live_out_items: Vec<Value>,
     /// Those that have been read back since the last `EndIf`.
     reloaded: Vec<Value>,
     loops: Vec<Value>,
@@ -36,26 +36,26 @@ impl Column {
     }
 }
 
-impl<'a> Emitter<'a> {
+impl<'a> LoopEmitter<'a> {
     pub fn new(sequence: &'a Sequence<'a>, machine: &'a Machine) -> Self {
         let old = sequence.kernel;
         let (code, values) = (Builder::with_data_of(old), vec![Value::UNSET; old.instructions.len()]);
-        Emitter {
+        LoopEmitter {
             sequence,
             old,
             machine,
             code,
             values,
             rank: 0,
-            exported: Vec::new(),
+            live_out_items: Vec::new(),
             reloaded: Vec::new(),
             loops: Vec::new(),
         }
     }
 
     /// The kernel, and its new loops.
-    pub fn finish(mut self, homes: &Homes) -> (Kernel, Vec<Value>) {
-        self.copy_up_to(self.sequence.items.len(), homes);
+    pub fn finish(mut self, slots: &TableSlots) -> (Kernel, Vec<Value>) {
+        self.copy_up_to(self.sequence.items.len(), slots);
         let mut kernel = self.code.finish(self.old.fixed_bytes);
         for buffer in &mut kernel.buffers[..self.old.buffers.len()] {
             if let Storage::Local(head) = &mut buffer.storage {
@@ -66,28 +66,28 @@ impl<'a> Emitter<'a> {
     }
 
     /// Writes all that precedes a repeat, and then its loop.
-    pub fn roll(&mut self, repeat: &Repeat, homes: &mut Homes) {
-        self.copy_up_to(repeat.start, homes);
+    pub fn roll(&mut self, repeat: &Repeat, slots: &mut TableSlots) {
+        self.copy_up_to(repeat.start, slots);
         let sequence = self.sequence;
         self.code.origin = self.old.origins[sequence.items[repeat.start].index()];
-        let mut reads = self.tabulate(repeat, homes);
+        let mut reads = self.tabulate(repeat, slots);
         let (mut inputs, mut firsts, mut carried) =
             (vec![Value::UNSET; repeat.streams.len()], Vec::new(), Vec::new());
         for (id, &stream) in repeat.streams.iter().enumerate() {
             let first = repeat.value(sequence, stream, 0);
-            match stream.course {
-                Course::Fixed => inputs[id] = self.value(first, homes),
-                Course::Carried(step) => {
-                    firsts.push(self.value(first, homes));
+            match stream.evolution {
+                Evolution::Invariant => inputs[id] = self.value(first, slots),
+                Evolution::Carried(step) => {
+                    firsts.push(self.value(first, slots));
                     carried.push((id, step as usize));
                 }
-                Course::Strided(load, stride) => reads.push((id, load, stride)),
-                Course::Listed => {}
+                Evolution::Strided(load, stride) => reads.push((id, load, stride)),
+                Evolution::Tabulated => {}
             }
         }
-        let exports = repeat.exports(sequence);
-        let kinds = exports.iter().map(|&step| self.old.kind(repeat.item(sequence, 0, step))).collect();
-        let mut exports = exports.into_iter().zip(self.scratch_table(kinds, repeat.count)).peekable();
+        let live_outs = repeat.live_outs(sequence);
+        let kinds = live_outs.iter().map(|&step| self.old.kind(repeat.item(sequence, 0, step))).collect();
+        let mut live_outs = live_outs.into_iter().zip(self.scratch_table(kinds, repeat.count)).peekable();
 
         let (counter, carries) = self.code.begin_loop(repeat.count as u32, &firsts);
         carried.iter().zip(carries).for_each(|(&(id, _), carry)| inputs[id] = carry);
@@ -97,22 +97,22 @@ impl<'a> Emitter<'a> {
         }
         let mut results = Vec::with_capacity(repeat.period);
         for (step, learnt) in repeat.body.iter().enumerate() {
-            let (first, mut feeds) = (repeat.item(sequence, 0, step), learnt.feeds.iter());
-            let instruction = self.old[first].map_operands(|_| match feeds.next() {
-                Some(&Feed::Local(step)) => results[step as usize],
-                Some(&Feed::Stream(id)) => inputs[id as usize],
+            let (first, mut sources) = (repeat.item(sequence, 0, step), learnt.sources.iter());
+            let instruction = self.old[first].map_operands(|_| match sources.next() {
+                Some(&OperandSource::Local(step)) => results[step as usize],
+                Some(&OperandSource::Stream(id)) => inputs[id as usize],
                 None => Value::UNSET,
             });
             let result = self.write(first, instruction, Some((counter, learnt.stride)));
             results.push(result);
-            match exports.next_if(|export| export.0 == step) {
+            match live_outs.next_if(|live_out| live_out.0 == step) {
                 Some((_, column)) => {
                     let place = self.place(column.place, Some((counter, column.stride)));
                     self.code.store(place, result);
                     for iteration in 0..repeat.count {
                         let item = repeat.item(sequence, iteration, step);
-                        homes.insert(item, column.row(iteration));
-                        self.exported.push(item);
+                        slots.insert(item, column.row(iteration));
+                        self.live_out_items.push(item);
                     }
                 }
                 None => self.values[repeat.item(sequence, repeat.count - 1, step).index()] = result,
@@ -124,10 +124,14 @@ impl<'a> Emitter<'a> {
     }
 
     /// Puts the listed streams in tables. Gives each one's number, first load and stride.
-    fn tabulate(&mut self, repeat: &Repeat, homes: &Homes) -> Vec<(usize, Instruction, i32)> {
+    fn tabulate(&mut self, repeat: &Repeat, slots: &TableSlots) -> Vec<(usize, Instruction, i32)> {
         let (sequence, old) = (self.sequence, self.old);
-        let listed =
-            repeat.streams.iter().copied().enumerate().filter(|entry| entry.1.course == Course::Listed);
+        let listed = repeat
+            .streams
+            .iter()
+            .copied()
+            .enumerate()
+            .filter(|entry| entry.1.evolution == Evolution::Tabulated);
         let (computed, constant): (Vec<_>, Vec<_>) =
             listed.partition(|entry| repeat.is_computed_list(sequence, entry.1));
         let kinds = |streams: &[(usize, Stream)]| {
@@ -148,7 +152,7 @@ impl<'a> Emitter<'a> {
         });
         for (column, entry) in self.scratch_table(kinds(&computed), repeat.count).into_iter().zip(&computed) {
             for iteration in 0..repeat.count {
-                let value = self.value(repeat.value(sequence, entry.1, iteration), homes);
+                let value = self.value(repeat.value(sequence, entry.1, iteration), slots);
                 self.code.store(column.row(iteration), value);
             }
             columns.push(column);
@@ -183,19 +187,19 @@ impl<'a> Emitter<'a> {
         columns
     }
 
-    fn copy_up_to(&mut self, end: usize, homes: &Homes) {
+    fn copy_up_to(&mut self, end: usize, slots: &TableSlots) {
         for &item in &self.sequence.items[self.rank..end] {
             if self.old[item].is_control() {
-                self.leave_run(item, homes);
+                self.leave_run(item, slots);
             }
-            let instruction = self.old[item].map_operands(|operand| self.value(operand, homes));
+            let instruction = self.old[item].map_operands(|operand| self.value(operand, slots));
             self.values[item.index()] = self.write(item, instruction, None);
         }
         self.rank = end;
     }
 
     /// Fetches what a control instruction reads, and what is needed later from tables that it puts out of scope.
-    fn leave_run(&mut self, control: Value, homes: &Homes) {
+    fn leave_run(&mut self, control: Value, slots: &TableSlots) {
         let sequence = self.sequence;
         let is_in_scope = |item: &Value| sequence.is_in_scope(*item, control);
         // What was read within the block may not have been read at all.
@@ -205,21 +209,21 @@ impl<'a> Emitter<'a> {
                 .filter(is_in_scope)
                 .for_each(|item| self.values[item.index()] = Value::UNSET);
         }
-        for item in self.exported.split_off(self.exported.partition_point(is_in_scope)) {
+        for item in self.live_out_items.split_off(self.live_out_items.partition_point(is_in_scope)) {
             if sequence.last_use(item) >= sequence.position(control) {
-                self.value(item, homes);
+                self.value(item, slots);
             }
         }
         for operand in self.old.control_operands(control) {
-            self.value(operand, homes);
+            self.value(operand, slots);
         }
     }
 
     /// An old value in the new kernel. One that floats, or that a loop left in memory, is fetched on first need.
-    fn value(&mut self, old: Value, homes: &Homes) -> Value {
+    fn value(&mut self, old: Value, slots: &TableSlots) -> Value {
         if self.values[old.index()] == Value::UNSET {
-            let home = homes.get(&old).inspect(|_| self.reloaded.push(old));
-            let fetch = home.map_or(self.old[old], |&home| Instruction::Load(home));
+            let slot = slots.get(&old).inspect(|_| self.reloaded.push(old));
+            let fetch = slot.map_or(self.old[old], |&slot| Instruction::Load(slot));
             self.values[old.index()] = self.write(old, fetch, None);
         }
         self.values[old.index()]

@@ -1,6 +1,6 @@
 //! The instructions that must keep their order, and when each other value can be had.
 
-use crate::backend::lifetimes::last_uses;
+use crate::backend::live_ranges::last_uses;
 use crate::backend::usage::Usage;
 use crate::kernel::{Instruction, Kernel, Value};
 

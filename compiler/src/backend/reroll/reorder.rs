@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::backend::pack::{Claim, Packed};
+use crate::backend::slp::{Claim, Vectorised};
 use crate::backend::usage::Usage;
 use crate::kernel::{Instruction, Kernel, Value};
 
@@ -40,10 +40,13 @@ pub(super) fn with_reinterpretations<'a>(
 }
 
 /// The scheduled kernel, with what each of its instructions was, as the checker of packed kernels takes it.
-pub(super) fn reorder(kernel: &Kernel, order: &[Value]) -> Packed {
+pub(super) fn reorder(kernel: &Kernel, order: &[Value]) -> Vectorised {
     let count = kernel.instructions.len();
-    let new =
-        Packed { kernel: kernel.with_same_data(count), claims: Vec::with_capacity(count), lanes: Vec::new() };
+    let new = Vectorised {
+        kernel: kernel.with_same_data(count),
+        claims: Vec::with_capacity(count),
+        lanes: Vec::new(),
+    };
     let mut writer = Writer { old: kernel, new, values: vec![Value::UNSET; count] };
     for &value in order {
         if kernel[value].is_control() {
@@ -58,7 +61,7 @@ pub(super) fn reorder(kernel: &Kernel, order: &[Value]) -> Packed {
 
 struct Writer<'a> {
     old: &'a Kernel,
-    new: Packed,
+    new: Vectorised,
     values: Vec<Value>,
 }
 

@@ -7,26 +7,26 @@ use roneo_stencil_db::Kind;
 use roneo_types::DType;
 use smallvec::SmallVec;
 
-use super::emit::Emitter;
+use super::emit::VectorEmitter;
 use super::sources::Source;
 use crate::kernel::{Instruction, Value};
 
 /// The lanes wanted in one vector, each as a position among the sources and a lane of that.
 type Picks = SmallVec<[(u8, u8); 16]>;
 
-impl Emitter<'_> {
-    /// Makes all the gathers of a family.
-    pub fn weave(&mut self, family: u32, kind: Kind) {
+impl VectorEmitter<'_> {
+    /// Makes all the gathers of a group.
+    pub fn permute_group(&mut self, group: u32, kind: Kind) {
         let (routes, packs) = (self.routes, self.packs);
-        let family = &routes.families[family as usize];
+        let group = &routes.groups[group as usize];
         let sources: SmallVec<[Value; 16]> =
-            family.sources.iter().map(|&source| self.source(source, kind)).collect();
-        if routes.of_gather[family.gathers[0] as usize].is_in_place {
-            return family.gathers.iter().for_each(|&gather| self.gathers[gather as usize] = sources[0]);
+            group.sources.iter().map(|&source| self.source(source, kind)).collect();
+        if routes.of_gather[group.gathers[0] as usize].is_in_place {
+            return group.gathers.iter().for_each(|&gather| self.gathers[gather as usize] = sources[0]);
         }
         let wanted: SmallVec<[Picks; 2]> =
-            family.gathers.iter().map(|&gather| routes.picks(packs, gather).into()).collect();
-        for (&gather, vector) in family.gathers.iter().zip(self.collect(&sources, 0, &wanted, kind)) {
+            group.gathers.iter().map(|&gather| routes.picks(packs, gather).into()).collect();
+        for (&gather, vector) in group.gathers.iter().zip(self.collect(&sources, 0, &wanted, kind)) {
             self.gathers[gather as usize] = vector;
         }
     }

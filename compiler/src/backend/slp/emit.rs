@@ -7,12 +7,12 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::routes::Routes;
-use super::{Claim, Context, Input, Packed, Packs, Seat};
-use crate::backend::lifetimes::last_uses;
-use crate::backend::usage::Role;
+use super::{Claim, Context, Input, PackLane, Packs, Vectorised};
+use crate::backend::live_ranges::last_uses;
+use crate::backend::usage::NodeKind;
 use crate::kernel::{Buffer, BufferId, Instruction, Kernel, Storage, Value};
 
-pub(super) struct Emitter<'a> {
+pub(super) struct VectorEmitter<'a> {
     pub context: Context<'a>,
     pub packs: &'a Packs,
     pub routes: &'a Routes,
@@ -37,13 +37,13 @@ pub(super) struct Emitter<'a> {
     stack: Vec<Value>,
 }
 
-pub(super) fn emit(context: Context, packs: Packs, routes: &Routes, segments: &[Range<u32>]) -> Packed {
+pub(super) fn emit(context: Context, packs: Packs, routes: &Routes, segments: &[Range<u32>]) -> Vectorised {
     let old = context.kernel;
     let room = old.instructions.len().min(4 * packs.all.len() + 2048);
     let mut new = old.with_same_data(room);
     let table = BufferId(new.buffers.len() as u32);
     new.buffers.push(Buffer::new(Storage::Scratch, 0));
-    let mut emitter = Emitter {
+    let mut emitter = VectorEmitter {
         context,
         packs: &packs,
         routes,
@@ -69,26 +69,28 @@ pub(super) fn emit(context: Context, packs: Packs, routes: &Routes, segments: &[
         position = segment.end;
     }
 
-    let Emitter { mut new, claims, scalars, table: (table, bytes), .. } = emitter;
+    let VectorEmitter { mut new, claims, scalars, table: (table, bytes), .. } = emitter;
     new.renumber_data(table.index(), |old| scalars[old.index()]);
     let size = bytes.len() as u32;
     new.buffers[table.index()] = Buffer::new(Storage::Constant(bytes), size);
-    Packed { kernel: new, claims, lanes: packs.lanes }
+    Vectorised { kernel: new, claims, lanes: packs.lanes }
 }
 
-impl Emitter<'_> {
+impl VectorEmitter<'_> {
     fn segment(&mut self, segment: Range<u32>, last_users: Option<&[u32]>) {
         self.segment = segment.start;
         let (range, old) = (segment.start as usize..segment.end as usize, self.context.kernel);
-        let seated = self.packs.seats[range.clone()].iter().zip(&self.context.usage.nodes()[range]);
-        for ((&seat, node), value) in seated.zip(segment.clone().map(Value)) {
-            if seat != Seat::NONE && seat.lane() != 0 || matches!(node.role, Role::Ambient | Role::Idle) {
+        let nodes = self.packs.pack_lanes[range.clone()].iter().zip(&self.context.usage.nodes()[range]);
+        for ((&pack_lane, node), value) in nodes.zip(segment.clone().map(Value)) {
+            if pack_lane != PackLane::NONE && pack_lane.lane() != 0
+                || matches!(node.kind, NodeKind::Rematerialisable | NodeKind::Unscheduled)
+            {
                 continue;
             }
             match old[value] {
                 // Most scalar ops find their operands there.
                 Instruction::Apply(overload, [a, b, c])
-                    if seat == Seat::NONE
+                    if pack_lane == PackLane::NONE
                         && let operands =
                             [self.scalars[a.index()], self.scalars[b.index()], self.scalars[c.index()]]
                         && !operands.contains(&Value::UNSET)
@@ -103,7 +105,7 @@ impl Emitter<'_> {
         for (last_users, value) in
             last_users.into_iter().flat_map(|last| segment.clone().map(move |at| (last, Value(at))))
         {
-            if self.packs.seat(value) != Seat::NONE && last_users[value.index()] >= segment.end {
+            if self.packs.pack_lane(value) != PackLane::NONE && last_users[value.index()] >= segment.end {
                 self.scalar(value);
             }
         }
@@ -118,10 +120,10 @@ impl Emitter<'_> {
     /// Whether a value can be had without emitting any op.
     #[inline(always)]
     fn is_ready(&self, value: Value) -> bool {
-        match self.vectors.get(self.packs.seat(value).pack()) {
+        match self.vectors.get(self.packs.pack_lane(value).pack()) {
             Some(&vector) => vector != Value::UNSET,
             None => {
-                matches!(self.context.usage[value].role, Role::Ambient | Role::Idle)
+                matches!(self.context.usage[value].kind, NodeKind::Rematerialisable | NodeKind::Unscheduled)
                     || self.scalars[value.index()] != Value::UNSET
             }
         }
@@ -141,20 +143,19 @@ impl Emitter<'_> {
                     stack.push(operand);
                 }
             };
-            let team = packs
-                .all
-                .get(packs.seat(value).pack())
-                .map(|pack| (pack.team.0 as usize..pack.team.1 as usize + 1).filter(|&id| packs.is_kept(id)));
-            match team.clone() {
-                Some(team) => team.for_each(|id| self.for_each_need(id, &mut need)),
+            let bundle = packs.all.get(packs.pack_lane(value).pack()).map(|pack| {
+                (pack.bundle.0 as usize..pack.bundle.1 as usize + 1).filter(|&id| packs.is_kept(id))
+            });
+            match bundle.clone() {
+                Some(bundle) => bundle.for_each(|id| self.for_each_need(id, &mut need)),
                 None => self.context.for_each_need(value, need),
             }
             if stack.len() > depth {
                 stack[depth..].reverse();
                 continue;
             }
-            match team {
-                Some(team) => team.for_each(|id| self.pack(id)),
+            match bundle {
+                Some(bundle) => bundle.for_each(|id| self.pack(id)),
                 None => self.copy(value),
             }
             stack.pop();
@@ -192,7 +193,7 @@ impl Emitter<'_> {
         self.push(instruction, kind, Claim::Movement)
     }
 
-    /// As [`Emitter::movement`], but made once in a segment.
+    /// As [`VectorEmitter::movement`], but made once in a segment.
     pub fn shared_movement(&mut self, instruction: Instruction, kind: Kind) -> Value {
         let fresh = Value(self.claims.len() as u32);
         let value = *self.movements.entry((instruction, kind)).or_insert(fresh);

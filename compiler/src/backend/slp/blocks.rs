@@ -5,7 +5,7 @@
 
 use roneo_stencil_db::{Kind, Shuffle};
 
-use super::emit::Emitter;
+use super::emit::VectorEmitter;
 use super::sources::Finder;
 use crate::kernel::{Instruction, Place, Value};
 
@@ -17,7 +17,7 @@ struct Piece {
     lane: Option<u32>,
 }
 
-impl Emitter<'_> {
+impl VectorEmitter<'_> {
     /// A vector that starts with a gather's values.
     pub fn interleave(&mut self, finder: Finder, kind: Kind) -> Value {
         let values = self.packs.values(finder.gather.values);
@@ -78,7 +78,7 @@ impl Emitter<'_> {
         if values.iter().any(|&value| value != first) {
             return None;
         }
-        let is_in_memory = finder.place(first).is_some() || finder.seat(first).is_some();
+        let is_in_memory = finder.place(first).is_some() || finder.pack_lane(first).is_some();
         Some(if values.len() == 1 && kind.dtype.is_inexact() && !is_in_memory {
             Piece { vector: self.scalar(first), lane: Some(0) }
         } else {

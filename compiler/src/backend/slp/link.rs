@@ -8,7 +8,7 @@ use crate::kernel::{Instruction, Value};
 
 /// Links the packs of one segment, from this position on.
 pub(super) fn link(context: Context, packs: &mut Packs, first: usize) {
-    let (kernel, Packs { all, gathers, lanes, seats }) = (context.kernel, packs);
+    let (kernel, Packs { all, gathers, lanes, pack_lanes }) = (context.kernel, packs);
     let values = |list: List| &lanes[list.range()];
     let mut known: FxHashMap<(&[Value], u8), u32> =
         FxHashMap::with_capacity_and_hasher(all.len() - first, Default::default());
@@ -16,7 +16,7 @@ pub(super) fn link(context: Context, packs: &mut Packs, first: usize) {
         let pack = all[id];
         for position in 0..pack.arity {
             let mut list = pack.members.operand(position);
-            let (wanted, producer) = (values(list), seats[lanes[list.start as usize].index()].pack());
+            let (wanted, producer) = (values(list), pack_lanes[lanes[list.start as usize].index()].pack());
             let is_in_place = producer >= first
                 && all.get(producer).is_some_and(|other| {
                     other.width == pack.width && values(other.members).starts_with(wanted)

@@ -2,16 +2,16 @@
 
 use roneo_stencil_db::{Archive, Shuffle};
 
-use super::{Packed, pack};
-use crate::backend::check::check_packing;
+use super::{Vectorised, vectorise};
+use crate::backend::check::check_vectorisation;
 use crate::backend::layered::{layered, run};
 use crate::backend::runner::{Runner, WIDTHS};
 use crate::backend::stencils::Stencils;
 use crate::backend::usage::Usage;
 use crate::kernel::{Instruction, Kernel, Place, Value};
 
-fn packed(kernel: &Kernel, archive: &Archive) -> Option<Packed> {
-    pack(kernel, &Usage::of(kernel), &Stencils::of(archive).unwrap())
+fn packed(kernel: &Kernel, archive: &Archive) -> Option<Vectorised> {
+    vectorise(kernel, &Usage::of(kernel), &Stencils::of(archive).unwrap())
 }
 
 #[test]
@@ -22,7 +22,7 @@ fn packing_changes_no_bit() {
             let (kernel, inputs) = layered(&archive, seed);
             let Some(packed) = packed(&kernel, &archive) else { continue };
             let case = format!("seed {seed} on {}", runner.target);
-            check_packing(&kernel, &packed, &archive).expect(&case);
+            check_vectorisation(&kernel, &packed, &archive).expect(&case);
             let outputs =
                 [&kernel, &packed.kernel].map(|kernel| run(kernel, &mut runner, &inputs).expect(&case));
             assert_eq!(outputs[0], outputs[1], "{case}");
@@ -58,7 +58,8 @@ fn whatever_the_lane_checker_accepts_computes_the_same() {
                 continue;
             }
             packed.kernel.instructions[at] = damaged;
-            match check_packing(&kernel, &packed, archive).and_then(|()| run(&packed.kernel, runner, &inputs))
+            match check_vectorisation(&kernel, &packed, archive)
+                .and_then(|()| run(&packed.kernel, runner, &inputs))
             {
                 Ok(found) => assert_eq!(found, expected, "seed {seed}: {original:?} became {damaged:?}"),
                 Err(_) => refused += 1,

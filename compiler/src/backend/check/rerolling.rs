@@ -7,8 +7,8 @@
 use roneo_stencil_db::{Archive, Kind, Machine};
 
 use super::memory::{History, Time, keeps_buffers};
-use super::{Verdict, check_packing, require};
-use crate::backend::roll::Rolled;
+use super::{Verdict, check_vectorisation, require};
+use crate::backend::reroll::Rerolled;
 use crate::backend::{Error, Fault};
 use crate::kernel::{Instruction, Kernel, Place, Storage, Value};
 
@@ -27,12 +27,12 @@ enum Symbol {
 /// What was stored in a new buffer, as which kind, and within which of the original's loops or `If`s.
 type Cell = Option<(Symbol, Kind, Option<Value>)>;
 
-pub(in crate::backend) fn check_rolling(
+pub(in crate::backend) fn check_rerolling(
     old: &Kernel,
-    rolled: &Rolled,
+    rolled: &Rerolled,
     archive: &Archive,
 ) -> Result<(), Error> {
-    check_packing(old, &rolled.straight, archive)?;
+    check_vectorisation(old, &rolled.straight, archive)?;
     let mut unroller = Unroller::new(&rolled.straight.kernel, rolled, archive.machine());
     unroller.run().map_err(|fault| Error::Refused { step: unroller.at.index(), fault })
 }
@@ -56,7 +56,7 @@ struct Unroller<'a> {
 }
 
 impl<'a> Unroller<'a> {
-    fn new(old: &'a Kernel, rolled: &'a Rolled, machine: &'a Machine) -> Self {
+    fn new(old: &'a Kernel, rolled: &'a Rerolled, machine: &'a Machine) -> Self {
         Unroller {
             old,
             new: &rolled.kernel,

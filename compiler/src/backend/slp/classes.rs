@@ -12,7 +12,7 @@ use std::ops::Range;
 use roneo_types::{DType, Overload};
 
 use super::Context;
-use crate::backend::usage::Role;
+use crate::backend::usage::NodeKind;
 use crate::kernel::{Instruction, Value};
 
 /// The classes of the values that a segment does not compute.
@@ -24,11 +24,11 @@ const INPUT: u32 = 2;
 const REMEMBERED_SHAPES: usize = 16;
 
 /// A program that waits on latency loses by each permute.
-const MOST_URGENCY_FOR_PHASES: f32 = 0.2;
+const MOST_LATENCY_FOR_PHASES: f32 = 0.2;
 
 /// The latency of a product, and how many such ops it takes to pay for a gather then.
 const CHEAP_LATENCY: u8 = 5;
-const FEWEST_WHEN_HURRIED: u32 = 3;
+const FEWEST_IF_LATENCY_BOUND: u32 = 3;
 
 /// About how many scalar ops a CPU with vectors runs in a cycle.
 const OPS_PER_CYCLE: f32 = 2.0;
@@ -69,8 +69,8 @@ pub(super) struct Classes<'a> {
     members: Vec<Value>,
     segment: Range<u32>,
     of_value: Vec<u32>,
-    /// See [`Pack::urgency`](super::Pack::urgency).
-    pub urgency: f32,
+    /// See [`Pack::latency_share`](super::Pack::latency_share).
+    pub latency_share: f32,
     pub is_phased: bool,
 }
 
@@ -84,7 +84,7 @@ impl<'a> Classes<'a> {
             members: Vec::new(),
             segment: 0..0,
             of_value,
-            urgency: 0.0,
+            latency_share: 0.0,
             is_phased: false,
         }
     }
@@ -109,11 +109,11 @@ impl<'a> Classes<'a> {
         let (ops, depth, cycles) = self.all.iter().fold((0, 0, 0), |(ops, depth, cycles), class| {
             (ops + class.count as usize, class.depth.max(depth), class.ready.max(cycles))
         });
-        self.urgency = (cycles as f32 * OPS_PER_CYCLE / ops.max(1) as f32).min(1.0).powi(2);
+        self.latency_share = (cycles as f32 * OPS_PER_CYCLE / ops.max(1) as f32).min(1.0).powi(2);
         let by_shape = self.vectors();
         let lanes = self.context.stencils.machine.vector_bytes as usize / 4;
         if self.context.stencils.permutes()
-            && self.urgency < MOST_URGENCY_FOR_PHASES
+            && self.latency_share < MOST_LATENCY_FOR_PHASES
             && by_shape > PHASE_ADVANTAGE * (ops / lanes + 2 * depth as usize)
         {
             self.assign(Some(Phases::new()));
@@ -130,9 +130,10 @@ impl<'a> Classes<'a> {
 
     /// Whether a class has vectors, and members enough. Where latency counts, a few cheap ops never pay.
     pub fn is_packable(&self, class: &Class) -> bool {
-        let is_hurried = self.urgency > MOST_URGENCY_FOR_PHASES && class.latency <= CHEAP_LATENCY;
+        let is_latency_bound = self.latency_share > MOST_LATENCY_FOR_PHASES && class.latency <= CHEAP_LATENCY;
         class.width > 0
-            && class.count >= if is_hurried { FEWEST_WHEN_HURRIED.min(class.width.into()) } else { 2 }
+            && class.count
+                >= if is_latency_bound { FEWEST_IF_LATENCY_BOUND.min(class.width.into()) } else { 2 }
     }
 
     /// The instructions that the ops would take if every class were packed.
@@ -151,7 +152,7 @@ impl<'a> Classes<'a> {
             let node = &usage.nodes()[position];
             let (overload, operands) = match kernel.instructions[position] {
                 Instruction::Apply(overload, [a, b, c])
-                    if node.role == Role::Compute && kernel.kinds[position].lanes == 1 =>
+                    if node.kind == NodeKind::Compute && kernel.kinds[position].lanes == 1 =>
                 {
                     (
                         Some(overload),
@@ -171,9 +172,9 @@ impl<'a> Classes<'a> {
                     (None, [deepest; 3])
                 }
             };
-            self.of_value[position] = match (overload, node.role) {
-                (None, Role::Store) => OUTSIDE,
-                (None, Role::Load | Role::Ambient) if operands[0] <= INPUT => INPUT,
+            self.of_value[position] = match (overload, node.kind) {
+                (None, NodeKind::Store) => OUTSIDE,
+                (None, NodeKind::Load | NodeKind::Rematerialisable) if operands[0] <= INPUT => INPUT,
                 (None, _) if operands[0] <= INPUT => OUTSIDE,
                 _ => {
                     let class = match &mut phases {

@@ -4,7 +4,7 @@ use roneo_types::DType;
 use smallvec::SmallVec;
 
 use super::{Context, Gather, Packs};
-use crate::backend::usage::Role;
+use crate::backend::usage::NodeKind;
 use crate::kernel::{Instruction, Place, Value};
 
 /// A vector that holds some wanted values.
@@ -28,16 +28,16 @@ pub(super) struct Finder<'a> {
 impl Finder<'_> {
     /// The pack and lane that hold a value, if the gather's segment has that vector.
     #[inline]
-    pub fn seat(&self, value: Value) -> Option<(u32, u8)> {
-        let seat = self.packs.seat(value);
-        let pack = self.packs.all.get(seat.pack())?;
-        (pack.segment == self.gather.segment).then_some((seat.pack() as u32, seat.lane()))
+    pub fn pack_lane(&self, value: Value) -> Option<(u32, u8)> {
+        let pack_lane = self.packs.pack_lane(value);
+        let pack = self.packs.all.get(pack_lane.pack())?;
+        (pack.segment == self.gather.segment).then_some((pack_lane.pack() as u32, pack_lane.lane()))
     }
 
-    /// As [`Finder::seat`], if that vector is as wide as the gather.
+    /// As [`Finder::pack_lane`], if that vector is as wide as the gather.
     #[inline]
     pub fn lane(&self, value: Value) -> Option<(u32, u8)> {
-        self.seat(value).filter(|&(pack, _)| self.packs.all[pack as usize].width == self.gather.width)
+        self.pack_lane(value).filter(|&(pack, _)| self.packs.all[pack as usize].width == self.gather.width)
     }
 
     /// Where a value can be read again, as a lane of a vector.
@@ -45,7 +45,7 @@ impl Finder<'_> {
     pub fn place(&self, value: Value) -> Option<Place> {
         let Context { kernel, usage, stencils } = self.context;
         let Instruction::Load(place) = kernel[value] else { return None };
-        let is_unchanged = usage[value].role == Role::Ambient || value.0 >= self.gather.segment;
+        let is_unchanged = usage[value].kind == NodeKind::Rematerialisable || value.0 >= self.gather.segment;
         let fills =
             kernel.kind(value).dtype.bytes() * u32::from(self.gather.width) == stencils.machine.vector_bytes;
         (is_unchanged && fills).then_some(place)
@@ -103,7 +103,7 @@ impl Finder<'_> {
     }
 
     /// Whether its lanes are put together by permutes. Otherwise blocks are interleaved.
-    pub fn is_woven(&self) -> bool {
+    pub fn is_permuted(&self) -> bool {
         let Context { kernel, stencils, .. } = self.context;
         let dtype = kernel.kind(self.packs.values(self.gather.values)[0]).dtype;
         self.gather.values.count > 1
