@@ -55,8 +55,8 @@ fn rolling_changes_no_bit() {
 #[test]
 fn whatever_the_checker_accepts_computes_the_same() {
     let (mut runners, mut refused) = (WIDTHS.map(Runner::new), 0);
-    for seed in 0..40 {
-        let runner = &mut runners[seed as usize / 8];
+    for seed in 0..60 {
+        let runner = &mut runners[seed as usize / 12];
         let archive = runner.archive.clone();
         let (kernel, inputs) = layered(&archive, seed);
         let Some(mut rolled) = rolled(&kernel, &archive, seed) else { continue };
