@@ -38,7 +38,7 @@ impl Lowering<'_> {
                     reduced.push(id);
                     continue;
                 }
-                _ => unreachable!("the plan seats nothing else"),
+                _ => unreachable!("the plan fuses nothing else"),
             };
             terms.insert((id, through), term);
             if plan[id].stored {

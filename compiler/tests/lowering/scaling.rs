@@ -122,6 +122,15 @@ fn long_repetitive_code_becomes_loops() {
     }
 }
 
+/// The two states of each stage are committed in turn, from two tables.
+#[test]
+fn a_cascade_becomes_loops_whatever_its_length() {
+    for n in 490..510 {
+        let bytes = with_slopes(REPETITIVE[2].1, n).compile("cortex-m4f").unwrap().report().code_bytes;
+        assert!(bytes < 2500, "{n} stages take {bytes} bytes");
+    }
+}
+
 #[test]
 fn long_repetitive_code_keeps_its_bits() {
     let mut runners = WIDTHS.map(Runner::new);

@@ -12,6 +12,8 @@ pub(super) const FEWEST_ITERATIONS: usize = 3;
 /// More carries than this would be copied from slot to slot, and would hide the repetition within the body.
 const MOST_CARRIES: usize = 32;
 
+const LONGEST_LIST_PERIOD: usize = 16;
+
 /// Where the results of earlier loops are kept.
 pub(super) type TableSlots = FxHashMap<Value, Place>;
 
@@ -122,6 +124,21 @@ impl Repeat {
                 .unwrap_or(1)
         };
         self.streams.iter().filter(|&&stream| self.is_computed_list(sequence, stream)).map(regular_from).max()
+    }
+
+    /// After how many iterations its computed lists come back to the same evenly spaced memory, as when they take two
+    /// tables in turn. One if they never do.
+    pub fn list_period(&self, sequence: &Sequence, slots: &TableSlots) -> usize {
+        let lists: Vec<_> =
+            self.streams.iter().filter(|&&stream| self.is_computed_list(sequence, stream)).collect();
+        let is_period = |period: usize, stream: Stream| {
+            let load = |iteration| self.load(sequence, slots, self.value(sequence, stream, iteration));
+            let stride = |iteration| distance(load(iteration)?, load(iteration + period)?);
+            let is_even = |at| stride(at).is_some_and(|bytes| stride(at + period) == Some(bytes));
+            (self.count / 2..self.count / 2 + period).all(is_even)
+        };
+        let mut periods = 1..=LONGEST_LIST_PERIOD.min(self.count / (2 * FEWEST_ITERATIONS));
+        periods.find(|&period| lists.iter().all(|&&stream| is_period(period, stream))).unwrap_or(1)
     }
 
     /// The load that would give a value within the loop.

@@ -135,12 +135,15 @@ impl<'a> Search<'a> {
         let body = repeat.period + loads.count() + repeat.live_outs(self.sequence).len();
         let fewest = self.policy.shortest_body.div_ceil(body);
         let lanes = if repeat.count >= FEWEST_ITERATIONS * self.policy.lanes { self.policy.lanes } else { 1 };
-        let fewest = fewest.next_multiple_of(lanes);
+        // Whole vectors, and whole periods of its lists.
+        let unit =
+            (0..).step_by(repeat.list_period(self.sequence, slots)).skip(1).find(|unit| unit % lanes == 0)?;
+        let fewest = fewest.next_multiple_of(unit);
         if fewest == 1 {
             return Some(repeat);
         }
         let together =
-            (fewest..2 * fewest).step_by(lanes).min_by_key(|together| together + repeat.count % together)?;
+            (fewest..2 * fewest).step_by(unit).min_by_key(|together| together + repeat.count % together)?;
         (repeat.count >= FEWEST_ITERATIONS * together)
             .then(|| self.repeat(slots, repeat.start, repeat.period * together))?
     }
