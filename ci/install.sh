@@ -110,7 +110,7 @@ prove_cli() {
 
 prove_package() {
   local crate name
-  local published=(roneo roneo-{types,targets,templates,musl,stencil-db,runner})
+  local published=(roneo roneo-{types,machine,ir,builder,library,lower,backend,targets,templates,musl,stencil-db,runner})
   (cd source && cargo package --quiet --no-verify "${published[@]/#/--package=}")
   mkdir crates
   {

@@ -122,7 +122,7 @@ impl Job {
                 let (graph, archive) = program.graph().zip(program.archive()).expect("it was compiled here");
                 let options = Options::default();
                 repeat(calls, || {
-                    Program::compile(Arc::clone(graph), Arc::clone(archive), &options)?.executable()?;
+                    Program::compile(graph.clone(), Arc::clone(archive), &options)?.executable()?;
                     Ok(())
                 })
             }

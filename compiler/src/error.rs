@@ -30,7 +30,7 @@ pub enum Error {
     #[error("{0}")]
     Misuse(String),
     /// A program past one of the [`limits`](crate::graph::limits).
-    #[error("the program exceeds the limit of {limit} {what}: {advice}")]
+    #[error("{}", roneo_ir::Error::Limit { what, limit: *limit, advice })]
     Limit {
         /// What is counted.
         what: &'static str,
@@ -42,6 +42,15 @@ pub enum Error {
     /// An array, or all of a program's data, past the limit on its size.
     #[error("{0}")]
     TooLarge(String),
+    /// Text or bytes that are no program, or a program that breaks a rule of its form.
+    #[error("{0}")]
+    Malformed(String),
+    /// This machine has no room for an array.
+    #[error("{}", roneo_ir::Error::OutOfMemory(*.0))]
+    OutOfMemory(usize),
+    /// A constant could not be folded.
+    #[error(transparent)]
+    Fold(Box<dyn std::error::Error + Send + Sync>),
     /// The target's archive could not be found or read.
     #[error(transparent)]
     Archive(Box<roneo_stencil_db::Error>),
@@ -65,6 +74,25 @@ impl Error {
         match self {
             Error::At(_, cause) => cause.cause(),
             other => other,
+        }
+    }
+}
+
+impl From<roneo_ir::Error> for Error {
+    fn from(error: roneo_ir::Error) -> Error {
+        use roneo_ir::Error as Mistake;
+        match error {
+            Mistake::Promotion(cause) => Error::Promotion(cause),
+            Mistake::Type(message) => Error::Type(message),
+            Mistake::Shape(message) => Error::Shape(message),
+            Mistake::Index(message) => Error::Index(message),
+            Mistake::Name(message) => Error::Name(message),
+            Mistake::Misuse(message) => Error::Misuse(message),
+            Mistake::Limit { what, limit, advice } => Error::Limit { what, limit, advice },
+            Mistake::TooLarge(message) => Error::TooLarge(message),
+            Mistake::Malformed(message) => Error::Malformed(message),
+            Mistake::OutOfMemory(bytes) => Error::OutOfMemory(bytes),
+            Mistake::Fold(cause) => Error::Fold(cause),
         }
     }
 }

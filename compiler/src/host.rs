@@ -1,81 +1,25 @@
-//! The ops that graphs are made of, and this machine's way to compute them.
+//! This machine's way to compute ops, which gives a graph its ops and folds its constants.
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
+use roneo_builder::{Fold, OpSet};
 use roneo_stencil_db::Archive;
-use roneo_types::{DType, Expr, Law, Literal, Op, OpId, OpTable, Overload, Scalar};
+use roneo_types::{Overload, Scalar};
 
+use crate::Result;
 use crate::backend::Evaluator;
-use crate::derive::AtKinks;
-use crate::{Error, Result};
 
-/// An archive that this machine runs: it gives a graph its ops, and folds its constants.
+/// An archive that this machine runs. A constant is folded by running the op's own stencil.
 #[derive(Debug)]
-pub struct Host {
-    pub(crate) ops: Arc<OpTable>,
-    pub(crate) known: Known,
-    /// By op, then by signature.
-    facts: Vec<Vec<Facts>>,
-    /// By op, then by type: the signature that takes two of that type as they are.
-    pairs: Vec<[Option<u16>; DType::ALL.len()]>,
-    evaluator: Evaluator,
-}
+pub struct Host(Arc<OpSet>);
 
-macro_rules! known {
-    ($($field:ident $name:literal,)*) => {
-        /// The ops that operators and rewrites name.
-        #[derive(Clone, Copy, Debug)]
-        pub(crate) struct Known {
-            $(pub $field: OpId,)*
-        }
-
-        impl Known {
-            fn find(ops: &OpTable) -> Result<Known> {
-                let missing = |name| Error::Name(format!("the archive lacks the op `{name}`; build it again"));
-                Ok(Known { $($field: ops.find($name).ok_or_else(|| missing($name))?,)* })
-            }
-        }
-    };
-}
-
-known! {
-    add "add",
-    subtract "subtract",
-    multiply "multiply",
-    multiply_no_nan "multiply_no_nan",
-    divide "divide",
-    negative "negative",
-    absolute "absolute",
-    power "power",
-    select "where",
-    cast "cast",
-    bitcast "bitcast",
-}
-
-/// What the simplifier asks about an overload for every value.
-#[derive(Debug, Default)]
-pub(crate) struct Laws {
-    pub commutative: bool,
-    pub involution: bool,
-    pub idempotent: bool,
-    pub identity: Option<Scalar>,
-    pub absorbing: Option<Scalar>,
-}
-
-/// An overload's signature and laws, ready to use.
 #[derive(Debug)]
-pub(crate) struct Facts {
-    pub inputs: [DType; 3],
-    pub output: DType,
-    pub arity: usize,
-    /// A composition defines it.
-    pub composite: bool,
-    /// That composition is long enough for several uses to share one routine.
-    pub large: bool,
-    /// It takes and gives floats, so a derivative may pass through it.
-    pub differentiable: bool,
-    pub at_kinks: AtKinks,
-    pub laws: Laws,
+struct ByStencil(Evaluator);
+
+impl Fold for ByStencil {
+    fn apply(&self, overload: Overload, operands: &[Scalar]) -> roneo_ir::Result<Scalar> {
+        self.0.apply(overload, operands).map_err(|error| roneo_ir::Error::Fold(error.into()))
+    }
 }
 
 impl Host {
@@ -93,97 +37,15 @@ impl Host {
         {
             return Ok(host.clone());
         }
-        let (ops, source) = (archive.ops().clone(), Arc::downgrade(&archive));
-        let of_op = |op: usize| {
-            let overload = move |signature| Overload { op: OpId(op as u16), signature };
-            (0..ops.ops[op].signatures.len() as u16)
-                .map(|signature| Facts::of(&ops, overload(signature)))
-                .collect()
-        };
-        let (known, facts) = (Known::find(&ops)?, (0..ops.ops.len()).map(of_op).collect());
-        let on_pair = |op: &Op, dtype| {
-            let position = op.signatures.iter().position(|it| it.inputs == [dtype; 2]);
-            position.filter(|_| op.results.is_empty()).map(|position| position as u16)
-        };
-        let pairs = ops.ops.iter().map(|op| DType::ALL.map(|dtype| on_pair(op, dtype))).collect();
-        let host = Arc::new(Host { ops, known, facts, pairs, evaluator: Evaluator::new(archive) });
+        let source = Arc::downgrade(&archive);
+        let host =
+            Arc::new(Host(OpSet::new(archive.ops().clone(), ByStencil(Evaluator::new(archive)))?.into()));
         *last = Some((source, host.clone()));
         Ok(host)
     }
 
-    #[inline]
-    pub(crate) fn facts(&self, overload: Overload) -> &Facts {
-        &self.facts[usize::from(overload.op.0)][usize::from(overload.signature)]
-    }
-
-    /// The overload that takes two operands of a type as they are.
-    #[inline]
-    pub(crate) fn on_pair(&self, op: OpId, dtype: DType) -> Option<Overload> {
-        self.pairs[usize::from(op.0)][dtype as usize].map(|signature| Overload { op, signature })
-    }
-
-    /// The result of an op that has code, for operands of its signature's types.
-    pub(crate) fn apply(&self, overload: Overload, operands: &[Scalar]) -> Result<Scalar> {
-        Ok(self.evaluator.apply(overload, operands)?)
-    }
-}
-
-impl Facts {
-    fn of(ops: &OpTable, overload: Overload) -> Facts {
-        let (op, signature) = (&ops[overload.op], ops.signature(overload));
-        let (inputs, output) = (&signature.inputs, signature.output);
-        let mut laws = Laws::default();
-        for law in ops.laws(overload) {
-            match law {
-                Law::Commutative => laws.commutative = true,
-                _ if output != inputs[0] => {}
-                Law::Associative => {}
-                Law::Identity(value) => laws.identity = law_constant(value, output),
-                Law::Absorbing(value) => laws.absorbing = law_constant(value, output),
-                Law::Involution => laws.involution = true,
-                Law::Idempotent => laws.idempotent = true,
-            }
-        }
-        Facts {
-            inputs: std::array::from_fn(|position| *inputs.get(position).unwrap_or(&inputs[0])),
-            output,
-            arity: inputs.len(),
-            composite: op
-                .composition
-                .as_ref()
-                .is_some_and(|(_, defined)| defined.contains(&overload.signature)),
-            large: op
-                .composition
-                .as_ref()
-                .is_some_and(|(formula, _)| distinct_ops(formula) > LONGEST_INLINED),
-            differentiable: output.is_inexact() && inputs.iter().any(|dtype| dtype.is_inexact()),
-            at_kinks: if output.is_inexact() { AtKinks::of(&op.name) } else { AtKinks::Nothing },
-            laws,
-        }
-    }
-}
-
-/// The most ops in a composition that is written out wherever it is used.
-const LONGEST_INLINED: usize = 8;
-
-fn distinct_ops(formula: &Expr) -> usize {
-    let (mut seen, mut pending) = (Vec::new(), vec![formula]);
-    while let Some(formula) = pending.pop() {
-        if let Expr::Call(_, operands) = formula
-            && !seen.contains(&formula)
-        {
-            seen.push(formula);
-            pending.extend(operands);
-        }
-    }
-    seen.len()
-}
-
-/// A law's constant as a `dtype`; -1 is every bit of an unsigned one.
-fn law_constant(value: f64, dtype: DType) -> Option<Scalar> {
-    match dtype {
-        DType::Bool => Some((value != 0.0).into()),
-        _ if dtype.is_integer() => Some(Scalar::from_bytes(dtype, &(value as i128).to_le_bytes())),
-        _ => Literal::Float(value).to_scalar(dtype).ok(),
+    /// Its ops, as a [`builder::Builder`](crate::builder::Builder) takes them.
+    pub fn op_set(&self) -> &Arc<OpSet> {
+        &self.0
     }
 }

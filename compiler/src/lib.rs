@@ -1,30 +1,27 @@
 //! Traces numeric programs and compiles them to native code in microseconds.
 
-pub mod backend;
-pub mod builder;
-mod derive;
 mod error;
-pub mod graph;
 mod host;
-mod interpret;
-pub mod kernel;
-pub mod lower;
 pub mod program;
-mod tensor;
 pub mod trace;
+mod traced;
 
-pub use builder::Builder;
 pub use error::{Error, Result};
-pub use graph::Graph;
 pub use host::Host;
-pub use interpret::{Explanation, Interpreted};
-pub use program::{Batch, Handle, Instance, Math, Options, Outputs, Program, Report};
-pub use program::{On, Remote};
+pub use program::{
+    Batch, Handle, Instance, Math, On, Options, Outputs, Pass, Program, Remote, Report, Stages,
+};
+pub use roneo_backend as backend;
+pub use roneo_builder::{self as builder, Explanation, Interpreted};
+use roneo_ir::tensor;
+pub use roneo_ir::{Tensor, graph, kernel};
+pub use roneo_library as library;
+pub use roneo_lower as lower;
 pub use roneo_runner::export::{Budget, Footprint};
 pub use roneo_runner::{Role, Snapshot};
 pub use roneo_types::{Complex32, Complex64, DType, Element, Literal, Scalar};
-pub use tensor::Tensor;
 pub use trace::{Quaternion, Trace, Var, trace};
+pub use traced::{Builder, Graph};
 
 /// The manual's examples, as tests.
 #[cfg(doctest)]

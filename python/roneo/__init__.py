@@ -42,7 +42,6 @@ from ._derive import (
     stop_gradient as stop_gradient,
     vjp as vjp,
 )
-from ._einsum import einsum as einsum
 from ._instance import Instance as Instance, save_runner as save_runner
 from ._joining import (
     append as append,
@@ -66,6 +65,7 @@ from ._numerics import (
     cross as cross,
     distance as distance,
     dot as dot,
+    einsum as einsum,
     inner as inner,
     interp as interp,
     interp2 as interp2,

@@ -129,6 +129,12 @@ def as_array(x: Any) -> Traced:
     return array
 
 
+def build_with(name: str, operands: list[Any], pair: tuple[Any, Any], *settings: Any) -> Any:
+    """`build`, with two more operands, either of which may be None."""
+    given = [x for x in pair if x is not None]
+    return build(name, operands + given, *settings, pair[0] is not None, pair[1] is not None)
+
+
 def shape(a: Array) -> tuple[int, ...]:
     """The length of each axis."""
     return as_array(a).shape

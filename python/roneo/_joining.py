@@ -9,7 +9,7 @@ from typing import Any
 from ._aliases import viewed
 from ._convert import Array, Shape, is_traced, ndim, shape
 from ._indexing import index
-from ._native import build, check_shape, located
+from ._native import build, located
 from ._shapes import (
     at_least,
     atleast_1d,
@@ -20,7 +20,6 @@ from ._shapes import (
     ravel,
     reshape,
     size,
-    take,
     typed,
 )
 
@@ -122,9 +121,7 @@ def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values
         raise ValueError(located(f"`pad` has no mode {mode!r}"))
     for axis, (before, after) in enumerate(np.broadcast_to(pad_width, (ndim(array), 2))):
         if mode != "constant":
-            check_shape([max(size(array, axis) + before + after, 0)], "int64")
-            pad_indices: Any = np.pad
-            array = take(array, pad_indices(np.arange(size(array, axis)), (before, after), mode), axis)
+            array = build("extend", [array], axis, before, after, mode)
         elif ndim(constant_values):
             first, last = broadcast_to(constant_values, (ndim(array), 2))[axis].tolist()
             array = build("pad", [build("pad", [array, first], axis, before, 0), last], axis, 0, after)

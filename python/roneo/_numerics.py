@@ -4,13 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ._convert import Array, ndim, shape
-from ._dtypes import is_complex
-from ._joining import diff
+from ._convert import Array, build_with, ndim, shape
 from ._native import build, located
-from ._ops import op
-from ._reductions import sum
-from ._shapes import expand_dims, moveaxis, ravel, reshape
+from ._shapes import moveaxis
 
 
 def matmul(x1: Array, x2: Array) -> Array:
@@ -25,25 +21,17 @@ def dot(a: Array, b: Array) -> Array:
 
 def vdot(a: Array, b: Array) -> Array:
     """The dot product of the flattened arrays, the first conjugated."""
-    return dot(_conjugate(ravel(a)), ravel(b))
-
-
-def _conjugate(a: Array) -> Array:
-    return op("conjugate")(a) if is_complex(a) else a
+    return build("vdot", [a, b])
 
 
 def vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Array:
     """The dot products of vectors along an axis, the first conjugated."""
-    rows, columns = (
-        expand_dims(moveaxis(_conjugate(x1), axis, -1), -2),
-        expand_dims(moveaxis(x2, axis, -1), -1),
-    )
-    return build("squeeze", [matmul(rows, columns)], (-2, -1))
+    return build("vecdot", [x1, x2], axis)
 
 
 def inner(a: Array, b: Array) -> Array:
     """The sum of products over the last axes."""
-    return tensordot(a, b, (-1, -1)) if ndim(a) and ndim(b) else dot(a, b)
+    return build("inner", [a, b])
 
 
 def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
@@ -61,13 +49,14 @@ def outer(a: Array, b: Array) -> Array:
 
 def kron(a: Array, b: Array) -> Array:
     """The Kronecker product."""
-    if not ndim(a) or not ndim(b):
-        return dot(a, b)
-    rank = max(ndim(a), ndim(b))
-    left, right = ((1,) * (rank - ndim(x)) + shape(x) for x in (a, b))
-    spread_a = reshape(a, [n for length in left for n in (length, 1)])
-    spread_b = reshape(b, [n for length in right for n in (1, length)])
-    return reshape(op("multiply")(spread_a, spread_b), [m * n for m, n in zip(left, right, strict=True)])
+    return build("kron", [a, b])
+
+
+def einsum(subscripts: str, *operands: Array, optimize: Any = False) -> Array:
+    """Einstein summation. Operands are contracted from left to right."""
+    if not isinstance(subscripts, str):
+        raise TypeError(located("`einsum` takes its subscripts as a string, such as 'ij,j->i'"))
+    return build("einsum", list(operands), subscripts)
 
 
 def cross(a: Array, b: Array, *, axis: int | None = None) -> Array:
@@ -94,9 +83,7 @@ def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
 
 def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Array:
     """The integral by the trapezoidal rule."""
-    y = moveaxis(y, axis, -1)
-    widths = dx if x is None else diff(moveaxis(x, axis if ndim(x) > 1 else 0, -1))
-    return sum(widths * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
+    return build("trapezoid", [y, dx if x is None else x], x is None, axis)
 
 
 def polyval(p: Array, x: Array) -> Array:
@@ -111,8 +98,7 @@ def searchsorted(a: Array, v: Array, side: str = "left") -> Array:
 
 def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None) -> Array:
     """Interpolates linearly in a table: the values `fp` at the rising points `xp`. Either may be a `param`."""
-    ends = [end for end in (left, right) if end is not None]
-    return build("interp", [x, xp, fp, *ends], left is not None, right is not None)
+    return build_with("interp", [x, xp, fp], (left, right))
 
 
 def interp2(x: Array, y: Array, xp: Array, yp: Array, table: Array) -> Array:

@@ -4,46 +4,24 @@ from __future__ import annotations
 
 from typing import Any
 
-from ._convert import Array, Axes, as_array, ndim, shape
-from ._dtypes import is_inexact
+from ._convert import Array, Axes, build_with
 from ._native import build, located
-from ._ops import as_inexact, iif, isclose, op
-from ._shapes import along, astype, broadcast_to, expand_dims, normal_axis, size, typed
-
-# The op that each reduction is made of, and the element that changes nothing, if it has one.
-_PARTS = {
-    "sum": ("add", False),
-    "prod": ("multiply", True),
-    "any": ("logical_or", False),
-    "all": ("logical_and", True),
-    "min": ("minimum", None),
-    "max": ("maximum", None),
-}
+from ._ops import isclose
+from ._shapes import along, typed
 
 
-def _reduce(name: str, a: Array, axis: Axes, keepdims: bool, dtype: Any = None, ddof: int = 0) -> Array:
-    result = build("reduce", [typed(a, dtype)], name, axis, bool(keepdims), ddof)
-    return typed(result, dtype)
-
-
-def _fold(
-    name: str, a: Array, axis: Axes, keepdims: bool, where: Array, initial: Array = None, dtype: Any = None
+def _reduce(
+    name: str,
+    a: Array,
+    axis: Axes,
+    keepdims: bool,
+    where: Array = True,
+    initial: Array = None,
+    dtype: Any = None,
+    ddof: int = 0,
 ) -> Array:
-    """A reduction of `initial` and the elements that `where` picks."""
-    combine, neutral = _PARTS[name]
-    if initial is not None:
-        initial = astype(
-            initial, dtype or as_array(a if neutral is None else _reduce(name, a, axis, False))._dtype
-        )
-    if where is not True:
-        if neutral is None and initial is None:
-            raise ValueError(located(f"`{name}` needs `initial`, in case `where` picks nothing"))
-        a = iif(broadcast_to(where, shape(a)), a, initial if neutral is None else neutral)
-    if initial is None:
-        return _reduce(name, a, axis, keepdims, dtype)
-    if not size(a):
-        return broadcast_to(initial, shape(_reduce("any", a, axis, keepdims)))
-    return op(combine)(initial, _reduce(name, a, axis, keepdims, dtype))
+    terms = None if where is True else where, None if initial is None else typed(initial, dtype)
+    return typed(build_with("reduce", [typed(a, dtype)], terms, name, axis, bool(keepdims), ddof), dtype)
 
 
 def _check_alone(name: str, others: tuple[Array, ...]) -> None:
@@ -62,7 +40,7 @@ def sum(
     where: Array = True,
 ) -> Array:
     """The sum, in one fixed order on every target."""
-    return _fold("sum", a, axis, keepdims, where, initial, dtype)
+    return _reduce("sum", a, axis, keepdims, where, initial, dtype)
 
 
 def prod(
@@ -75,21 +53,14 @@ def prod(
     where: Array = True,
 ) -> Array:
     """The product."""
-    return _fold("prod", a, axis, keepdims, where, initial, dtype)
+    return _reduce("prod", a, axis, keepdims, where, initial, dtype)
 
 
 def mean(
     a: Array, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False, where: Array = True
 ) -> Array:
     """The arithmetic mean."""
-    if where is True:
-        return _reduce("mean", a, axis, keepdims, dtype)
-    a = typed(a, dtype)
-    floats = op("multiply")(a, 1.0)
-    # Narrow integers add up exactly.
-    terms = floats if is_inexact(a) or as_array(a)._dtype.endswith("64") else a
-    totals = (sum(x, axis, keepdims=keepdims, where=where) for x in (terms, broadcast_to(1, shape(a))))
-    return typed(op("divide")(*(astype(total, as_array(floats)._dtype) for total in totals)), dtype)
+    return _reduce("mean", a, axis, keepdims, where, dtype=dtype)
 
 
 def var(
@@ -102,7 +73,7 @@ def var(
     correction: int = 0,
 ) -> Array:
     """The variance. `correction` is another name for `ddof`."""
-    return _reduce("var", a, axis, keepdims, dtype, ddof or correction)
+    return _reduce("var", a, axis, keepdims, dtype=dtype, ddof=ddof or correction)
 
 
 def std(
@@ -115,7 +86,7 @@ def std(
     correction: int = 0,
 ) -> Array:
     """The standard deviation. `correction` is another name for `ddof`."""
-    return _reduce("std", a, axis, keepdims, dtype, ddof or correction)
+    return _reduce("std", a, axis, keepdims, dtype=dtype, ddof=ddof or correction)
 
 
 def min(a: Array, *others: Array, **options: Any) -> Array:
@@ -134,19 +105,19 @@ def amin(
     a: Array, axis: Axes = None, *, keepdims: bool = False, initial: Array = None, where: Array = True
 ) -> Array:
     """The least element, or NaN if there is one."""
-    return _fold("min", a, axis, keepdims, where, initial)
+    return _reduce("min", a, axis, keepdims, where, initial)
 
 
 def amax(
     a: Array, axis: Axes = None, *, keepdims: bool = False, initial: Array = None, where: Array = True
 ) -> Array:
     """The greatest element, or NaN if there is one."""
-    return _fold("max", a, axis, keepdims, where, initial)
+    return _reduce("max", a, axis, keepdims, where, initial)
 
 
 def ptp(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """The greatest element less the least."""
-    return amax(a, axis, keepdims=keepdims) - amin(a, axis, keepdims=keepdims)
+    return build("ptp", [a], axis, bool(keepdims))
 
 
 def argmin(a: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
@@ -161,12 +132,12 @@ def argmax(a: Array, axis: int | None = None, *, keepdims: bool = False) -> Arra
 
 def any(a: Array, axis: Axes = None, *, keepdims: bool = False, where: Array = True) -> Array:
     """Whether some element is true."""
-    return _fold("any", a, axis, keepdims, where)
+    return _reduce("any", a, axis, keepdims, where)
 
 
 def all(a: Array, axis: Axes = None, *, keepdims: bool = False, where: Array = True) -> Array:
     """Whether every element is true."""
-    return _fold("all", a, axis, keepdims, where)
+    return _reduce("all", a, axis, keepdims, where)
 
 
 def median(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
@@ -176,23 +147,14 @@ def median(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
 
 def count_nonzero(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """How many elements are not zero."""
-    return sum(op("not_equal")(a, 0), axis, keepdims=keepdims)
+    return build("count_nonzero", [a], axis, bool(keepdims))
 
 
 def average(a: Array, axis: Axes = None, weights: Array = None, *, keepdims: bool = False) -> Array:
     """The mean, with a weight for each element or for each item along one axis."""
     if weights is None:
         return mean(a, axis, keepdims=keepdims)
-    if shape(weights) == shape(a):
-        total = sum(weights, axis, keepdims=keepdims)
-    elif axis is not None and not isinstance(axis, tuple | list) and shape(weights) == (size(a, axis),):
-        own, total = normal_axis(axis, ndim(a)), sum(weights)
-        weights = expand_dims(weights, [other for other in range(ndim(a)) if other != own])
-    else:
-        raise ValueError(located(f"weights of shape {shape(weights)} do not fit shape {shape(a)}"))
-    # Products of integers would wrap.
-    products = op("multiply")(a if is_inexact(weights) else as_inexact(a), weights)
-    return op("divide")(sum(products, axis, keepdims=keepdims), total)
+    return build("average", [a, weights], axis, bool(keepdims))
 
 
 def allclose(a: Array, b: Array, rtol: Array = 1e-05, atol: Array = 1e-08, equal_nan: bool = False) -> Array:
@@ -202,10 +164,7 @@ def allclose(a: Array, b: Array, rtol: Array = 1e-05, atol: Array = 1e-08, equal
 
 def array_equal(a1: Array, a2: Array, equal_nan: bool = False) -> Array:
     """Whether two arrays have the same shape and equal elements."""
-    if shape(a1) != shape(a2):
-        return False
-    equal = op("equal")(a1, a2)
-    return all(equal | (op("isnan")(a1) & op("isnan")(a2)) if equal_nan else equal)
+    return build("array_equal", [a1, a2], bool(equal_nan))
 
 
 def cumsum(a: Array, axis: int | None = None, dtype: Any = None) -> Array:

@@ -10,8 +10,7 @@ from typing import Any
 from ._aliases import viewed
 from ._convert import Array, Axes, Shape, as_array, ndim, shape
 from ._dtypes import dtype_name
-from ._native import build, check_shape, located
-from ._ops import clip, op
+from ._native import build, located
 
 
 def listed(items: Any) -> list[Any]:
@@ -179,10 +178,7 @@ def repeat(a: Array, repeats: int | Sequence[int], axis: int | None = None) -> A
     counts = listed(repeats)
     if len(counts) == 1:
         return build("repeat", [a], counts[0], axis)
-    import numpy as np
-
-    check_shape([max(int(np.sum(counts)), 0)], "int64")
-    return take(a, np.repeat(np.arange(size(a, axis)), counts), axis)
+    return build("repeat_each", [a], counts, axis)
 
 
 def take(a: Array, indices: Array, axis: int | None = None, *, mode: str = "raise") -> Array:
@@ -191,8 +187,7 @@ def take(a: Array, indices: Array, axis: int | None = None, *, mode: str = "rais
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(located(f"`take` has no mode {mode!r}"))
     if mode != "raise":
-        wide, length = astype(indices, "int64"), size(a, axis)
-        indices = op("remainder")(wide, length) if mode == "wrap" else clip(wide, 0, length - 1)
+        return build("take_any", [a, indices], axis, mode == "wrap")
     return build("take", [a, indices], axis)
 
 

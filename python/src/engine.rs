@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use roneo::Host;
+use roneo::builder::Builder;
 use roneo_stencil_db::{Archive, Search};
 use roneo_types::{OpId, OpTable};
 use rustc_hash::FxHashMap;
@@ -58,6 +59,10 @@ pub fn search() -> Search {
 }
 
 impl Engine {
+    pub fn builder(&self) -> Builder {
+        Builder::on(self.host.op_set().clone())
+    }
+
     pub fn current(py: Python<'_>) -> PyResult<Arc<Engine>> {
         if let Some(engine) = lock(&ENGINE).clone() {
             return Ok(engine);
@@ -135,7 +140,7 @@ impl Op {
     #[new]
     fn new(py: Python<'_>, name: &str) -> PyResult<Op> {
         let engine = Engine::current(py)?;
-        let id = roneo::Builder::on(engine.host.clone()).op(name).or_raise(py)?;
+        let id = engine.builder().op(name).or_raise(py)?;
         Ok(Op { table: engine.ops.clone(), id })
     }
 

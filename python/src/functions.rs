@@ -2,15 +2,23 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
-use roneo::builder::{Arg, Index, Norm, Overlap, Reduction, Triangle};
+use roneo::builder::{Arg, Builder, Error, Overlap, Result};
 use roneo::graph::NodeId;
-use roneo::{Builder, DType, Error, Literal, Result};
+use roneo::library::{self, Boundary, Index, Norm, Reduction, Spacing, Terms, Tolerance, Triangle};
+use roneo::{DType, Literal};
 
 use crate::operands::{Typing, compute};
 use crate::setting::Setting;
 
 const OVERLAPS: &[(&str, Overlap)] =
     &[("full", Overlap::Full), ("same", Overlap::Same), ("valid", Overlap::Valid)];
+
+const BOUNDARIES: &[(&str, Boundary)] = &[
+    ("edge", Boundary::Edge),
+    ("reflect", Boundary::Reflect),
+    ("symmetric", Boundary::Symmetric),
+    ("wrap", Boundary::Wrap),
+];
 
 /// The functions that give a list.
 const SEVERAL: &[&str] = &["promote", "grad", "vjp", "quaternion_to_axis_angle"];
@@ -67,7 +75,7 @@ fn several(b: &mut Builder, name: &str, args: &[Arg]) -> Result<Vec<NodeId>> {
     match (name, &nodes(b, args)?[..]) {
         ("grad", &[y, ref xs @ ..]) => b.grad(y, xs),
         ("vjp", &[y, weights, ref xs @ ..]) => b.vjp(y, xs, weights),
-        ("quaternion_to_axis_angle", &[q]) => Ok(b.quaternion_to_axis_angle(q)?.into()),
+        ("quaternion_to_axis_angle", &[q]) => Ok(library::quaternion_to_axis_angle(b, q)?.into()),
         _ => unknown(name),
     }
 }
@@ -88,6 +96,12 @@ fn indices(key: &Setting, arrays: &[Arg]) -> Result<Vec<Index>> {
     key.items().iter().map(index).collect()
 }
 
+/// Two operands, either of which may have been left out.
+fn optional_pair(given: &[Arg], has_first: &Setting, has_second: &Setting) -> Result<[Option<Arg>; 2]> {
+    let (first, second) = (has_first.flag()?, has_second.flag()?);
+    Ok([given.first().filter(|_| first).copied(), given.last().filter(|_| second).copied()])
+}
+
 /// The functions for which it matters that a number is bare.
 fn with_literals(b: &mut Builder, name: &str, args: &[Arg], settings: &[Setting]) -> Result<NodeId> {
     // Makes values of the arrays first, so that the builder is free for the call.
@@ -97,32 +111,68 @@ fn with_literals(b: &mut Builder, name: &str, args: &[Arg], settings: &[Setting]
     match (name, args, settings) {
         ("astype", &[x], [dtype]) => b.astype(x, dtype.dtype()?),
         ("stack", parts, [axis]) => as_arrays(b, parts).and_then(|parts| b.stack(&parts, axis.int()?)),
-        ("index", &[x, ref at @ ..], [key]) => on!(x => b.index(x, &indices(key, at)?)),
+        ("index", &[x, ref at @ ..], [key]) => on!(x => library::index(b, x, &indices(key, at)?)),
         ("update", &[x, value, ref at @ ..], [key, op]) => {
             let op = op.optional(|op| b.op(op.word()?))?;
-            on!(x => b.update(x, &indices(key, at)?, value, op))
+            on!(x => library::update(b, x, &indices(key, at)?, value, op))
         }
-        ("take", &[x, at], [axis]) => on!(x => b.take(x, at, axis.int()?)),
+        ("take", &[x, at], [axis]) => on!(x => library::take(b, x, at, axis.int()?)),
         ("pad", &[x, fill], [axis, before, after]) => {
             on!(x => b.pad(x, axis.int()?, [before.length()?, after.length()?], fill))
         }
-        ("linspace", &[start, stop], [count, endpoint, dtype]) => {
-            b.linspace(start, stop, count.length()?, endpoint.flag()?, dtype.optional(Setting::dtype)?)
-        }
+        ("linspace", &[start, stop], [count, endpoint, dtype]) => library::linspace(
+            b,
+            start,
+            stop,
+            count.length()?,
+            endpoint.flag()?,
+            dtype.optional(Setting::dtype)?,
+        ),
         ("searchsorted", &[sorted, x], [side]) => {
-            on!(sorted => b.searchsorted(sorted, x, side.one_of(&[("left", false), ("right", true)])?))
+            on!(sorted => library::searchsorted(b, sorted, x, side.one_of(&[("left", false), ("right", true)])?))
+        }
+        ("clip", &[x, ref limits @ ..], [has_low, has_high]) => {
+            let [low, high] = optional_pair(limits, has_low, has_high)?;
+            library::clip(b, x, low, high)
+        }
+        ("select", &[default, ref rest @ ..], [conditions]) => {
+            let (conditions, choices) = rest.split_at(conditions.length()?.min(rest.len()));
+            library::first_choice(b, conditions, choices, default)
+        }
+        ("isclose", &[x, y, relative, absolute], [equal_nan]) => {
+            library::isclose(b, x, y, Tolerance { relative, absolute, equal_nan: equal_nan.flag()? })
+        }
+        ("array_equal", &[x, y], [equal_nan]) => library::array_equal(b, x, y, equal_nan.flag()?),
+        ("nan_to_num", &[x, nan, ref infinities @ ..], [has_high, has_low]) => {
+            on!(x => library::nan_to_num(b, x, nan, optional_pair(infinities, has_high, has_low)?))
+        }
+        ("reduce", &[x, ref terms @ ..], [how, axes, keepdims, ddof, has_mask, has_initial]) => {
+            let [mask, initial] = optional_pair(terms, has_mask, has_initial)?;
+            let terms = Terms { mask: mask.map(|mask| b.node(mask)).transpose()?, initial };
+            on!(x => library::reduce_terms(b, reduction(how, ddof)?, x, axes.axes()?.as_deref(), keepdims.flag()?, terms))
+        }
+        ("trapezoid", &[y, spacing], [is_even, axis]) => {
+            let spacing =
+                if is_even.flag()? { Spacing::Even(spacing) } else { Spacing::At(b.node(spacing)?) };
+            on!(y => library::trapezoid(b, y, spacing, axis.int()?))
+        }
+        ("take_any", &[x, at], [axis, wraps]) => {
+            on!(x => library::take_any(b, x, at, axis.int()?, wraps.flag()?))
         }
         ("interp", &[x, grid, values, ref ends @ ..], [has_left, has_right]) => {
-            let (left, right) = (has_left.flag()?, has_right.flag()?);
-            let ends = [ends.first().filter(|_| left).copied(), ends.last().filter(|_| right).copied()];
-            on!(grid, values => b.interp(x, grid, values, ends))
+            let ends = optional_pair(ends, has_left, has_right)?;
+            on!(grid, values => library::interp(b, x, grid, values, ends))
         }
-        ("interp2", &[x, y, xs, ys, table], []) => on!(xs, ys, table => b.interp2(x, y, xs, ys, table)),
-        ("polyval", &[coefficients, x], []) => on!(coefficients => b.polyval(coefficients, x)),
-        ("rotate_vector", &[v, axis, angle], []) => on!(v, axis => b.rotate_vector(v, axis, angle)),
-        ("quaternion_from_euler", &[roll, pitch, yaw], []) => b.quaternion_from_euler([roll, pitch, yaw]),
+        ("interp2", &[x, y, xs, ys, table], []) => {
+            on!(xs, ys, table => library::interp2(b, x, y, xs, ys, table))
+        }
+        ("polyval", &[coefficients, x], []) => on!(coefficients => library::polyval(b, coefficients, x)),
+        ("rotate_vector", &[v, axis, angle], []) => on!(v, axis => library::rotate_vector(b, v, axis, angle)),
+        ("quaternion_from_euler", &[roll, pitch, yaw], []) => {
+            library::quaternion_from_euler(b, [roll, pitch, yaw])
+        }
         ("quaternion_from_axis_angle", &[axis, angle], []) => {
-            on!(axis => b.quaternion_from_axis_angle(axis, angle))
+            on!(axis => library::quaternion_from_axis_angle(b, axis, angle))
         }
         _ => nodes(b, args).and_then(|nodes| on_arrays(b, name, &nodes, settings)),
     }
@@ -149,64 +199,78 @@ fn reduction(name: &Setting, ddof: &Setting) -> Result<Reduction> {
 fn on_arrays(b: &mut Builder, name: &str, arrays: &[NodeId], settings: &[Setting]) -> Result<NodeId> {
     // Functions of arrays and integers, which the builder knows by the same names.
     macro_rules! plain {
-        ($($function:ident($($array:ident),* $(; $($integer:ident),*)?))*) => {
+        ($($home:ident::$function:ident($($array:ident),* $(; $($integer:ident),*)?))*) => {
             match (name, arrays, settings) {
                 $((stringify!($function), &[$($array),*], [$($($integer),*)?]) => {
-                    return b.$function($($array,)* $($($integer.int()?),*)?);
+                    return $home::$function(b, $($array,)* $($($integer.int()?),*)?);
                 })*
                 _ => {}
             }
         };
     }
     plain! {
-        matrix_transpose(x) swapaxes(x; i, j) roll(x; shift, axis)
-        diff(x; axis) diag(x; k) tril(x; k) triu(x; k) trace(x; k) take_along_axis(x, at; axis) take_row(x, at)
-        cumsum(x; axis) cumprod(x; axis) sort(x; axis) argsort(x; axis)
-        matmul(x, y) dot(x, y) outer(x, y) cross(x, y) cholesky(x) solve(x, y) cho_solve(x, y) inv(x) det(x)
-        magnitude(x) normalize(x) distance(x, y) scalar_projection(x, y) vector_projection(x, y) angle_between(x, y)
-        quaternion_product(p, q) quaternion_conjugate(q) quaternion_inverse(q) quaternion_normalize(q)
-        quaternion_rotate(q, x) quaternion_to_euler(q) stop_gradient(x) jacobian(y, x) hessian(y, x)
+        Builder::matrix_transpose(x) Builder::swapaxes(x; i, j) library::roll(x; shift, axis)
+        library::diff(x; axis) library::diag(x; k) library::tril(x; k) library::triu(x; k) library::trace(x; k) library::take_along_axis(x, at; axis) Builder::take_row(x, at)
+        library::cumsum(x; axis) library::cumprod(x; axis) library::sort(x; axis) library::argsort(x; axis)
+        library::round(x; decimals) library::sinc(x) library::inner(x, y) library::vdot(x, y) library::vecdot(x, y; axis) library::kron(x, y)
+        Builder::matmul(x, y) library::dot(x, y) library::outer(x, y) library::cross(x, y) library::cholesky(x) library::solve(x, y) library::cho_solve(x, y) library::inv(x) library::det(x)
+        library::magnitude(x) library::normalize(x) library::distance(x, y) library::scalar_projection(x, y) library::vector_projection(x, y) library::angle_between(x, y)
+        library::quaternion_product(p, q) library::quaternion_conjugate(q) library::quaternion_inverse(q) library::quaternion_normalize(q)
+        library::quaternion_rotate(q, x) library::quaternion_to_euler(q) Builder::stop_gradient(x) Builder::jacobian(y, x) Builder::hessian(y, x)
     }
     match (name, arrays, settings) {
         ("bitcast", &[x], [dtype]) => b.bitcast(x, dtype.dtype()?),
-        ("reshape", &[x], [shape]) => b.reshape(x, &shape.ints()?),
+        ("reshape", &[x], [shape]) => library::reshape(b, x, &shape.ints()?),
         ("broadcast_to", &[x], [shape]) => b.broadcast_to(x, &shape.lengths()?),
-        ("transpose", &[x], [axes]) => b.transpose(x, axes.axes()?.as_deref()),
-        ("squeeze", &[x], [axes]) => b.squeeze(x, axes.axes()?.as_deref()),
+        ("transpose", &[x], [axes]) => library::transpose(b, x, axes.axes()?.as_deref()),
+        ("squeeze", &[x], [axes]) => library::squeeze(b, x, axes.axes()?.as_deref()),
         ("flip", &[x], [axes]) => b.flip(x, axes.axes()?.as_deref()),
-        ("diagonal", &[x], [k, i, j]) => b.diagonal(x, k.int()?, [i.int()?, j.int()?]),
+        ("diagonal", &[x], [k, i, j]) => library::diagonal(b, x, k.int()?, [i.int()?, j.int()?]),
         ("sliding_windows", &[x], [length, axis]) => b.sliding_windows(x, length.length()?, axis.int()?),
-        ("tile", &[x], [repeats]) => b.tile(x, &repeats.lengths()?),
-        ("repeat", &[x], [count, axis]) => b.repeat(x, count.length()?, axis.int()?),
+        ("tile", &[x], [repeats]) => library::tile(b, x, &repeats.lengths()?),
+        ("repeat", &[x], [count, axis]) => library::repeat(b, x, count.length()?, axis.int()?),
         ("concatenate", parts, [axis]) => b.concatenate(parts, axis.int()?),
-        ("reduce", &[x], [how, axes, keepdims, ddof]) => {
-            b.reduce(reduction(how, ddof)?, x, axes.axes()?.as_deref(), keepdims.flag()?)
+        ("count_nonzero", &[x], [axes, keepdims]) => {
+            library::count_nonzero(b, x, axes.axes()?.as_deref(), keepdims.flag()?)
+        }
+        ("ptp", &[x], [axes, keepdims]) => library::ptp(b, x, axes.axes()?.as_deref(), keepdims.flag()?),
+        ("average", &[x, weights], [axes, keepdims]) => {
+            library::average(b, x, weights, axes.axes()?.as_deref(), keepdims.flag()?)
+        }
+        ("einsum", operands, [subscripts]) => library::einsum(b, subscripts.word()?, operands),
+        ("repeat_each", &[x], [counts, axis]) => library::repeat_each(b, x, &counts.lengths()?, axis.int()?),
+        ("extend", &[x], [axis, before, after, how]) => {
+            library::extend(b, x, axis.int()?, [before.length()?, after.length()?], how.one_of(BOUNDARIES)?)
         }
         ("accumulate", &[x], [op, axis]) => b.accumulate(b.op(op.word()?)?, x, axis.int()?),
-        ("tensordot", &[x, y], [of_x, of_y]) => b.tensordot(x, y, &of_x.ints()?, &of_y.ints()?),
+        ("tensordot", &[x, y], [of_x, of_y]) => library::tensordot(b, x, y, &of_x.ints()?, &of_y.ints()?),
         ("norm", &[x], [order, axes, keepdims]) => {
             let norm = order.optional(Setting::float)?.map_or(Norm::Euclidean, Norm::Order);
-            b.norm(x, norm, axes.axes()?.as_deref(), keepdims.flag()?)
+            library::norm(b, x, norm, axes.axes()?.as_deref(), keepdims.flag()?)
         }
         ("solve_triangular", &[x, y], [lower]) => {
-            b.solve_triangular(x, y, if lower.flag()? { Triangle::Lower } else { Triangle::Upper })
+            library::solve_triangular(b, x, y, if lower.flag()? { Triangle::Lower } else { Triangle::Upper })
         }
         ("matrix_power", &[x], [exponent]) => match exponent.int()?.try_into() {
-            Ok(exponent) => b.matrix_power(x, exponent),
+            Ok(exponent) => library::matrix_power(b, x, exponent),
             Err(_) => Err(Error::Shape("the exponent of `matrix_power` does not fit int32".into())),
         },
         ("convolve", &[x, y], [mode]) => b.convolve(x, y, mode.one_of(OVERLAPS)?),
-        ("correlate", &[x, y], [mode]) => b.correlate(x, y, mode.one_of(OVERLAPS)?),
-        ("quaternion_to_matrix", &[q], [homogeneous]) => b.quaternion_to_matrix(q, homogeneous.flag()?),
+        ("correlate", &[x, y], [mode]) => library::correlate(b, x, y, mode.one_of(OVERLAPS)?),
+        ("quaternion_to_matrix", &[q], [homogeneous]) => {
+            library::quaternion_to_matrix(b, q, homogeneous.flag()?)
+        }
         ("jvp", &[y, ref pairs @ ..], []) => {
             b.jvp(y, &pairs.chunks_exact(2).map(|pair| (pair[0], pair[1])).collect::<Vec<_>>())
         }
         ("arange", [], [start, stop, step]) => {
             let is_float = settings.iter().any(|setting| matches!(setting, Setting::Float(_)));
             let dtype = if is_float { DType::F64 } else { DType::I64 };
-            b.arange(start.literal()?, stop.literal()?, step.literal()?, Some(dtype))
+            library::arange(b, start.literal()?, stop.literal()?, step.literal()?, Some(dtype))
         }
-        ("eye", [], [rows, columns, k]) => b.eye(rows.length()?, columns.length()?, k.int()?, DType::F64),
+        ("eye", [], [rows, columns, k]) => {
+            library::eye(b, rows.length()?, columns.length()?, k.int()?, DType::F64)
+        }
         _ => unknown(name),
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pyo3::intern;
 use pyo3::prelude::*;
-use roneo::Builder;
+use roneo::builder::Builder;
 use roneo::graph::{Location, LocationId};
 use rustc_hash::FxHashMap;
 

@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use roneo::builder::{Arg, Precision};
+use roneo::builder::{Arg, Builder, Error, Precision};
 use roneo::graph::NodeId;
-use roneo::{Builder, DType, Error, Literal, Scalar, Tensor};
+use roneo::{DType, Literal, Scalar, Tensor, builder};
 use roneo_types::OpId;
 use smallvec::SmallVec;
 
@@ -75,7 +75,7 @@ impl Operand {
                 let value = own.read(py, |builder| {
                     if own.is_ambient() && !trace.is_ambient() {
                         let graph = builder.finish(&[("x".into(), x)], roneo::builder::Sources::Used)?;
-                        return Ok(graph.interpret(&[])?.outputs.remove(0));
+                        return Ok(builder::interpret(&graph, builder.op_set(), &[])?.outputs.remove(0));
                     }
                     Err(Error::Misuse("values of two programs were mixed; pass one as an argument".into()))
                 })?;
@@ -86,7 +86,7 @@ impl Operand {
     }
 
     /// As an argument of the builder that it was moved to.
-    pub fn arg(&self, builder: &mut Builder) -> roneo::Result<Arg> {
+    pub fn arg(&self, builder: &mut Builder) -> builder::Result<Arg> {
         Ok(match self {
             Operand::Literal(literal) => Arg::Literal(*literal),
             Operand::Array(Content::Node(_, x, _)) => Arg::Node(*x),
@@ -96,7 +96,7 @@ impl Operand {
     }
 
     /// As an argument among others that are all bare: at Python's own precision.
-    fn wide_arg(&self, builder: &mut Builder) -> roneo::Result<Arg> {
+    fn wide_arg(&self, builder: &mut Builder) -> builder::Result<Arg> {
         match self {
             Operand::Literal(literal) => {
                 Ok(builder.wide_bare_array(&literal.to_scalar(literal.widest_dtype())?.into())?.into())
@@ -107,7 +107,7 @@ impl Operand {
     }
 }
 
-pub fn args(builder: &mut Builder, operands: &[Operand]) -> roneo::Result<Vec<Arg>> {
+pub fn args(builder: &mut Builder, operands: &[Operand]) -> builder::Result<Vec<Arg>> {
     operands.iter().map(|operand| operand.arg(builder)).collect()
 }
 
@@ -127,7 +127,7 @@ pub fn meeting<'a>(builder: &Builder, operands: impl IntoIterator<Item = &'a Ope
 
 impl Operand {
     /// As an argument of a call that has begun.
-    pub fn arg_in(&self, meeting: &Meeting, builder: &mut Builder) -> roneo::Result<Arg> {
+    pub fn arg_in(&self, meeting: &Meeting, builder: &mut Builder) -> builder::Result<Arg> {
         match self {
             Operand::Array(Content::Node(_, x, origin)) => meeting.fit(builder, *x, *origin),
             _ => self.arg(builder),
@@ -158,7 +158,7 @@ fn has_tensor(objects: &[Borrowed<'_, '_, PyAny>]) -> bool {
 pub fn apply<'py>(
     py: Python<'py>,
     objects: &[Borrowed<'_, 'py, PyAny>],
-    op: impl Fn(&Engine, &Builder) -> roneo::Result<OpId>,
+    op: impl Fn(&Engine, &Builder) -> builder::Result<OpId>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (mut args, mut trace) = (SmallVec::<[Arg; 3]>::new(), None::<&Arc<Recording>>);
     let mut origins = [Origin::BARE; 3];
@@ -199,7 +199,7 @@ pub fn apply<'py>(
 fn apply_slowly<'py>(
     py: Python<'py>,
     objects: &[Borrowed<'_, 'py, PyAny>],
-    op: &dyn Fn(&Engine, &Builder) -> roneo::Result<OpId>,
+    op: &dyn Fn(&Engine, &Builder) -> builder::Result<OpId>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let operands = Operands::of(py, objects)?;
     let mut results = operands.compute(py, Typing::Promoted, |engine, builder, args| {
@@ -220,7 +220,7 @@ pub fn compute<'py>(
     py: Python<'py>,
     objects: &[Borrowed<'_, 'py, PyAny>],
     typing: Typing,
-    function: impl FnOnce(&mut Builder, &[Arg]) -> roneo::Result<Vec<NodeId>>,
+    function: impl FnOnce(&mut Builder, &[Arg]) -> builder::Result<Vec<NodeId>>,
 ) -> PyResult<Vec<Bound<'py, PyAny>>> {
     Operands::of(py, objects)?.compute(py, typing, |_, builder, args| function(builder, args))
 }
@@ -258,7 +258,7 @@ impl Operands {
         &self,
         py: Python<'py>,
         typing: Typing,
-        function: impl FnOnce(&Engine, &mut Builder, &[Arg]) -> roneo::Result<Vec<NodeId>>,
+        function: impl FnOnce(&Engine, &mut Builder, &[Arg]) -> builder::Result<Vec<NodeId>>,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
         if let Some(trace) = &self.trace {
             return trace.make_all(py, self.has_tensor, |builder| {
@@ -278,11 +278,11 @@ impl Operands {
             });
         }
         let (engine, all_bare) = (Engine::current(py)?, self.list.iter().all(Operand::is_bare));
-        let (builder, bare) = (&mut Builder::on(engine.host.clone()), all_bare && typing == Typing::Promoted);
+        let (builder, bare) = (&mut engine.builder(), all_bare && typing == Typing::Promoted);
         // Constants cost no time later, so floats that none of them decides are rounded only when they meet a type.
         let stated = meeting(builder, &self.list).stated();
         builder.set_precision(stated.unwrap_or(Precision::Double));
-        let evaluate = || -> roneo::Result<Vec<Tensor>> {
+        let evaluate = || -> builder::Result<Vec<Tensor>> {
             let arg = if all_bare { Operand::wide_arg } else { Operand::arg };
             let args =
                 self.list.iter().map(|operand| arg(operand, builder)).collect::<Result<Vec<_>, _>>()?;

@@ -3,9 +3,9 @@
 //! Like a bare number, such a value takes the width of the float that it meets. It has been computed by then, so a
 //! function is traced in one precision for them all: single, unless one of them turns out to meet a `float64`.
 
-use roneo::builder::{Arg, Precision};
+use roneo::DType;
+use roneo::builder::{Arg, Builder, Precision, Result};
 use roneo::graph::NodeId;
-use roneo::{Builder, DType, Result};
 
 use crate::recording::Recording;
 

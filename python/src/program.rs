@@ -29,7 +29,7 @@ pub struct Code(pub roneo::Program);
 impl Code {
     fn graph(&self) -> PyResult<&roneo::Graph> {
         let message = "a program that was loaded or unpickled has no graph; compile it again";
-        self.0.graph().map(|graph| &**graph).ok_or_else(|| PyRuntimeError::new_err(message))
+        self.0.graph().ok_or_else(|| PyRuntimeError::new_err(message))
     }
 }
 

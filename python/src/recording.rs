@@ -4,9 +4,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
-use roneo::builder::{Index, Precision};
+use roneo::builder::{Builder, Error, Precision};
 use roneo::graph::NodeId;
-use roneo::{Builder, Error, Literal};
+use roneo::library::{self, Index};
+use roneo::{Literal, builder};
 use rustc_hash::FxHashMap;
 
 use crate::engine::Engine;
@@ -100,7 +101,7 @@ impl Recording {
     }
 
     #[inline]
-    fn locked<T>(&self, py: Python<'_>, work: impl FnOnce(&mut Open) -> roneo::Result<T>) -> PyResult<T> {
+    fn locked<T>(&self, py: Python<'_>, work: impl FnOnce(&mut Open) -> builder::Result<T>) -> PyResult<T> {
         let message = "a traced value was used after its function was compiled; return it from the function";
         let result = lock(&self.open).as_mut().map_or_else(|| Err(Error::Misuse(message.into())), work);
         result.or_raise(py)
@@ -109,7 +110,7 @@ impl Recording {
     pub fn read<T>(
         &self,
         py: Python<'_>,
-        work: impl FnOnce(&mut Builder) -> roneo::Result<T>,
+        work: impl FnOnce(&mut Builder) -> builder::Result<T>,
     ) -> PyResult<T> {
         self.locked(py, |open| work(&mut open.builder))
     }
@@ -119,7 +120,7 @@ impl Recording {
     pub fn record<T>(
         &self,
         py: Python<'_>,
-        work: impl FnOnce(&mut Builder) -> roneo::Result<T>,
+        work: impl FnOnce(&mut Builder) -> builder::Result<T>,
     ) -> PyResult<T> {
         let mut caller = Caller::innermost(py);
         loop {
@@ -171,7 +172,7 @@ impl Recording {
         self: &Arc<Self>,
         py: Python<'py>,
         is_tensor: impl FnOnce() -> bool,
-        work: impl FnOnce(&mut Builder) -> roneo::Result<Made>,
+        work: impl FnOnce(&mut Builder) -> builder::Result<Made>,
     ) -> PyResult<Object<'py>> {
         let (x, rank) = self.record(py, |builder| work(builder).map(|x| (x, builder.rank(x.0))))?;
         self.wrap(py, x, rank, rank == 1 && is_tensor())
@@ -191,7 +192,7 @@ impl Recording {
             Some(known) => known,
             None => {
                 let index = [Index::At(Literal::Int(position.into()).into())];
-                let item = self.record(py, |builder| builder.index(x, &index))?;
+                let item = self.record(py, |builder| library::index(builder, x, &index))?;
                 self.locked(py, |open| {
                     // One that is made inside a loop or cond may not outlast it.
                     if open.builder.depth() == 0 {
@@ -208,7 +209,7 @@ impl Recording {
         self: &Arc<Self>,
         py: Python<'py>,
         is_tensor: bool,
-        work: impl FnOnce(&mut Builder) -> roneo::Result<Vec<Made>>,
+        work: impl FnOnce(&mut Builder) -> builder::Result<Vec<Made>>,
     ) -> PyResult<Vec<Object<'py>>> {
         let ranked: Vec<_> = self
             .record(py, |builder| Ok(work(builder)?.into_iter().map(|x| (x, builder.rank(x.0))).collect()))?;

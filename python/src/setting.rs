@@ -2,7 +2,8 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyList, PyString, PyTuple};
-use roneo::{DType, Error, Literal, Result};
+use roneo::builder::{Error, Result};
+use roneo::{DType, Literal};
 
 pub enum Setting {
     None,

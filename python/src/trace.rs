@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex, Weak};
 
 use pyo3::prelude::*;
-use roneo::builder::{Arg, LoopEnd, Precision, Sources, Step};
+use roneo::builder::{Arg, Builder, Iteration, LoopEnd, Precision, Sources};
 use roneo::graph::NodeId;
-use roneo::{Builder, Math, Options};
+use roneo::{Graph, Math, Options, builder};
 
 use crate::engine::Engine;
 use crate::error::OrRaise;
@@ -30,7 +30,11 @@ impl Trace {
     }
 
     /// Records something that is no operation, so that no operand has a say in its precision.
-    fn record<T>(&self, py: Python<'_>, work: impl FnOnce(&mut Builder) -> roneo::Result<T>) -> PyResult<T> {
+    fn record<T>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Builder) -> builder::Result<T>,
+    ) -> PyResult<T> {
         self.0.record(py, |builder| {
             builder.set_precision(self.0.precision);
             work(builder)
@@ -44,14 +48,14 @@ impl Trace {
     fn object<'py>(
         &self,
         py: Python<'py>,
-        work: impl FnOnce(&mut Builder) -> roneo::Result<Made>,
+        work: impl FnOnce(&mut Builder) -> builder::Result<Made>,
     ) -> PyResult<Object<'py>> {
         let made = self.record(py, work)?;
         self.0.make(py, || false, |_| Ok(made))
     }
 
     /// `value`, as it is stored in a state or a carry.
-    fn stored(&self, builder: &mut Builder, (place, origin): Made, value: &Operand) -> roneo::Result<Arg> {
+    fn stored(&self, builder: &mut Builder, (place, origin): Made, value: &Operand) -> builder::Result<Arg> {
         let mut both = Meeting::default();
         if let Operand::Array(Content::Node(_, x, origin)) = value {
             both.add(builder.dtype(*x), *origin);
@@ -79,7 +83,7 @@ impl Trace {
     fn new(py: Python<'_>, is_double: bool) -> PyResult<Trace> {
         let (engine, precision) =
             (Engine::current(py)?, if is_double { Precision::Double } else { Precision::Single });
-        Ok(Trace(Recording::new(engine.clone(), Builder::on(engine.host.clone()), false, precision)))
+        Ok(Trace(Recording::new(engine.clone(), engine.builder(), false, precision)))
     }
 
     /// The trace of free values. It lives as long as any of them does.
@@ -89,9 +93,8 @@ impl Trace {
         let engine = Engine::current(py)?;
         let mut ambient = lock(&AMBIENT);
         let recording = ambient.upgrade().filter(|recording| Arc::ptr_eq(&recording.engine, &engine));
-        let recording = recording.unwrap_or_else(|| {
-            Recording::new(engine.clone(), Builder::on(engine.host.clone()), true, Precision::Single)
-        });
+        let recording = recording
+            .unwrap_or_else(|| Recording::new(engine.clone(), engine.builder(), true, Precision::Single));
         *ambient = Arc::downgrade(&recording);
         Ok(Trace(recording))
     }
@@ -215,9 +218,9 @@ impl Trace {
                 let end = self.record(py, |builder| {
                     let nexts =
                         slots.iter().zip(&carries).map(|(slot, next)| self.stored(builder, *slot, next));
-                    let carries = nexts.collect::<roneo::Result<_>>()?;
+                    let carries = nexts.collect::<builder::Result<_>>()?;
                     let (stacks, until) = (args(builder, &stacks)?, args(builder, &until)?.pop());
-                    builder.end_loop(open, &Step { carries, stacks, until })
+                    builder.end_loop(open, &Iteration { carries, stacks, until })
                 })?;
                 match end {
                     LoopEnd::Again(again) => open = again,
@@ -274,12 +277,15 @@ impl Trace {
         let graph = self.record(py, |builder| {
             let nodes = args(builder, &results)?.into_iter().map(|arg| builder.node(arg));
             let outputs: Vec<_> = names.into_iter().zip(nodes.collect::<Result<Vec<_>, _>>()?).collect();
-            builder.finish(&outputs, if self.0.is_ambient() { Sources::Used } else { Sources::All })
+            Ok(Graph::finish(
+                builder,
+                &outputs,
+                if self.0.is_ambient() { Sources::Used } else { Sources::All },
+            ))
         })?;
+        let graph = graph.or_raise(py)?;
         let math = if fast { Math::Fast } else { Math::Exact };
         let options = Options { math, search: engine.search.clone(), structure };
-        py.detach(|| roneo::Program::compile(Arc::new(graph), engine.archive(target)?, &options))
-            .or_raise(py)
-            .map(Code)
+        py.detach(|| roneo::Program::compile(graph, engine.archive(target)?, &options)).or_raise(py).map(Code)
     }
 }

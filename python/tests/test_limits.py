@@ -68,6 +68,10 @@ REFUSALS = [
     ),
     ("ro.array(range(10**10))", "ValueError", "shape (10000000000,)"),
     ("ro.eye(10**5)", "ValueError", "shape (100000, 100000)"),
+    *(
+        (f"ro.compile(lambda i: ro.array(np.arange({count}, dtype='f4'))[i], 0)", "MemoryError", "memory")
+        for count in (6 * 10**7, 10**8, 13 * 10**7)
+    ),
     ("ro.zeros(25 * 10**7)", "MemoryError", "2000000000 bytes"),
     ("ro.compile(np.sin, 0.0).batch(0.0, count=10**10)", "MemoryError", "shape (10000000000,)"),
     ("ro.load('/dev/zero')", "ValueError", "image"),

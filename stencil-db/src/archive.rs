@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use crate::error::IoContext;
 use crate::index::{Index, Register, VERSION};
 use crate::methods::Methods;
-use crate::{Error, Machine, Manifest, Method, Primitive, Reach, Repertoire, Search, StencilId};
+use crate::{Error, Lock, Machine, Manifest, Method, Primitive, Reach, Repertoire, Search, StencilId};
 
 /// The names of an archive's members.
 pub(crate) mod member {
@@ -76,7 +76,8 @@ impl Archive {
         Search::new().find(target)
     }
 
-    /// Opens the archive at `path`, if its SHA-256 is one of `expected`, in hexadecimal.
+    /// Opens the archive at `path`, if its SHA-256 is one of `expected`, in hexadecimal. It must hold all of Roneo's own
+    /// ops, so no stage of the compiler needs to ask for those that it names.
     pub fn open(path: &Path, expected: &[&str]) -> Result<Archive, Error> {
         let bytes = read(path)?;
         let hash: [u8; 32] = Sha256::digest(&bytes).into();
@@ -84,7 +85,11 @@ impl Archive {
         if !expected.iter().any(|expected| expected.eq_ignore_ascii_case(&actual)) {
             return Err(Error::WrongHash { path: path.to_owned(), expected: expected.join(" or "), actual });
         }
-        Archive::parse(path, bytes, hash)
+        let archive = Archive::parse(path, bytes, hash)?;
+        match Lock::builtin().op_names().find(|name| archive.ops().find(name).is_none()) {
+            Some(name) => Err(malformed(path, format_args!("it lacks the op `{name}`, which Roneo needs"))),
+            None => Ok(archive),
+        }
     }
 
     pub(crate) fn parse(path: &Path, bytes: Vec<u8>, archive_hash: [u8; 32]) -> Result<Archive, Error> {

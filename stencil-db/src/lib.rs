@@ -15,10 +15,8 @@ mod error;
 mod index;
 mod link;
 mod lock;
-mod machine;
 mod manifest;
 mod methods;
-mod repertoire;
 mod search;
 
 pub use archive::{Archive, Runner};
@@ -28,10 +26,8 @@ pub use disassemble::{Instruction, disassemble};
 pub use error::Error;
 pub use link::{Linked, Symbol};
 pub use lock::{Lock, Pinned};
-pub use machine::{Class, Kind, Machine, Reg, RegSet};
 pub use manifest::Manifest;
 pub use methods::Method;
-pub use repertoire::{
-    Call, Form, Implementation, Operands, Primitive, Reach, Repertoire, RoutineId, Shuffle, StencilId,
-};
+pub use roneo_machine::*;
+pub use roneo_types::{Kind, Shuffle};
 pub use search::{Search, ToolchainChoice, cache_directory, targets};

@@ -54,6 +54,11 @@ impl Lock {
         &LOCK
     }
 
+    /// The ops whose files went into the archives.
+    pub fn op_names(&self) -> impl Iterator<Item = &str> {
+        self.inputs.keys().filter_map(|input| input.strip_prefix("ops/")?.strip_suffix(".toml"))
+    }
+
     /// The lock at `path`, or an empty one if there is no such file.
     pub fn read(path: &Path) -> Result<Lock, Error> {
         let malformed = |reason| Error::Malformed { path: path.to_owned(), format: "a lock", reason };

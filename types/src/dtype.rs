@@ -101,7 +101,8 @@ elements!(bool => Bool, i8 => I8, u8 => U8, i16 => I16, u16 => U16, i32 => I32, 
     u64 => U64, f32 => F32, f64 => F64, Complex32 => C64, Complex64 => C128);
 
 /// One value of any type. Two are equal when their bits are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "(DType, u128)", into = "(DType, u128)")]
 pub struct Scalar {
     dtype: DType,
     bytes: [u8; 16],
@@ -144,6 +145,18 @@ impl Scalar {
     /// The value, if it is a `T`.
     pub fn get<T: Element>(&self) -> Option<T> {
         (self.dtype == T::DTYPE).then(|| bytemuck::checked::try_pod_read_unaligned(self.bytes()).ok())?
+    }
+}
+
+impl From<(DType, u128)> for Scalar {
+    fn from((dtype, bits): (DType, u128)) -> Scalar {
+        Scalar::from_bytes(dtype, &bits.to_le_bytes())
+    }
+}
+
+impl From<Scalar> for (DType, u128) {
+    fn from(scalar: Scalar) -> (DType, u128) {
+        (scalar.dtype, scalar.bits())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::DType;
+use crate::{DType, Literal, Scalar};
 
 /// An op's position in its [`OpTable`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -107,8 +107,60 @@ impl OpTable {
     }
 
     /// The types of an overload.
+    #[inline]
     pub fn signature(&self, overload: Overload) -> &Signature {
         &self[overload.op].signatures[usize::from(overload.signature)]
+    }
+
+    /// The types of an overload from outside, if it is one of these ops' and has one result.
+    pub fn listed(&self, overload: Overload) -> Option<&Signature> {
+        let op = self.ops.get(usize::from(overload.op.0)).filter(|op| op.results.is_empty())?;
+        op.signatures.get(usize::from(overload.signature))
+    }
+
+    /// The overload of the op with this name that has these types.
+    pub fn named(&self, name: &str, inputs: &[DType], output: DType) -> Option<Overload> {
+        self.overload(self.find(name)?, inputs, output)
+    }
+
+    /// Those of an application's three operands that the overload takes.
+    #[inline]
+    pub fn taken<'a, T>(&self, overload: Overload, operands: &'a [T; 3]) -> &'a [T] {
+        &operands[..self.signature(overload).inputs.len()]
+    }
+
+    /// The type of an overload's result.
+    #[inline]
+    pub fn output(&self, overload: Overload) -> DType {
+        self.signature(overload).output
+    }
+
+    /// The product and the sum of a matrix product's elements, which for bools are "and" and "or".
+    pub fn semiring(&self, dtype: DType) -> Option<[Overload; 2]> {
+        let names = if dtype == DType::Bool { ["logical_and", "logical_or"] } else { ["multiply", "add"] };
+        let [times, plus] = names.map(|name| self.named(name, &[dtype; 2], dtype));
+        Some([times?, plus?])
+    }
+
+    /// The second operand that leaves every first one as it is, bit for bit.
+    pub fn identity(&self, overload: Overload) -> Option<Scalar> {
+        self.law_constant(overload, |law| if let Law::Identity(value) = law { Some(value) } else { None })
+    }
+
+    /// The second operand that is the result whatever the first one is.
+    pub fn absorbing(&self, overload: Overload) -> Option<Scalar> {
+        self.law_constant(overload, |law| if let Law::Absorbing(value) = law { Some(value) } else { None })
+    }
+
+    /// -1 is every bit of an unsigned type.
+    fn law_constant(&self, overload: Overload, pick: fn(Law) -> Option<f64>) -> Option<Scalar> {
+        let (value, signature) = (self.laws(overload).find_map(pick)?, self.signature(overload));
+        match signature.output {
+            dtype if dtype != signature.inputs[0] => None,
+            DType::Bool => Some((value != 0.0).into()),
+            dtype if dtype.is_integer() => Some(Scalar::from_bytes(dtype, &(value as i128).to_le_bytes())),
+            dtype => Literal::Float(value).to_scalar(dtype).ok(),
+        }
     }
 
     /// The laws that hold for an overload.
@@ -123,6 +175,7 @@ impl OpTable {
 impl std::ops::Index<OpId> for OpTable {
     type Output = Op;
 
+    #[inline]
     fn index(&self, id: OpId) -> &Op {
         &self.ops[usize::from(id.0)]
     }

@@ -108,6 +108,7 @@ impl Program {
         if let Some(variant) = variants.get(own) {
             return Ok(variant.clone());
         }
+        source.graph.check_room_to_compile()?;
         let batched = lower::lower_batch(
             &source.graph,
             target(&source.archive, source.math),
@@ -115,7 +116,7 @@ impl Program {
             source.notes.work,
         )?;
         let load = |lower::Batched { lowered, lanes, capacity }| -> Result<_> {
-            let (image, ..) = assemble(lowered, &source.archive, Vec::new())?;
+            let (image, ..) = assemble(lowered, &source.archive, Vec::new(), &mut ())?;
             Ok(Arc::new(InLanes { executable: Executable::load(&image)?, lanes, capacity }))
         };
         Ok(variants.entry(own.to_vec()).or_insert(batched.map(load).transpose()?).clone())

@@ -8,9 +8,9 @@ use roneo_stencil_db::{Archive, Search, Symbol};
 
 use super::batch::Variants;
 use super::{Program, get_or_try};
-use crate::graph::Graph;
+use crate::backend::Observer;
 use crate::lower::{self, Layout, Lowered, Passing, Target};
-use crate::{Error, Result, backend};
+use crate::{Error, Graph, Result, backend};
 
 /// Below this size, copying an array costs less than lending it.
 const SMALLEST_LOAN: usize = 1024;
@@ -38,7 +38,7 @@ pub struct Options {
 
 /// What a program was compiled from, and the variants that have been made of it.
 pub(super) struct Source {
-    pub graph: Arc<Graph>,
+    pub graph: Graph,
     pub archive: Arc<Archive>,
     pub math: Math,
     pub notes: Notes,
@@ -66,7 +66,7 @@ impl Graph {
 
     /// As [`Graph::compile`], with options.
     pub fn compile_with(&self, target: &str, options: &Options) -> Result<Program> {
-        Program::compile(Arc::new(self.clone()), options.search.find(target)?, options)
+        Program::compile(self.clone(), options.search.find(target)?, options)
     }
 }
 
@@ -75,9 +75,14 @@ pub(super) fn target(archive: &Archive, math: Math) -> Target<'_> {
 }
 
 /// Runs the back end.
-pub(super) fn assemble(lowered: Lowered, archive: &Archive, structure: Vec<u8>) -> Result<(Image, Notes)> {
+pub(super) fn assemble(
+    lowered: Lowered,
+    archive: &Archive,
+    structure: Vec<u8>,
+    observer: &mut dyn Observer,
+) -> Result<(Image, Notes)> {
     let Lowered { kernel, layout } = lowered;
-    let mut code = backend::compile(&kernel, &layout.ports, archive)?;
+    let mut code = backend::compile_observed(&kernel, &layout.ports, archive, observer)?;
     let notes =
         Notes { nodes: take(&mut code.listing), symbols: take(&mut code.linked.symbols), work: code.work };
     let Layout { ports, initial_offset, initial, .. } = layout;
@@ -87,29 +92,62 @@ pub(super) fn assemble(lowered: Lowered, archive: &Archive, structure: Vec<u8>) 
     ))
 }
 
+/// If the error is that the program's data is too large, adds the array that is most to blame.
+fn blame_largest_array(graph: &Graph, error: Error) -> Error {
+    let is_for_size = match &error {
+        Error::Lower(cause) => matches!(cause, lower::Error::TooLarge { .. }),
+        Error::Backend(cause) => matches!(**cause, backend::Error::TooLarge { .. }),
+        _ => false,
+    };
+    match graph.describe_largest_array().filter(|_| is_for_size) {
+        Some(array) => Error::TooLarge(format!("{error}. Its largest array is {array}")),
+        None => error,
+    }
+}
+
 impl Program {
-    /// Compiles with an archive that is already at hand, and without copying the graph.
-    pub fn compile(graph: Arc<Graph>, archive: Arc<Archive>, options: &Options) -> Result<Program> {
+    /// Compiles with an archive that is already at hand.
+    pub fn compile(graph: Graph, archive: Arc<Archive>, options: &Options) -> Result<Program> {
+        Program::observed(graph, archive, options, &mut ())
+    }
+
+    pub(super) fn observed(
+        graph: Graph,
+        archive: Arc<Archive>,
+        options: &Options,
+        observer: &mut dyn Observer,
+    ) -> Result<Program> {
         if !Arc::ptr_eq(&graph.ops, archive.ops()) && graph.ops != *archive.ops() {
             return Err(Error::Misuse(format!(
                 "the program was traced with other ops than the archive for {} has: tracing uses the archive for `native`, so build that and the target from one catalogue",
                 archive.machine().name
             )));
         }
-        let graph = if options.math == Math::Fast { Arc::new(graph.with_fast_math()?) } else { graph };
-        Program::build(graph.clone(), archive, options.math, options.structure.clone(), Passing::Frame)
-            .map_err(|error| graph.blame_largest_array(error))
+        let graph = graph.prepared(options.math)?;
+        observer.passed("prepare", None);
+        Program::build(
+            graph.clone(),
+            archive,
+            options.math,
+            options.structure.clone(),
+            Passing::Frame,
+            observer,
+        )
+        .map_err(|error| blame_largest_array(&graph, error))
     }
 
     fn build(
-        graph: Arc<Graph>,
+        graph: Graph,
         archive: Arc<Archive>,
         math: Math,
         structure: Vec<u8>,
         passing: Passing,
+        observer: &mut dyn Observer,
     ) -> Result<Program> {
+        graph.check_room_to_compile()?;
         let lowered = lower::lower(&graph, target(&archive, math), passing)?;
-        let (image, notes) = assemble(lowered, &archive, structure)?;
+        observer.passed("lower", Some(&lowered.kernel));
+        let (image, notes) = assemble(lowered, &archive, structure, observer)?;
         let source = Source {
             graph,
             archive,
@@ -138,6 +176,7 @@ impl Program {
                 source.math,
                 image.structure.clone(),
                 Passing::Borrowed(SMALLEST_LOAN),
+                &mut (),
             )
         })
     }

@@ -9,6 +9,7 @@ mod instance;
 mod listing;
 mod remote;
 mod series;
+mod stages;
 mod tensors;
 
 use std::fmt;
@@ -22,10 +23,10 @@ pub use instance::{Handle, Instance};
 pub use remote::{On, Remote};
 use roneo_runner::{Executable, Image, Port, Role};
 use roneo_stencil_db::Archive;
+pub use stages::{Pass, Stages};
 pub use tensors::Outputs;
 
-use crate::Result;
-use crate::graph::Graph;
+use crate::{Graph, Result};
 
 /// Machine code for one target. Clones share it, and any number of threads may run it at once.
 #[derive(Clone)]
@@ -81,7 +82,7 @@ impl Program {
     }
 
     /// The graph that it was compiled from, unless it was loaded from an image.
-    pub fn graph(&self) -> Option<&Arc<Graph>> {
+    pub fn graph(&self) -> Option<&Graph> {
         self.0.source.as_ref().map(|source| &source.graph)
     }
 

@@ -25,8 +25,9 @@ impl Program {
         let Some(source) = self.0.source.as_ref().filter(|_| gains) else { return Ok(None) };
         let series = get_or_try(&source.series, || {
             let target = target(&source.archive, source.math);
+            source.graph.check_room_to_compile()?;
             let lowered = lower(&source.graph, target, Passing::Series(capacity as u32))?;
-            Ok(Executable::load(&assemble(lowered, &source.archive, Vec::new())?.0)?)
+            Ok(Executable::load(&assemble(lowered, &source.archive, Vec::new(), &mut ())?.0)?)
         })?;
         Ok(Some((series, capacity)))
     }

@@ -37,12 +37,12 @@ impl Outputs {
     ) -> Result<Outputs> {
         let ports = image.ports_of(Role::Output);
         let column = |port: &Port| zeroed(port.bytes().saturating_mul(rows.unwrap_or(1)));
-        let mut columns: Vec<Arc<[u8]>> = ports.iter().map(column).collect::<Result<_>>()?;
+        let mut columns: Vec<Arc<[u8]>> = ports.iter().map(column).collect::<Result<_, _>>()?;
         fill(&mut columns.iter_mut().map(Arc::make_mut).collect::<Vec<_>>())?;
         let tensor = |(port, bytes): (&Port, _)| Tensor::from_bytes(port.dtype, &shape(port, rows), bytes);
         Ok(Outputs {
             image: image.clone(),
-            values: ports.iter().zip(columns).map(tensor).collect::<Result<_>>()?,
+            values: ports.iter().zip(columns).map(tensor).collect::<Result<_, _>>()?,
         })
     }
 }

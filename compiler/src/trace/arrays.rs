@@ -2,18 +2,20 @@
 
 use roneo_types::{DType, Element};
 
-use super::{Indices, Inexact, IntoAxes, Number, Operand, Var};
-use crate::builder::{Reduction, require};
+use super::{Boundary, Indices, Inexact, IntoAxes, Number, Operand, Var};
+use crate::builder::{Builder, require};
+use crate::library;
+use crate::library::Reduction;
 use crate::tensor::ShapeText;
 
-/// Methods that pass their arguments to the builder's method of the same name.
+/// Methods that pass their arguments to the builder's or the library's function of the same name.
 macro_rules! forward {
-    ($family:ident -> $output:ty: $($(#[$doc:meta])* $method:ident($($name:ident: $type:ty),*);)*) => {
+    ($family:ident -> $output:ty: $($(#[$doc:meta])* $home:ident::$method:ident($($name:ident: $type:ty),*);)*) => {
         impl<'t, T: $family> Var<'t, T> {$(
             $(#[$doc])*
             #[track_caller]
             pub fn $method(self $(, $name: $type)*) -> Var<'t, $output> {
-                self.map(|builder, x| builder.$method(x $(, $name)*))
+                self.map(|builder, x| $home::$method(builder, x $(, $name)*))
             }
         )*}
     };
@@ -22,42 +24,46 @@ pub(super) use forward;
 
 forward! { Element -> T:
     /// The same elements in another shape. One length may be -1, for whatever is left.
-    reshape(shape: &[isize]);
+    library::reshape(shape: &[isize]);
     /// The elements as a vector, row-major.
-    ravel();
+    Builder::ravel();
     /// Repeats the value along new leading axes and along axes of length one.
-    broadcast_to(shape: &[usize]);
+    Builder::broadcast_to(shape: &[usize]);
     /// Exchanges two axes.
-    swapaxes(a: isize, b: isize);
+    Builder::swapaxes(a: isize, b: isize);
     /// Moves one axis, and keeps the order of the others.
-    moveaxis(from: isize, to: isize);
+    Builder::moveaxis(from: isize, to: isize);
     /// Inserts an axis of length one.
-    expand_dims(axis: isize);
+    Builder::expand_dims(axis: isize);
     /// Repeats the whole array along each axis.
-    tile(repeats: &[usize]);
+    library::tile(repeats: &[usize]);
     /// Repeats each item along an axis.
-    repeat(count: usize, axis: isize);
+    library::repeat(count: usize, axis: isize);
+    /// Repeats each item along an axis as often as is given for it.
+    library::repeat_each(counts: &[usize], axis: isize);
+    /// Adds `widths` items before and after an axis, from the axis itself: NumPy's `pad` in its other modes.
+    library::extend(axis: isize, widths: [usize; 2], how: Boundary);
     /// Moves each item along an axis; those that fall off the end come back at the start.
-    roll(shift: isize, axis: isize);
+    library::roll(shift: isize, axis: isize);
     /// Every run of `length` items along an axis, as a new last axis.
-    sliding_windows(length: usize, axis: isize);
+    Builder::sliding_windows(length: usize, axis: isize);
     /// A matrix's diagonal, or the matrix that has a vector as that diagonal. 0 is the main one.
-    diag(offset: isize);
+    library::diag(offset: isize);
     /// Zeroes the elements above a diagonal.
-    tril(offset: isize);
+    library::tril(offset: isize);
     /// Zeroes the elements below a diagonal.
-    triu(offset: isize);
+    library::triu(offset: isize);
     /// The difference of each item and the one before it along an axis.
-    diff(axis: isize);
+    library::diff(axis: isize);
     /// The items of an axis in rising order, with NaN last.
-    sort(axis: isize);
+    library::sort(axis: isize);
 }
 
 forward! { Number -> T::Total:
     /// The running sum along an axis.
-    cumsum(axis: isize);
+    library::cumsum(axis: isize);
     /// The running product along an axis.
-    cumprod(axis: isize);
+    library::cumprod(axis: isize);
 }
 
 macro_rules! reductions {
@@ -73,7 +79,7 @@ macro_rules! reductions {
             #[track_caller]
             pub fn $over(self, axes: impl IntoAxes) -> Var<'t, $output> {
                 self.map(|builder, x| {
-                    let result = builder.reduce($reduction, x, axes.into_axes().as_deref(), false)?;
+                    let result = library::reduce(builder, $reduction, x, axes.into_axes().as_deref(), false)?;
                     builder.astype(result, <$output>::DTYPE)
                 })
             }
@@ -110,14 +116,16 @@ impl<'t, T: Element> Var<'t, T> {
     /// NumPy's `x[indices]`: `x.at(0)`, `x.at(1..)`, `x.at((.., i))`. A traced index is clamped.
     #[track_caller]
     pub fn at(self, indices: impl Indices) -> Var<'t, T> {
-        self.map(|builder, x| builder.index(x, &indices.into_indices(self.tracer())?))
+        self.map(|builder, x| library::index(builder, x, &indices.into_indices(self.tracer())?))
     }
 
     /// A copy with `x[indices]` replaced. It is made in place if the old array is not used again.
     #[track_caller]
     #[must_use = "`set` gives a new array"]
     pub fn set(self, indices: impl Indices, value: impl Operand<'t, T>) -> Var<'t, T> {
-        self.zip(value, |builder, x, value| builder.set(x, &indices.into_indices(self.tracer())?, value))
+        self.zip(value, |builder, x, value| {
+            library::set(builder, x, &indices.into_indices(self.tracer())?, value)
+        })
     }
 
     /// A copy with `value` added to `x[indices]`, once for each time that an element is named.
@@ -125,11 +133,12 @@ impl<'t, T: Element> Var<'t, T> {
     #[must_use = "`add_at` gives a new array"]
     pub fn add_at(self, indices: impl Indices, value: impl Operand<'t, T>) -> Var<'t, T> {
         self.zip(value, |builder, x, value| {
-            builder.update(
+            library::update(
+                builder,
                 x,
                 &indices.into_indices(self.tracer())?,
                 value.into(),
-                Some(builder.host.known.add),
+                Some(builder.known().add),
             )
         })
     }
@@ -140,7 +149,7 @@ impl<'t, T: Element> Var<'t, T> {
         let rows = self.tracer().attempt(|builder| {
             let shape = ShapeText(builder.shape(self.node()));
             require!(shape.0.first() == Some(&N), "shape {shape} does not split into {N} rows");
-            (0..N).map(|index| builder.row(self.node(), index)).collect::<crate::Result<Vec<_>>>()
+            (0..N).map(|index| builder.row(self.node(), index)).collect::<roneo_ir::Result<Vec<_>>>()
         });
         std::array::from_fn(|index| self.tracer().wrap(rows.as_ref().map(|rows| rows[index])))
     }
@@ -161,7 +170,7 @@ impl<'t, T: Element> Var<'t, T> {
     /// The axes in this order; `..` reverses them.
     #[track_caller]
     pub fn transpose(self, order: impl IntoAxes) -> Var<'t, T> {
-        self.map(|builder, x| builder.transpose(x, order.into_axes().as_deref()))
+        self.map(|builder, x| library::transpose(builder, x, order.into_axes().as_deref()))
     }
 
     /// Reverses the order along these axes.
@@ -173,7 +182,7 @@ impl<'t, T: Element> Var<'t, T> {
     /// Removes these axes of length one; `..` removes all such.
     #[track_caller]
     pub fn squeeze(self, axes: impl IntoAxes) -> Var<'t, T> {
-        self.map(|builder, x| builder.squeeze(x, axes.into_axes().as_deref()))
+        self.map(|builder, x| library::squeeze(builder, x, axes.into_axes().as_deref()))
     }
 
     /// Adds `widths` copies of a number before and after an axis.
@@ -185,6 +194,8 @@ impl<'t, T: Element> Var<'t, T> {
     /// The indices that sort an axis. Equal items keep their order.
     #[track_caller]
     pub fn argsort(self, axis: isize) -> Var<'t, i32> {
-        self.map(|builder, x| builder.argsort(x, axis).and_then(|order| builder.astype(order, DType::I32)))
+        self.map(|builder, x| {
+            library::argsort(builder, x, axis).and_then(|order| builder.astype(order, DType::I32))
+        })
     }
 }

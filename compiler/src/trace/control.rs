@@ -1,8 +1,11 @@
-//! Loops and conds, which stay rolled.
+//! Loops, conds and shared functions, each of which is traced once.
+
+use std::marker::PhantomData;
+
+use roneo_ir::Error;
 
 use super::{Quaternion, Real, Trace, Untyped, Var};
-use crate::Error;
-use crate::builder::{LoopEnd, Step};
+use crate::builder::{Iteration, LoopEnd};
 use crate::graph::NodeId;
 
 /// Traced values in a fixed arrangement: a [`Var`], or a tuple, array or `Vec` of such.
@@ -76,7 +79,72 @@ macro_rules! tuples {
 
 tuples!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4) (A 0, B 1, C 2, D 3, E 4, F 5));
 
+/// A function that has been traced once, and can be called any number of times.
+pub struct Function<'t, A, R> {
+    trace: &'t Trace,
+    /// Nothing, after a mistake.
+    traced: Option<crate::builder::Function>,
+    /// How its results are arranged.
+    results: R,
+    arguments: PhantomData<fn(A)>,
+}
+
+impl<'t, A: Values<'t>, R: Values<'t>> Function<'t, A, R> {
+    /// Its results for arguments of the shapes that it was traced with.
+    #[track_caller]
+    pub fn call(&self, arguments: A) -> R {
+        let results = self.trace.attempt(|builder| {
+            self.traced.as_ref().map(|it| builder.invoke(it, &self.trace.nodes(&arguments)?)).transpose()
+        });
+        self.trace.replace(&self.results, results.flatten())
+    }
+}
+
 impl Trace {
+    /// Traces `body` once, on arguments shaped like `models`. The graph keeps it once, and differentiates it once.
+    #[track_caller]
+    pub fn function<'t, A: Values<'t>, R: Values<'t>>(
+        &'t self,
+        name: &str,
+        models: &A,
+        body: impl FnOnce(A) -> R,
+    ) -> Function<'t, A, R> {
+        let open = self.attempt(|builder| builder.begin_function(name, &self.nodes(models)?));
+        let results = body(self.replace(models, open.as_ref().map(|open| open.arguments.clone())));
+        let traced = self.attempt(|builder| {
+            open.map(|open| builder.end_function(open, &self.nodes(&results)?)).transpose()
+        });
+        Function { trace: self, traced: traced.flatten(), results, arguments: PhantomData }
+    }
+
+    /// Makes the step fail if this place is reached and `test` is true. A failed step leaves all state as it was, and its
+    /// output `failure` is the number of the first [reason](crate::graph::Graph::reason); otherwise that is 0.
+    #[track_caller]
+    pub fn fail_if(&self, test: Var<'_, bool>, message: &str) {
+        self.attempt(|builder| builder.fail_if(test.untyped.node_in(self)?, message));
+    }
+
+    /// `carry = body(carry)` while `holds(&carry)`, which is tested first. If that is still true after `bound`
+    /// iterations, the step [fails](Trace::fail_if). Only a loop with a bound has derivatives in reverse mode.
+    #[track_caller]
+    pub fn repeat_while<'t, C: Values<'t>>(
+        &'t self,
+        bound: impl Into<Option<usize>>,
+        first: C,
+        holds: impl Fn(&C) -> Var<'t, bool>,
+        body: impl FnOnce(C) -> C,
+    ) -> C {
+        let test = holds(&first).untyped;
+        let open = self
+            .attempt(|builder| builder.begin_while(bound.into(), &self.nodes(&first)?, test.node_in(self)?));
+        let next = body(self.replace(&first, open.as_ref().map(|open| open.carries.clone())));
+        let test = holds(&next).untyped;
+        let lasts = self.attempt(|builder| {
+            open.map(|open| builder.end_while(open, &self.nodes(&next)?, test.node_in(self)?)).transpose()
+        });
+        self.replace(&first, lasts.flatten())
+    }
+
     /// These nodes, arranged as `model` is.
     pub(super) fn replace<'t, V: Values<'t>>(&'t self, model: &V, nodes: Option<Vec<NodeId>>) -> V {
         let mut nodes = nodes.into_iter().flatten();
@@ -139,7 +207,7 @@ impl Trace {
         let (next, rows, until) = body(self.wrap(counter), self.replace(&first, carries));
         let results = self.attempt(|builder| {
             let until = until.map(|until| until.untyped.node_in(self)).transpose()?.map(Into::into);
-            let step = Step { carries: self.args(&next)?, stacks: self.args(&rows)?, until };
+            let step = Iteration { carries: self.args(&next)?, stacks: self.args(&rows)?, until };
             match open.map(|open| builder.end_loop(open, &step)).transpose()? {
                 Some(LoopEnd::Done(results)) => Ok((results.carries, results.stacks)),
                 _ => Err(Error::Type("a carry must keep its type and shape".into())),

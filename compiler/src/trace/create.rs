@@ -3,6 +3,7 @@
 use roneo_types::{Element, Literal};
 
 use super::{Inexact, Number, Operand, Trace, Typed, Var};
+use crate::library;
 
 impl Trace {
     /// A number, a Rust array or slice of numbers, or a [`Tensor`](crate::Tensor), as a value.
@@ -32,21 +33,29 @@ impl Trace {
     /// The identity matrix.
     #[track_caller]
     pub fn eye<T: Element>(&self, side: usize) -> Var<'_, T> {
-        self.build(|builder| builder.eye(side, side, 0, T::DTYPE))
+        self.build(|builder| library::eye(builder, side, side, 0, T::DTYPE))
     }
 
     /// `0, 1, ..., length - 1`.
     #[track_caller]
     pub fn arange<T: Number>(&self, length: usize) -> Var<'_, T> {
         self.build(|builder| {
-            builder.arange(Literal::Int(0), Literal::Int(length as i128), Literal::Int(1), Some(T::DTYPE))
+            library::arange(
+                builder,
+                Literal::Int(0),
+                Literal::Int(length as i128),
+                Literal::Int(1),
+                Some(T::DTYPE),
+            )
         })
     }
 
     /// `count` evenly spaced values from `start` to `stop`.
     #[track_caller]
     pub fn linspace<T: Inexact>(&self, start: f64, stop: f64, count: usize) -> Var<'_, T> {
-        self.build(|builder| builder.linspace(start.into(), stop.into(), count, true, Some(T::DTYPE)))
+        self.build(|builder| {
+            library::linspace(builder, start.into(), stop.into(), count, true, Some(T::DTYPE))
+        })
     }
 
     /// The array whose rows, or elements, are these values.
@@ -64,6 +73,17 @@ impl Trace {
     ) -> Var<'t, T> {
         let parts: Vec<_> = parts.into_iter().collect();
         self.build(|builder| builder.stack(&self.args(&parts)?, axis))
+    }
+
+    /// Einstein summation, as in `t.einsum("ij,j->i", [a, v])`.
+    #[track_caller]
+    pub fn einsum<'t, T: Element>(
+        &'t self,
+        subscripts: &str,
+        operands: impl IntoIterator<Item = Var<'t, T>>,
+    ) -> Var<'t, T> {
+        let operands: Vec<_> = operands.into_iter().collect();
+        self.build(|builder| library::einsum(builder, subscripts, &self.nodes(&operands)?))
     }
 
     /// Joins arrays along an axis that they have.

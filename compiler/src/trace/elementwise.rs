@@ -54,10 +54,10 @@ macro_rules! literal_on_the_left {
 }
 
 operators! {
-    Number: Add add, AddAssign add_assign, |builder| builder.host.known.add, [integers floats];
-    Number: Sub sub, SubAssign sub_assign, |builder| builder.host.known.subtract, [integers floats];
-    Number: Mul mul, MulAssign mul_assign, |builder| builder.host.known.multiply, [integers floats];
-    Inexact: Div div, DivAssign div_assign, |builder| builder.host.known.divide, [floats];
+    Number: Add add, AddAssign add_assign, |builder| builder.known().add, [integers floats];
+    Number: Sub sub, SubAssign sub_assign, |builder| builder.known().subtract, [integers floats];
+    Number: Mul mul, MulAssign mul_assign, |builder| builder.known().multiply, [integers floats];
+    Inexact: Div div, DivAssign div_assign, |builder| builder.known().divide, [floats];
     Number: Rem rem, RemAssign rem_assign, |builder| builder.op("remainder")?, [integers floats];
     Element: BitAnd bitand, BitAndAssign bitand_assign, |builder| builder.op("bitwise_and")?, [integers bools];
     Element: BitOr bitor, BitOrAssign bitor_assign, |builder| builder.op("bitwise_or")?, [integers bools];
@@ -71,7 +71,7 @@ impl<'t, T: Number> ops::Neg for Var<'t, T> {
 
     #[track_caller]
     fn neg(self) -> Var<'t, T> {
-        self.map(|builder, x| builder.apply(builder.host.known.negative, &[x.into()]))
+        self.map(|builder, x| builder.apply(builder.known().negative, &[x.into()]))
     }
 }
 
@@ -149,7 +149,7 @@ impl<'t> Var<'t, bool> {
     #[track_caller]
     pub fn select<T: Element>(self, yes: impl Operand<'t, T>, no: impl Operand<'t, T>) -> Var<'t, T> {
         self.tracer().operand(yes).zip(no, |builder, yes, no| {
-            builder.apply(builder.host.known.select, &[self.node(), yes, no].map(Arg::Node))
+            builder.apply(builder.known().select, &[self.node(), yes, no].map(Arg::Node))
         })
     }
 }

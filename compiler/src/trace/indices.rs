@@ -2,11 +2,11 @@
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
+use roneo_ir::Result;
 use roneo_types::Literal;
 
 use super::{Integer, Trace, Var};
-use crate::Result;
-use crate::builder::Index;
+use crate::library::Index;
 
 /// An index along one axis: an integer, a range, a traced integer or array of them, or an [`Index`].
 pub trait IntoIndex {

@@ -11,6 +11,7 @@ mod indices;
 mod numerics;
 mod operand;
 mod quaternion;
+mod statistics;
 mod var;
 
 use std::cell::RefCell;
@@ -18,19 +19,20 @@ use std::marker::PhantomData;
 use std::panic;
 use std::sync::Arc;
 
-use roneo_types::Element;
-use rustc_hash::{FxHashMap, FxHashSet};
-
-pub use control::Values;
+pub use control::{Function, Values};
 pub use indices::{Indices, IntoAxes, IntoIndex};
 pub use operand::{Inexact, Integer, Number, Operand, Real, Typed};
 pub use quaternion::Quaternion;
+use roneo_ir::{Error, Result};
+use roneo_types::Element;
+use rustc_hash::{FxHashMap, FxHashSet};
 pub use var::{Untyped, Var};
 
+pub use crate::builder::Overlap;
 use crate::builder::{Arg, Builder, Precision, Sources};
-pub use crate::builder::{Index, Norm, Overlap, Reduction, Triangle};
-use crate::graph::{Graph, Location, LocationId, NodeId};
-use crate::{Error, Host, Result};
+use crate::graph::{Location, LocationId, NodeId};
+pub use crate::library::{Boundary, Index, Norm, Reduction, Triangle};
+use crate::{Graph, Host};
 
 /// Runs `program` once, and gives the graph of what it computes.
 ///
@@ -42,13 +44,13 @@ use crate::{Error, Host, Result};
 /// let program = graph.compile("native")?;
 /// # Ok::<(), roneo::Error>(())
 /// ```
-pub fn trace(program: impl FnOnce(&Trace)) -> Result<Graph> {
+pub fn trace(program: impl FnOnce(&Trace)) -> crate::Result<Graph> {
     trace_on(Host::native()?, program)
 }
 
 /// Like [`trace`], with the ops of another archive, such as one built from a user's own catalogue.
-pub fn trace_on(host: Arc<Host>, program: impl FnOnce(&Trace)) -> Result<Graph> {
-    let mut builder = Builder::on(host);
+pub fn trace_on(host: Arc<Host>, program: impl FnOnce(&Trace)) -> crate::Result<Graph> {
+    let mut builder = Builder::on(host.op_set().clone());
     // Each `Var` states its type, whatever else the program holds.
     builder.set_precision(Precision::Single);
     let recorder = Recorder { builder, lines: FxHashMap::default() };
@@ -61,7 +63,9 @@ pub fn trace_on(host: Arc<Host>, program: impl FnOnce(&Trace)) -> Result<Graph> 
     program(&trace);
     match trace.error.into_inner() {
         Some(error) => Err(error),
-        None => trace.recorder.into_inner().builder.finish(&trace.outputs.into_inner(), Sources::All),
+        None => {
+            Graph::finish(&mut trace.recorder.into_inner().builder, &trace.outputs.into_inner(), Sources::All)
+        }
     }
 }
 
@@ -71,7 +75,7 @@ pub struct Trace {
     outputs: RefCell<Vec<(String, NodeId)>>,
     output_names: RefCell<FxHashSet<String>>,
     /// The first mistake. After it nothing is recorded, and new values name no node.
-    error: RefCell<Option<Error>>,
+    error: RefCell<Option<crate::Error>>,
 }
 
 struct Recorder {
@@ -102,7 +106,7 @@ impl Trace {
         match result {
             Ok(value) => Some(value),
             Err(error) => {
-                self.error.borrow_mut().get_or_insert(Error::At(location(), error.into()));
+                self.error.borrow_mut().get_or_insert(crate::Error::At(location(), Box::new(error.into())));
                 None
             }
         }

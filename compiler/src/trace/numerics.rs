@@ -4,15 +4,17 @@ use roneo_types::Element;
 
 use super::arrays::forward;
 use super::{Inexact, IntoAxes, Norm, Number, Operand, Overlap, Real, Triangle, Values, Var};
+use crate::builder::Builder;
+use crate::library;
 
 /// Like [`forward`], for methods whose first argument is another value.
 macro_rules! forward_pair {
-    ($family:ident: $($(#[$doc:meta])* $method:ident($other:ident $(, $name:ident: $type:ty)*);)*) => {
+    ($family:ident: $($(#[$doc:meta])* $home:ident::$method:ident($other:ident $(, $name:ident: $type:ty)*);)*) => {
         impl<'t, T: $family> Var<'t, T> {$(
             $(#[$doc])*
             #[track_caller]
             pub fn $method(self, $other: impl Operand<'t, T> $(, $name: $type)*) -> Var<'t, T> {
-                self.zip($other, |builder, x, other| builder.$method(x, other $(, $name)*))
+                self.zip($other, |builder, x, other| $home::$method(builder, x, other $(, $name)*))
             }
         )*}
     };
@@ -20,74 +22,84 @@ macro_rules! forward_pair {
 
 forward_pair! { Element:
     /// NumPy's `@`: a vector serves as a row or a column, and leading axes broadcast.
-    matmul(other);
+    Builder::matmul(other);
     /// NumPy's `dot`: for vectors and matrices, the same as [`Var::matmul`].
-    dot(other);
+    library::dot(other);
     /// The matrix of each element times each of `other`.
-    outer(other);
+    library::outer(other);
+    /// The sum of products over the last axes.
+    library::inner(other);
+    /// The sum of products over pairs of axes, one of this array's and one of the other's.
+    library::tensordot(other, own_axes: &[isize], other_axes: &[isize]);
+    /// The dot product of the flattened arrays, this one conjugated.
+    library::vdot(other);
+    /// The dot products of vectors along an axis, this one's conjugated.
+    library::vecdot(other, axis: isize);
+    /// The Kronecker product.
+    library::kron(other);
 }
 
 forward_pair! { Number:
     /// The cross product along the last axis, of length 3.
-    cross(other);
+    library::cross(other);
     /// The convolution of two vectors.
-    convolve(kernel, overlap: Overlap);
+    Builder::convolve(kernel, overlap: Overlap);
     /// The cross-correlation of two vectors.
-    correlate(other, overlap: Overlap);
+    library::correlate(other, overlap: Overlap);
 }
 
 forward_pair! { Inexact:
     /// The `x` with `self @ x == b`, by elimination with partial pivoting. NaN if the matrix is singular.
-    solve(b);
+    library::solve(b);
     /// The `x` with `self @ x == b`, from one triangle. NaN if the diagonal has a zero.
-    solve_triangular(b, triangle: Triangle);
+    library::solve_triangular(b, triangle: Triangle);
     /// The `x` with `a @ x == b`, where `self` is `a.cholesky()`.
-    cho_solve(b);
+    library::cho_solve(b);
     /// The derivative of each element by each element of `x`, of shape `self.shape() + x.shape()`.
-    jacobian(x);
+    Builder::jacobian(x);
     /// The second derivatives, of shape `self.shape() + x.shape() + x.shape()`.
-    hessian(x);
+    Builder::hessian(x);
 }
 
 forward_pair! { Real:
     /// The length of `self - other`.
-    distance(other);
+    library::distance(other);
     /// The signed length along another vector.
-    scalar_projection(onto);
+    library::scalar_projection(onto);
     /// The part that lies along another vector.
-    vector_projection(onto);
+    library::vector_projection(onto);
     /// The angle to another vector, from 0 to pi.
-    angle_between(other);
+    library::angle_between(other);
 }
 
 forward! { Inexact -> T:
     /// The lower Cholesky factor, from the lower triangle. NaN unless the matrix is positive definite.
-    cholesky();
+    library::cholesky();
     /// The inverse. NaN if the matrix is singular.
-    inv();
+    library::inv();
     /// The determinant.
-    det();
+    library::det();
     /// The matrix multiplied by itself; a negative exponent inverts it first.
-    matrix_power(exponent: i32);
+    library::matrix_power(exponent: i32);
     /// The vector of length one in the same direction. A zero vector stays zero.
-    normalize();
+    library::normalize();
     /// The same numbers as a value of their own, by which derivatives can be taken even if they are constant.
-    variable();
+    Builder::variable();
     /// The same numbers, with no derivative.
-    stop_gradient();
+    Builder::stop_gradient();
 }
 
 impl<'t, T: Number> Var<'t, T> {
     /// The sum of the main diagonal.
     #[track_caller]
     pub fn trace(self) -> Var<'t, T::Total> {
-        self.map(|builder, x| builder.trace(x, 0))
+        self.map(|builder, x| library::trace(builder, x, 0))
     }
 
     /// The polynomial with these coefficients, highest power first, at each element.
     #[track_caller]
     pub fn polyval(self, coefficients: impl Operand<'t, T>) -> Var<'t, T> {
-        self.zip(coefficients, |builder, x, coefficients| builder.polyval(coefficients, x.into()))
+        self.zip(coefficients, |builder, x, coefficients| library::polyval(builder, coefficients, x.into()))
     }
 }
 
@@ -101,7 +113,7 @@ impl<'t, T: Inexact> Var<'t, T> {
     /// A norm along these axes.
     #[track_caller]
     pub fn norm_over(self, norm: Norm, axes: impl IntoAxes) -> Var<'t, T::Magnitude> {
-        self.map(|builder, x| builder.norm(x, norm, axes.into_axes().as_deref(), false))
+        self.map(|builder, x| library::norm(builder, x, norm, axes.into_axes().as_deref(), false))
     }
 
     /// The derivative by a value, or by each of a tuple or array of values, in one reverse pass.
@@ -129,7 +141,7 @@ impl<'t, T: Real> Var<'t, T> {
     #[track_caller]
     pub fn interp(self, grid: impl Operand<'t, T>, values: impl Operand<'t, T>) -> Var<'t, T> {
         self.zip2(grid, values, |builder, [x, grid, values]| {
-            builder.interp(x.into(), grid, values, [None; 2])
+            library::interp(builder, x.into(), grid, values, [None; 2])
         })
     }
 
@@ -144,14 +156,16 @@ impl<'t, T: Real> Var<'t, T> {
     ) -> Var<'t, T> {
         let (y, table) = (self.tracer().operand(y).node(), self.tracer().operand(table).node());
         self.zip2(x_grid, y_grid, |builder, [x, x_grid, y_grid]| {
-            builder.interp2(x.into(), y.into(), x_grid, y_grid, table)
+            library::interp2(builder, x.into(), y.into(), x_grid, y_grid, table)
         })
     }
 
     /// Turns a 3-vector about an axis of any length, right-handed, by an angle in radians.
     #[track_caller]
     pub fn rotate_vector(self, axis: impl Operand<'t, T>, angle: impl Operand<'t, T>) -> Var<'t, T> {
-        self.zip2(axis, angle, |builder, [v, axis, angle]| builder.rotate_vector(v, axis, angle.into()))
+        self.zip2(axis, angle, |builder, [v, axis, angle]| {
+            library::rotate_vector(builder, v, axis, angle.into())
+        })
     }
 
     /// Turns each point `(self, y)` anticlockwise in its plane, by an angle in radians.
@@ -161,7 +175,9 @@ impl<'t, T: Real> Var<'t, T> {
         let (y, angle) = (trace.operand(y).node(), trace.operand(angle).node());
         trace.replace(
             &[self; 2],
-            trace.attempt(|builder| builder.rotate_plane(self.node(), y, angle.into()).map(Vec::from)),
+            trace.attempt(|builder| {
+                library::rotate_plane(builder, self.node(), y, angle.into()).map(Vec::from)
+            }),
         )
     }
 }

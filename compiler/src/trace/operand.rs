@@ -1,11 +1,11 @@
 //! The families of element types, and what can stand beside a value of each.
 
+use roneo_ir::{Result, Tensor};
 use roneo_types::{Complex32, Complex64, Element, Scalar};
 
 use super::{Trace, Var};
 use crate::builder::Builder;
 use crate::graph::NodeId;
-use crate::{Result, Tensor};
 
 /// Every element type but `bool`.
 pub trait Number: Element {

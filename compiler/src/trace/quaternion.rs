@@ -3,6 +3,7 @@
 use std::ops::Mul;
 
 use super::{Operand, Real, Var};
+use crate::library;
 
 /// A traced vector `[w, x, y, z]` as a quaternion. `*` is the Hamilton product.
 #[derive(Clone, Copy, Debug)]
@@ -12,53 +13,53 @@ impl<'t, T: Real> Quaternion<'t, T> {
     /// The rotation `Rz(yaw) Ry(pitch) Rx(roll)`, in radians.
     #[track_caller]
     pub fn from_euler(roll: Var<'t, T>, pitch: impl Operand<'t, T>, yaw: impl Operand<'t, T>) -> Self {
-        Quaternion(
-            roll.zip2(pitch, yaw, |builder, angles| builder.quaternion_from_euler(angles.map(Into::into))),
-        )
+        Quaternion(roll.zip2(pitch, yaw, |builder, angles| {
+            library::quaternion_from_euler(builder, angles.map(Into::into))
+        }))
     }
 
     /// The right-handed rotation about an axis of any length, by an angle in radians.
     #[track_caller]
     pub fn from_axis_angle(axis: Var<'t, T>, angle: impl Operand<'t, T>) -> Self {
-        Quaternion(
-            axis.zip(angle, |builder, axis, angle| builder.quaternion_from_axis_angle(axis, angle.into())),
-        )
+        Quaternion(axis.zip(angle, |builder, axis, angle| {
+            library::quaternion_from_axis_angle(builder, axis, angle.into())
+        }))
     }
 
     /// The quaternion with its vector part negated.
     #[track_caller]
     pub fn conjugate(self) -> Self {
-        Quaternion(self.0.map(|builder, q| builder.quaternion_conjugate(q)))
+        Quaternion(self.0.map(|builder, q| library::quaternion_conjugate(builder, q)))
     }
 
     /// The inverse; the identity for zero.
     #[track_caller]
     pub fn inverse(self) -> Self {
-        Quaternion(self.0.map(|builder, q| builder.quaternion_inverse(q)))
+        Quaternion(self.0.map(|builder, q| library::quaternion_inverse(builder, q)))
     }
 
     /// The quaternion of norm one for the same rotation; the identity for zero.
     #[track_caller]
     pub fn normalize(self) -> Self {
-        Quaternion(self.0.map(|builder, q| builder.quaternion_normalize(q)))
+        Quaternion(self.0.map(|builder, q| library::quaternion_normalize(builder, q)))
     }
 
     /// A 3-vector, rotated.
     #[track_caller]
     pub fn rotate(self, vector: impl Operand<'t, T>) -> Var<'t, T> {
-        self.0.zip(vector, |builder, q, vector| builder.quaternion_rotate(q, vector))
+        self.0.zip(vector, |builder, q, vector| library::quaternion_rotate(builder, q, vector))
     }
 
     /// The 3 by 3 rotation matrix, if the norm is one.
     #[track_caller]
     pub fn to_matrix(self) -> Var<'t, T> {
-        self.0.map(|builder, q| builder.quaternion_to_matrix(q, false))
+        self.0.map(|builder, q| library::quaternion_to_matrix(builder, q, false))
     }
 
     /// `[roll, pitch, yaw]`, if the norm is one.
     #[track_caller]
     pub fn to_euler(self) -> Var<'t, T> {
-        self.0.map(|builder, q| builder.quaternion_to_euler(q))
+        self.0.map(|builder, q| library::quaternion_to_euler(builder, q))
     }
 
     /// The unit axis, and the angle from 0 to 2 pi.
@@ -67,7 +68,7 @@ impl<'t, T: Real> Quaternion<'t, T> {
         let trace = self.0.tracer();
         trace.replace(
             &(self.0, self.0),
-            trace.attempt(|builder| builder.quaternion_to_axis_angle(self.0.node()).map(Vec::from)),
+            trace.attempt(|builder| library::quaternion_to_axis_angle(builder, self.0.node()).map(Vec::from)),
         )
     }
 }
@@ -77,6 +78,6 @@ impl<T: Real> Mul for Quaternion<'_, T> {
 
     #[track_caller]
     fn mul(self, right: Self) -> Self {
-        Quaternion(self.0.zip(right.0, |builder, p, q| builder.quaternion_product(p, q)))
+        Quaternion(self.0.zip(right.0, |builder, p, q| library::quaternion_product(builder, p, q)))
     }
 }

@@ -3,13 +3,13 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use roneo_ir::{Error, Result, Tensor};
 use roneo_types::Element;
 
 use super::{Operand, Trace};
 use crate::builder::Builder;
 use crate::graph::NodeId;
 use crate::tensor::ShapeText;
-use crate::{Error, Result, Tensor};
 
 /// A traced scalar or array with elements of type `T`.
 pub struct Var<'t, T> {

@@ -2,9 +2,10 @@
 
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
-use roneo::builder::{Index, Sources};
-use roneo::graph::{Graph, SourceRole};
-use roneo::{Builder, DType};
+use roneo::builder::Sources;
+use roneo::graph::SourceRole;
+use roneo::library::{self, Index};
+use roneo::{Builder, DType, Graph};
 
 use crate::harness::{Columns, Runner, WIDTHS, assert_batch, compare, interpret, seeds};
 use crate::random::{self, Style};
@@ -133,8 +134,9 @@ fn stepped_and_reversed_arrays_agree_on_every_target() {
         for step in [1, 2, 3, 4, 5] {
             let rows = builder.input(&format!("x{step}"), dtype, &[length, step]).unwrap();
             let columns = builder.moveaxis(rows, 1, 0).unwrap();
-            let [first, last] =
-                [0, -1].map(|column: i32| builder.index(columns, &[Index::At(column.into())]).unwrap());
+            let [first, last] = [0, -1].map(|column: i32| {
+                library::index(&mut builder, columns, &[Index::At(column.into())]).unwrap()
+            });
             let reversed = builder.flip(last, Some(&[0])).unwrap();
             results.push((
                 format!("y{step}"),

@@ -1,7 +1,7 @@
 //! Runs programs on any target, and compares their results.
 
-use roneo::graph::{Graph, SourceRole};
-use roneo::{Batch, Program, Role, Tensor};
+use roneo::graph::SourceRole;
+use roneo::{Batch, Graph, Program, Role, Tensor};
 use roneo_runner::host_runs;
 use roneo_stencil_db::Archive;
 use roneo_types::{Category, DType};

@@ -1,7 +1,6 @@
 //! Very large programs compile and are right, and those past a limit are refused.
 
 use std::process::Command;
-use std::sync::Arc;
 use std::{env, thread};
 
 use roneo::graph::limits;
@@ -86,7 +85,6 @@ fn capped(test: impl FnOnce()) {
 fn assert_refused(words: &str, program: impl for<'t> FnOnce(&'t Trace, Var<'t, f32>) -> Var<'t, f32>) {
     let refusals = match trace(|t| t.output("y", program(t, t.input("x")))) {
         Ok(graph) => {
-            let graph = Arc::new(graph);
             let compile =
                 |runner: Runner| Program::compile(graph.clone(), runner.archive, &Options::default());
             WIDTHS.map(|target| compile(Runner::new(target)).unwrap_err()).into()

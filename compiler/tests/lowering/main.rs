@@ -2,6 +2,7 @@
 
 mod agreement;
 mod batches;
+mod forms;
 mod harness;
 mod limits;
 mod pressure;

@@ -1,8 +1,9 @@
 //! State, scopes, loops and conds, and values that start from bare numbers.
 
-use roneo::builder::{Arg, Index, Sources, Step};
+use roneo::builder::{Arg, Builder, Iteration, Result, Sources};
 use roneo::graph::NodeId;
-use roneo::{Builder, DType, Result, Tensor};
+use roneo::library::{self, Index};
+use roneo::{DType, Tensor};
 
 use crate::harness::{apply, assert_close, finish, run, with_inputs};
 
@@ -58,7 +59,7 @@ fn state_after(
     x: Tensor,
     next: fn(&mut Builder, NodeId, NodeId) -> Result<NodeId>,
 ) -> Tensor {
-    let mut builder = Builder::new().unwrap();
+    let mut builder = roneo::Builder::new().unwrap();
     loop {
         let (input, state) =
             (builder.input("x", x.dtype(), x.shape()).unwrap(), builder.state("s", first).unwrap());
@@ -98,15 +99,15 @@ fn carries_and_arrays_from_bare_numbers_take_the_type_that_is_stored() {
     let results = b.iterate(3, false, &[0.1.into(), 0.into(), zeros.into()], |b, i, carries| {
         let gain = b.param("declared once", 2.0)?;
         let (sum, count) = (b.eval(carries[0] + inputs[0] * gain)?, b.eval(carries[1] + 1)?);
-        Ok(Step::carrying([sum, count, b.set(carries[2], &[Index::At(i.into())], sum)?]))
+        Ok(Iteration::carrying([sum, count, library::set(b, carries[2], &[Index::At(i.into())], sum)?]))
     });
     let mut outputs = results.unwrap().carries;
     let tenths = b.bare_array(&[0.1, 0.2].into()).unwrap();
-    let changed = b.set(tenths, &[Index::At(0.into())], 0.3).unwrap();
+    let changed = library::set(&mut b, tenths, &[Index::At(0.into())], 0.3).unwrap();
     outputs.extend([
         tenths,
         b.eval(tenths * inputs[0]).unwrap(),
-        b.set(changed, &[Index::At(1.into())], inputs[0]).unwrap(),
+        library::set(&mut b, changed, &[Index::At(1.into())], inputs[0]).unwrap(),
     ]);
     let expected: [Tensor; 6] = [
         3.1f64.into(),
@@ -121,11 +122,12 @@ fn carries_and_arrays_from_bare_numbers_take_the_type_that_is_stored() {
 
 #[test]
 fn a_builder_is_finished_many_times_and_survives_mistakes() {
-    let mut b = Builder::new().unwrap();
+    let mut b = roneo::Builder::new().unwrap();
     let [p, q] = ["p", "q"].map(|name| b.input(name, DType::F32, &[]).unwrap());
     let (twice, sum) = (b.eval(q * 2).unwrap(), b.eval(p + q).unwrap());
     assert!(
-        b.iterate(2, false, &[p.into()], |b, _, _| b.call("nothing", &[]).map(|_| Step::default())).is_err()
+        b.iterate(2, false, &[p.into()], |b, _, _| b.call("nothing", &[]).map(|_| Iteration::default()))
+            .is_err()
     );
     assert_eq!(b.depth(), 0);
     for _ in 0..2 {
@@ -135,6 +137,6 @@ fn a_builder_is_finished_many_times_and_survives_mistakes() {
     }
     assert_eq!(b.evaluate(sum).unwrap(), None);
     let matrix = b.constant(&[[2f32, 0.0], [0.0, 4.0]].into()).unwrap();
-    let inverse = b.inv(matrix).unwrap();
+    let inverse = library::inv(&mut b, matrix).unwrap();
     assert_eq!(b.evaluate(inverse).unwrap(), Some([[0.5f32, 0.0], [0.0, 0.25]].into()));
 }

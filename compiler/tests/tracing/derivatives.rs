@@ -2,10 +2,11 @@
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use roneo::builder::{Arg, Reduction, call};
+use roneo::builder::{Arg, Builder, call};
 use roneo::graph::NodeId;
+use roneo::library::{self, Reduction};
 use roneo::trace::Norm;
-use roneo::{Builder, Complex64, DType, Tensor, Trace, Var};
+use roneo::{Complex64, DType, Tensor, Trace, Var};
 
 use crate::harness::{Function, apply, assert_close, finish, graph_of, reals, run, with_inputs, work};
 
@@ -29,7 +30,7 @@ pub fn check_derivatives(b: &mut Builder, inputs: &[(NodeId, Tensor)], y: NodeId
     let sum = |b: &mut Builder, terms: &[(NodeId, NodeId)]| {
         terms.iter().fold(b.node(0.0).unwrap(), |total, (p, q)| {
             let products = b.eval(*p * *q).unwrap();
-            let sum = b.reduce(Reduction::Sum, products, None, false).unwrap();
+            let sum = library::reduce(b, Reduction::Sum, products, None, false).unwrap();
             b.eval(total + sum).unwrap()
         })
     };
@@ -44,7 +45,7 @@ pub fn check_derivatives(b: &mut Builder, inputs: &[(NodeId, Tensor)], y: NodeId
     let (backward, forward) = (reverse(b, f), b.jvp(f, &directions).unwrap());
     let mut terms = Vec::new();
     for (x, v) in &directions {
-        let (jacobian, both) = (b.jacobian(bent, *x).unwrap(), b.outer(weights, *v).unwrap());
+        let (jacobian, both) = (b.jacobian(bent, *x).unwrap(), library::outer(b, weights, *v).unwrap());
         assert_eq!(b.shape(jacobian), [b.shape(y), b.shape(*x)].concat());
         terms.push((b.ravel(jacobian).unwrap(), b.ravel(both).unwrap()));
     }
@@ -78,7 +79,7 @@ pub fn check_derivatives(b: &mut Builder, inputs: &[(NodeId, Tensor)], y: NodeId
 
 #[test]
 fn every_op_has_the_derivatives_of_finite_differences() {
-    let (ops, mut checked) = (Builder::new().unwrap().ops().clone(), 0);
+    let (ops, mut checked) = (roneo::Builder::new().unwrap().ops().clone(), 0);
     for op in ops.ops.iter().filter(|op| op.results.is_empty() && !op.name.ends_with("cast")) {
         for signature in op.signatures.iter().filter(|it| matches!(it.output, DType::F64 | DType::C128)) {
             if signature
@@ -303,7 +304,7 @@ fn a_singular_determinant_has_derivatives() {
         let elements = (0..shape.iter().product()).map(|at| (element(at, at % shape[1]).pow(2) as f64).sin());
         let a = Tensor::new(&elements.collect::<Vec<_>>(), shape).unwrap();
         let (mut b, inputs) = with_inputs(std::slice::from_ref(&a));
-        let determinant = b.det(inputs[0]).unwrap();
+        let determinant = library::det(&mut b, inputs[0]).unwrap();
         check_derivatives(&mut b, &[(inputs[0], a)], determinant);
     };
     for shape in [&[4, 4][..], &[5, 5], &[2, 3, 3]] {

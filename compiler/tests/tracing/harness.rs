@@ -1,8 +1,8 @@
 //! Runs graphs both compiled and interpreted.
 
-use roneo::builder::Sources;
+use roneo::builder::{Builder, Sources};
 use roneo::graph::{NodeId, SourceRole};
-use roneo::{Builder, Complex64, Graph, Literal, Tensor, Trace, Var};
+use roneo::{Complex64, Graph, Literal, Tensor, Trace, Var};
 
 /// Every element, widened.
 pub fn numbers(tensor: &Tensor) -> Vec<Complex64> {
@@ -34,9 +34,15 @@ pub fn assert_close(found: &Tensor, expected: &[f64], tolerance: f64) {
     assert!(is_close(&numbers(found), &wanted, tolerance), "{found} is not {expected:?}");
 }
 
-/// The outputs of the first step, for inputs in order. The compiled program must give the interpreter's bits.
+/// The outputs of the first step, for inputs in order. The compiled program must give the interpreter's bits,
+/// and the graph must survive as text and as bytes.
 #[track_caller]
 pub fn run(graph: &Graph, inputs: &[Tensor]) -> Vec<Tensor> {
+    if graph.constants.iter().all(|constant| constant.len() < 1 << 16) {
+        let text = format!("{graph:#}");
+        assert_eq!(format!("{:#}", Graph::parse(&text).unwrap()), text);
+        assert_eq!(format!("{:#}", Graph::from_bytes(&graph.to_bytes()).unwrap()), text);
+    }
     let names =
         graph.sources.iter().filter(|source| source.role == SourceRole::Input).map(|source| &source.name[..]);
     let expected = graph.interpret(&names.zip(inputs.iter().cloned()).collect::<Vec<_>>()).unwrap().outputs;
@@ -54,12 +60,12 @@ pub fn run(graph: &Graph, inputs: &[Tensor]) -> Vec<Tensor> {
 
 pub fn finish(builder: &mut Builder, outputs: &[NodeId]) -> Graph {
     let named: Vec<_> = outputs.iter().enumerate().map(|(at, node)| (format!("y{at}"), *node)).collect();
-    builder.finish(&named, Sources::All).unwrap()
+    Graph::finish(builder, &named, Sources::All).unwrap()
 }
 
 /// A builder with an input like each of these.
-pub fn with_inputs(values: &[Tensor]) -> (Builder, Vec<NodeId>) {
-    let mut builder = Builder::new().unwrap();
+pub fn with_inputs(values: &[Tensor]) -> (roneo::Builder, Vec<NodeId>) {
+    let mut builder = roneo::Builder::new().unwrap();
     let declare = |(at, value): (usize, &Tensor)| {
         builder.input(&format!("x{at}"), value.dtype(), value.shape()).unwrap()
     };

@@ -3,10 +3,13 @@
 mod control;
 mod derivatives;
 mod explain;
+mod functions;
 mod geometry;
 mod harness;
+mod library;
 mod mistakes;
 mod nested;
 mod numpy;
 mod rewrites;
 mod semantics;
+mod stored;

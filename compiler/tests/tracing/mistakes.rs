@@ -1,7 +1,7 @@
 //! Each mistake is an error that names its cause and the user's line.
 
-use roneo::builder::Index;
 use roneo::graph::limits;
+use roneo::library::{self, Index};
 use roneo::{Builder, DType, Error, Literal, Trace, Var};
 
 #[track_caller]
@@ -88,8 +88,8 @@ fn stores_that_would_lose_range_or_precision_ask_for_astype() {
     let first = [Index::At(0.into())];
     for error in [
         b.set_next(narrow, wide).err(),
-        b.set(counts, &first, narrow).err(),
-        b.set(counts, &first, 1.5).err(),
+        library::set(&mut b, counts, &first, narrow).err(),
+        library::set(&mut b, counts, &first, 1.5).err(),
     ] {
         assert!(error.unwrap().to_string().contains("`astype`"));
     }

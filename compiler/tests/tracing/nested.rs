@@ -3,9 +3,10 @@
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
-use roneo::builder::{Arg, Index, Reduction, Step, call, select};
+use roneo::Tensor;
+use roneo::builder::{Arg, Builder, Iteration, Result, call, select};
 use roneo::graph::NodeId;
-use roneo::{Builder, Result, Tensor};
+use roneo::library::{self, Index, Reduction};
 
 use crate::derivatives::check_derivatives;
 use crate::harness::{assert_close, finish, reals, run, with_inputs};
@@ -65,9 +66,10 @@ impl Scope {
             inner.indices.push(counter);
             inner.grow(b, rng, depth - 1)?;
             let until = Some(b.eval(inner.pick(rng, 0).above(0.3))?.into()).filter(|_| rng.random_bool(0.3));
-            Ok(Step { carries: inner.results(rng, &ranks), stacks: inner.results(rng, &[1]), until })
+            Ok(Iteration { carries: inner.results(rng, &ranks), stacks: inner.results(rng, &[1]), until })
         })?;
-        Ok([vec![b.reduce(Reduction::Sum, results.stacks[0], Some(&[0]), false)?], results.carries].concat())
+        Ok([vec![library::reduce(b, Reduction::Sum, results.stacks[0], Some(&[0]), false)?], results.carries]
+            .concat())
     }
 
     fn make_op(&self, b: &mut Builder, rng: &mut SmallRng) -> Result<NodeId> {
@@ -81,12 +83,12 @@ impl Scope {
             3 => b.eval(select(x.above(0.2), call("sqrt", [x]), -y)),
             4 => b.eval(call("sqrt", [call("maximum", [x - 0.15, 0.into()])]) * 0.1),
             5 => b.eval(x / (y * y + 1)),
-            6 => b.index(vector, &index),
-            7 => b.set(vector, &index, scalar),
-            8 => b.roll(vector, 2, 0),
+            6 => library::index(b, vector, &index),
+            7 => library::set(b, vector, &index, scalar),
+            8 => library::roll(b, vector, 2, 0),
             9 => b.stack(&self.results(rng, &[0; LENGTH]), 0),
             10 => b.matmul(vector, self.pick(rng, 1)).and_then(|dot| b.eval(dot * 0.2)),
-            _ => b.reduce(Reduction::Max, vector, None, false),
+            _ => library::reduce(b, Reduction::Max, vector, None, false),
         }
     }
 }
@@ -107,7 +109,7 @@ fn nested_programs_have_right_derivatives_and_survive_fast_math() {
         let y = b.eval(scope.pick(&mut rng, 0) + scope.pick(&mut rng, 1) + made[1]).unwrap();
 
         let graph = finish(&mut b, &[y]);
-        let fast = run(&graph.with_fast_math().unwrap(), &values);
+        let fast = run(&graph.prepared(roneo::Math::Fast).unwrap(), &values);
         assert_close(&fast[0], &reals(&run(&graph, &values)[0]), 1e-12);
         check_derivatives(&mut b, &inputs.into_iter().zip(values).collect::<Vec<_>>(), y);
     };

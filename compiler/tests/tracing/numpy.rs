@@ -1,8 +1,9 @@
 //! Random array programs, against NumPy's results, its printing, and finite differences.
 
-use roneo::builder::{Arg, Index, Norm, Overlap, Reduction, Triangle};
+use roneo::builder::{Arg, Builder, Overlap, Result};
 use roneo::graph::NodeId;
-use roneo::{Builder, DType, Result, Tensor};
+use roneo::library::{self, Index, Norm, Reduction, Triangle};
+use roneo::{DType, Tensor};
 use serde::Deserialize;
 
 use crate::derivatives::check_derivatives;
@@ -70,57 +71,57 @@ fn apply(b: &mut Builder, step: &Step, values: &[NodeId]) -> Result<NodeId> {
     let index: Vec<Index> = step.index.iter().map(item).collect();
     let overlap = || [Overlap::Full, Overlap::Same, Overlap::Valid][n[0] as usize];
     match &step.name[..] {
-        "transpose" => b.transpose(x, Some(n)),
-        "reshape" => b.reshape(x, n),
+        "transpose" => library::transpose(b, x, Some(n)),
+        "reshape" => library::reshape(b, x, n),
         "flip" => b.flip(x, Some(n)),
-        "roll" => b.roll(x, n[0], n[1]),
-        "tile" => b.tile(x, &n.iter().map(|count| *count as usize).collect::<Vec<_>>()),
-        "repeat" => b.repeat(x, n[0] as usize, n[1]),
-        "diag" => b.diag(x, n[0]),
-        "tril" => b.tril(x, n[0]),
-        "diff" => b.diff(x, n[0]),
+        "roll" => library::roll(b, x, n[0], n[1]),
+        "tile" => library::tile(b, x, &n.iter().map(|count| *count as usize).collect::<Vec<_>>()),
+        "repeat" => library::repeat(b, x, n[0] as usize, n[1]),
+        "diag" => library::diag(b, x, n[0]),
+        "tril" => library::tril(b, x, n[0]),
+        "diff" => library::diff(b, x, n[0]),
         "windows" => b.sliding_windows(x, n[0] as usize, n[1]),
         "concatenate" => b.concatenate(&v, n[0]),
         "stack" => b.stack(&args, n[0]),
         "eye" => {
             let &[.., rows, columns] = b.shape(x) else { unreachable!() };
-            b.eye(rows, columns, n[0], b.dtype(x)).and_then(|eye| b.eval(x * eye))
+            library::eye(b, rows, columns, n[0], b.dtype(x)).and_then(|eye| b.eval(x * eye))
         }
-        "index" => b.index(x, &index),
-        "set" => b.set(x, &index, v[1]),
-        "add_at" => b.update(x, &index, args[1], Some(b.op("add")?)),
-        "norm" => b.norm(x, Norm::Euclidean, Some(&n[1..]), n[0] == 1),
+        "index" => library::index(b, x, &index),
+        "set" => library::set(b, x, &index, v[1]),
+        "add_at" => library::update(b, x, &index, args[1], Some(b.op("add")?)),
+        "norm" => library::norm(b, x, Norm::Euclidean, Some(&n[1..]), n[0] == 1),
         "matmul" => b.matmul(x, v[1]),
-        "dot" => b.dot(x, v[1]),
-        "outer" => b.outer(x, v[1]),
-        "cross" => b.cross(x, v[1]),
-        "trace" => b.trace(x, 0),
-        "solve" => b.solve(x, v[1]),
-        "lower" => b.solve_triangular(x, v[1], Triangle::Lower),
-        "upper" => b.solve_triangular(x, v[1], Triangle::Upper),
-        "cholesky" => b.cholesky(x),
-        "inv" => b.inv(x),
-        "det" => b.det(x),
-        "sort" => b.sort(x, n[0]),
-        "argsort" => b.argsort(x, n[0]),
-        "cumsum" => b.cumsum(x, n[0]),
-        "cumprod" => b.cumprod(x, n[0]),
+        "dot" => library::dot(b, x, v[1]),
+        "outer" => library::outer(b, x, v[1]),
+        "cross" => library::cross(b, x, v[1]),
+        "trace" => library::trace(b, x, 0),
+        "solve" => library::solve(b, x, v[1]),
+        "lower" => library::solve_triangular(b, x, v[1], Triangle::Lower),
+        "upper" => library::solve_triangular(b, x, v[1], Triangle::Upper),
+        "cholesky" => library::cholesky(b, x),
+        "inv" => library::inv(b, x),
+        "det" => library::det(b, x),
+        "sort" => library::sort(b, x, n[0]),
+        "argsort" => library::argsort(b, x, n[0]),
+        "cumsum" => library::cumsum(b, x, n[0]),
+        "cumprod" => library::cumprod(b, x, n[0]),
         "convolve" => b.convolve(x, v[1], overlap()),
-        "correlate" => b.correlate(x, v[1], overlap()),
-        "polyval" => b.polyval(x, args[1]),
-        "searchsorted" => b.searchsorted(v[1], args[0], false),
-        "interp" => b.interp(args[0], v[1], v[2], [None; 2]),
-        "interp2" => b.interp2(args[0], args[1], v[2], v[3], v[4]),
+        "correlate" => library::correlate(b, x, v[1], overlap()),
+        "polyval" => library::polyval(b, x, args[1]),
+        "searchsorted" => library::searchsorted(b, v[1], args[0], false),
+        "interp" => library::interp(b, args[0], v[1], v[2], [None; 2]),
+        "interp2" => library::interp2(b, args[0], args[1], v[2], v[3], v[4]),
         name => match reduction(name) {
-            Some(reduction) => b.reduce(reduction, x, Some(&n[1..]), n[0] == 1),
+            Some(reduction) => library::reduce(b, reduction, x, Some(&n[1..]), n[0] == 1),
             None => b.call(name, &args),
         },
     }
 }
 
 /// The builder, the inputs with their values, and the result.
-fn trace(program: &Program) -> (Builder, Vec<(NodeId, Tensor)>, NodeId) {
-    let (mut builder, mut values, mut inputs) = (Builder::new().unwrap(), Vec::new(), Vec::new());
+fn trace(program: &Program) -> (roneo::Builder, Vec<(NodeId, Tensor)>, NodeId) {
+    let (mut builder, mut values, mut inputs) = (roneo::Builder::new().unwrap(), Vec::new(), Vec::new());
     let mut given = program.given.iter().map(Array::tensor);
     for step in &program.steps {
         let value = match &step.name[..] {

@@ -53,12 +53,12 @@ fn dead_carries_and_stacks_are_dropped() {
 #[test]
 fn fast_math_drops_zeros_merges_constants_and_splits_chains() {
     let graph = graph_of(|_, x| (x.sin() * 0.0 + (x + 1.0) + 2.0) / 5.0, &[]);
-    assert_eq!(work(&graph.with_fast_math().unwrap()), ["add", "multiply"]);
+    assert_eq!(work(&graph.prepared(roneo::Math::Fast).unwrap()), ["add", "multiply"]);
     let program = graph.compile_with("native", &Options { math: Math::Fast, ..Options::default() }).unwrap();
     assert_close(&run(program.graph().unwrap(), &[7.0.into()])[0], &[2.0], 1e-15);
 
     let chain = graph_of(|_, x| x.elements().into_iter().reduce(|a, b| a + b).unwrap(), &[64])
-        .with_fast_math()
+        .prepared(roneo::Math::Fast)
         .unwrap();
     let mut depths = vec![0; chain.nodes.len()];
     for (position, node) in chain.nodes.iter().enumerate() {

@@ -1,6 +1,7 @@
 //! The documented results, both computed at run time and folded.
 
-use roneo::builder::{Arg, Reduction};
+use roneo::builder::Arg;
+use roneo::library::{self, Reduction};
 use roneo::{Builder, Tensor};
 
 use crate::harness::{Function, apply, assert_close, finish, reals, run, with_inputs};
@@ -124,7 +125,7 @@ fn rewrites_are_exact() {
 fn a_million_tenths_sum_accurately() {
     let mut builder = Builder::new().unwrap();
     let tenths = builder.bare_array(&vec![0.1; 1_000_000].into()).unwrap();
-    let sum = builder.reduce(Reduction::Sum, tenths, None, false).unwrap();
+    let sum = library::reduce(&mut builder, Reduction::Sum, tenths, None, false).unwrap();
     assert_close(&run(&finish(&mut builder, &[sum]), &[])[0], &[100_000.0], 1e-5);
 }
 

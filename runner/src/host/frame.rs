@@ -5,6 +5,7 @@ use std::fmt;
 use roneo_types::Element;
 
 use super::executable::{Borrow, Bound, Executable};
+use crate::image::Expect;
 use crate::{Error, Image, PortId, Role, Snapshot, swap};
 
 /// The inputs, outputs, parameters, state and scratch of one instance.

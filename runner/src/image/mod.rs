@@ -6,6 +6,7 @@ mod port;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
+pub(crate) use port::Expect;
 pub use port::{Port, PortId, Role};
 
 use crate::Error;

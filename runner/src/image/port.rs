@@ -1,116 +1,39 @@
-//! The named values in a frame.
+//! Checks what a caller gives for a port.
 
-use std::fmt;
-use std::ops::Range;
-
-use roneo_types::{Category, DType, Element};
+use roneo_types::{DType, Element};
+pub use roneo_types::{Port, Role};
 
 use crate::Error;
-
-/// What a port is for, in the order in which a frame holds them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Role {
-    /// Written by the caller before a step.
-    Input,
-    /// Written by each step.
-    Output,
-    /// Has a default, and may be tuned between steps.
-    Param,
-    /// Kept from step to step.
-    State,
-}
-
-impl Role {
-    /// Every role. Stored formats hold a position in this list.
-    pub const ALL: [Role; 4] = [Role::Input, Role::Output, Role::Param, Role::State];
-
-    /// The role's name in messages and manifests.
-    pub const fn name(self) -> &'static str {
-        ["input", "output", "param", "state"][self as usize]
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
 
 /// A position in [`Contents::ports`](crate::Contents::ports).
 pub type PortId = usize;
 
-/// A named scalar or row-major array in the frame.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Port {
-    /// Unique among the ports of its role.
-    pub name: String,
-    /// What it is for.
-    pub role: Role,
-    /// The type of each element.
-    pub dtype: DType,
-    /// Empty for a scalar.
-    pub shape: Vec<u32>,
-    /// Where it starts in the frame.
-    pub offset: u32,
-    /// Whether the frame holds a pointer to the elements. Only for inputs and outputs, and only in process.
-    pub borrowed: bool,
+pub(crate) trait Expect {
+    fn expect_type<T: Element>(&self) -> Result<(), Error>;
+
+    /// Checks that `bytes` are `count` whole values for this port.
+    fn expect_values(&self, bytes: &[u8], count: usize) -> Result<(), Error>;
+
+    /// Checks that `bytes` are a whole value for this port.
+    #[inline]
+    fn expect_value(&self, bytes: &[u8]) -> Result<(), Error> {
+        self.expect_values(bytes, 1)
+    }
+
+    fn invalid_bool(&self) -> Error;
 }
 
-impl Port {
-    /// A port whose elements lie in the frame.
-    pub fn new(name: impl Into<String>, role: Role, dtype: DType, shape: &[u32], offset: u32) -> Port {
-        Port { name: name.into(), role, dtype, shape: shape.to_vec(), offset, borrowed: false }
-    }
-
-    /// How many elements it has.
+impl Expect for Port {
     #[inline]
-    pub fn elements(&self) -> usize {
-        self.shape.iter().fold(1, |count, &extent| count.saturating_mul(extent as usize))
-    }
-
-    /// The size of all its elements.
-    #[inline]
-    pub fn bytes(&self) -> usize {
-        self.elements().saturating_mul(self.dtype.bytes() as usize)
-    }
-
-    /// The least alignment of its elements: their size, or that of one part of a complex number.
-    pub fn alignment(&self) -> u32 {
-        self.dtype.bytes() / if self.dtype.category() == Category::Complex { 2 } else { 1 }
-    }
-
-    /// Where its elements lie in the frame, unless it is borrowed.
-    #[inline]
-    pub fn range(&self) -> Range<usize> {
-        self.offset as usize..self.offset as usize + self.bytes()
-    }
-
-    /// Its type and shape, such as `float32[3, 3]`.
-    pub fn type_name(&self) -> String {
-        if self.shape.is_empty() { self.dtype.to_string() } else { format!("{}{:?}", self.dtype, self.shape) }
-    }
-
-    pub(crate) fn same_type(&self, other: &Port) -> bool {
-        self.dtype == other.dtype && self.shape == other.shape
-    }
-
-    #[inline]
-    pub(crate) fn expect_type<T: Element>(&self) -> Result<(), Error> {
+    fn expect_type<T: Element>(&self) -> Result<(), Error> {
         if self.dtype == T::DTYPE {
             return Ok(());
         }
         Err(Error::WrongType { name: self.name.clone(), expected: self.dtype, found: T::DTYPE })
     }
 
-    /// Checks that `bytes` are a whole value for this port.
     #[inline]
-    pub(crate) fn expect_value(&self, bytes: &[u8]) -> Result<(), Error> {
-        self.expect_values(bytes, 1)
-    }
-
-    /// Checks that `bytes` are `count` whole values for this port.
-    #[inline]
-    pub(crate) fn expect_values(&self, bytes: &[u8], count: usize) -> Result<(), Error> {
+    fn expect_values(&self, bytes: &[u8], count: usize) -> Result<(), Error> {
         let expected = self.bytes().saturating_mul(count);
         if bytes.len() != expected {
             return Err(Error::WrongSize { name: self.name.clone(), expected, found: bytes.len() });
@@ -121,7 +44,7 @@ impl Port {
         Ok(())
     }
 
-    pub(crate) fn invalid_bool(&self) -> Error {
+    fn invalid_bool(&self) -> Error {
         Error::InvalidBool { name: self.name.clone() }
     }
 }

@@ -18,6 +18,7 @@ use roneo_types::Element;
 pub use session::Status;
 use session::{Request, Session};
 
+use crate::image::Expect;
 use crate::{Error, Image, Port, PortId, Role, Snapshot, swap};
 
 /// The words that start an exchange.

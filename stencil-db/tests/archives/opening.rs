@@ -3,7 +3,8 @@
 use std::fs;
 use std::sync::Arc;
 
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
 use roneo_stencil_db::{Archive, Assembler, Error, Lock, Operands, Search, StencilId};
 use sha2::{Digest, Sha256};
 
@@ -69,4 +70,19 @@ fn a_damaged_archive_with_a_matching_hash_never_panics() {
         _ = assembler.finish(&[]);
     }
     assert!(0 < opened && opened < rounds, "{opened}");
+}
+
+#[test]
+fn an_archive_that_lacks_one_of_our_ops_is_refused_by_name() {
+    let mut bytes = Archive::find("cortex-m0").unwrap().bytes().to_vec();
+    for at in 0..bytes.len() - 5 {
+        // In the index, a name follows its length.
+        if bytes[at..].starts_with(b"\x04tanh") {
+            bytes[at + 4] = b'x';
+        }
+    }
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(file.path(), &bytes).unwrap();
+    let error = Archive::open(file.path(), &[&hex::encode(Sha256::digest(&bytes))]).unwrap_err();
+    assert!(error.to_string().contains("it lacks the op `tanh`"), "{error}");
 }

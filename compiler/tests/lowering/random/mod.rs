@@ -48,7 +48,7 @@ pub enum Style {
     Repetition,
 }
 
-pub fn graph(seed: u64, style: Style) -> Graph {
+pub fn graph(seed: u64, style: Style) -> roneo::Graph {
     let mut rng = SmallRng::seed_from_u64(seed);
     let usual = *[F32, F32, F32, F32, F64, I32].choose(&mut rng).unwrap();
     let graph = Graph::new(Archive::find("x86_64").unwrap().ops().clone());
@@ -71,7 +71,7 @@ pub fn graph(seed: u64, style: Style) -> Graph {
         maker.source(dtype, &shape);
     }
     maker.grow(steps);
-    maker.finish()
+    roneo::Graph::from_data(maker.finish()).unwrap()
 }
 
 /// The bytes of `count` elements. Floats are mostly near one, so that the order of a sum shows in its bits.

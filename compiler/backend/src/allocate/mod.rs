@@ -1,0 +1,158 @@
+//! Register allocation in one forward pass: when registers run out, the value used furthest ahead leaves.
+
+mod control;
+mod memory;
+mod registers;
+mod tasks;
+
+use roneo_ir::kernel::Value;
+use roneo_stencil_db::{Operands, Primitive, Reg, RegSet, StencilId};
+
+use super::Error;
+use super::layout::{self, Layout};
+use super::machine_code::{Allocation, Location, MachineInst, NO_SOURCE, Recurrence};
+use super::plan::{Action, LoopPlan, NEVER, Plan, Var, Variable};
+use super::stencils::Stencils;
+
+pub(super) fn allocate(plan: Plan, layout: Layout, stencils: &Stencils) -> Result<Allocation, Error> {
+    let machine = stencils.machine;
+    let mut states: Vec<State> =
+        plan.variables.iter().map(|variable| State::new(variable.first_use)).collect();
+    states[Var::FRAME.index()].reg = Some(machine.frame);
+    states[Var::CONSTANTS.index()].reg = Some(machine.constants);
+    // Spilling to a far slot needs a register itself, so one is kept for addresses. Calls take the first ones.
+    let far = machine.int.iter().last().filter(|_| !stencils.reaches_everywhere());
+    let int = far.map_or(machine.int, |far| machine.int.without(far));
+    let mut allocator = Allocator {
+        stencils,
+        variables: &plan.variables,
+        states,
+        occupants: [Var::NONE; 64],
+        next_uses: [NEVER; 64],
+        int,
+        free: RegSet(int.0 | machine.float.0),
+        pinned: RegSet::default(),
+        far,
+        windows: Vec::new(),
+        slots: memory::SpillSlots::new(layout.scratch_end),
+        steps: Vec::with_capacity(plan.tasks.len() * 3 / 2 + 8),
+        loops: Vec::new(),
+        blocks: Vec::new(),
+        loop_end: NEVER,
+        calls: &plan.calls,
+        tasks: &plan.tasks,
+    };
+    allocator.run(stencils.primitive(Primitive::Enter)?.id, Operands::default(), NO_SOURCE);
+    for task in &plan.tasks {
+        allocator.pinned = RegSet::default();
+        match task.action {
+            Action::Head(id) => allocator.head(task.source, &plan.loops[id as usize])?,
+            Action::Repeat => allocator.repeat()?,
+            Action::Join => allocator.join()?,
+            _ => allocator.task(task)?,
+        }
+    }
+    allocator.run(stencils.primitive(Primitive::Leave)?.id, Operands::default(), NO_SOURCE);
+    Ok(Allocation {
+        frame_bytes: layout::within_limit("frame", allocator.slots.end())?,
+        steps: allocator.steps,
+        loops: allocator.loops,
+        offsets: layout.offsets,
+        constants: layout.constants,
+        slots_start: layout.scratch_end,
+    })
+}
+
+/// Where a variable is now.
+#[derive(Clone, Copy)]
+struct State {
+    reg: Option<Reg>,
+    /// Whether the innermost loop starts with it in a register.
+    is_live_in: bool,
+    /// Whether its slot is a loop's, which outlives it.
+    slot_is_carried: bool,
+    slot: Option<u32>,
+    next_use: u32,
+}
+
+impl State {
+    fn new(next_use: u32) -> State {
+        State { reg: None, is_live_in: false, slot_is_carried: false, slot: None, next_use }
+    }
+}
+
+/// An open loop or `If`, with the registers as they were at its top.
+struct Block<'a> {
+    registers: Vec<(Reg, Var)>,
+    /// For an `If`: those variables that had no slot yet.
+    unspilled: Vec<Var>,
+    /// For a loop: its plan, and its position in [`Allocator::loops`].
+    repeats: Option<(&'a LoopPlan, usize)>,
+    outer_loop_end: u32,
+    /// How many steps precede its body.
+    start: usize,
+    /// The window from before it that its body uses.
+    inherited: Option<memory::AddressWindow>,
+}
+
+struct Allocator<'a> {
+    stencils: &'a Stencils<'a>,
+    variables: &'a [Variable],
+    tasks: &'a [super::plan::Task<'a>],
+    /// The positions of the calls still to come.
+    calls: &'a [u32],
+    states: Vec<State>,
+    occupants: [Var; 64],
+    /// Their next uses, side by side for the search of the furthest.
+    next_uses: [u32; 64],
+    /// The integer registers that variables may take.
+    int: RegSet,
+    free: RegSet,
+    /// What the current task reads or writes, and so cannot be taken from it.
+    pinned: RegSet,
+    far: Option<Reg>,
+    /// Idle registers that point into the frame or the constants, the least recently used first.
+    windows: Vec<memory::AddressWindow>,
+    slots: memory::SpillSlots,
+    steps: Vec<MachineInst>,
+    loops: Vec<Vec<(Location, Recurrence)>>,
+    blocks: Vec<Block<'a>>,
+    /// The position of the innermost loop's bottom.
+    loop_end: u32,
+}
+
+impl Allocator<'_> {
+    #[inline]
+    fn run(&mut self, stencil: StencilId, operands: Operands, source: Value) {
+        self.steps.push(MachineInst::Run { stencil, operands, source, part: 0 });
+    }
+
+    /// Runs a stencil whose result is its first input.
+    fn run_tied(&mut self, stencil: StencilId, reg: Reg, other: Reg, number: u32) {
+        self.run(
+            stencil,
+            Operands { result: reg, inputs: [reg, other, other], base: other, number },
+            NO_SOURCE,
+        );
+    }
+
+    #[inline]
+    fn variable(&self, var: Var) -> &Variable {
+        &self.variables[var.index()]
+    }
+
+    #[inline]
+    fn state(&self, var: Var) -> &State {
+        &self.states[var.index()]
+    }
+
+    #[inline]
+    fn state_mut(&mut self, var: Var) -> &mut State {
+        &mut self.states[var.index()]
+    }
+
+    #[inline]
+    fn is_alive(&self, var: Var) -> bool {
+        self.state(var).next_use != NEVER
+    }
+}

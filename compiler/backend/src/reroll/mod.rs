@@ -1,0 +1,74 @@
+//! Loop rerolling: a stretch of code that repeats one pattern becomes a loop over that pattern.
+//!
+//! The loop runs the same ops and stores in the same order. Only the way of the operands changes: those that
+//! differ between iterations are carried, read at a stride or read from a table, and results that later code needs
+//! are kept in one. The checker unrolls the loop again to prove it.
+
+mod emit;
+mod reorder;
+mod repeat;
+mod search;
+mod sequence;
+#[cfg(test)]
+mod tests;
+
+use roneo_ir::kernel::{Kernel, Value};
+use roneo_stencil_db::Machine;
+use sequence::Sequence;
+
+use super::slp::Vectorised;
+use super::usage::Usage;
+
+/// A kernel with more loops than its original. Its buffers start with the original's.
+pub(super) struct Rerolled {
+    pub kernel: Kernel,
+    /// The new loops, in order. None is within another.
+    pub loops: Vec<Value>,
+    /// What it unrolls to, for the checker: the original in the order of its schedule.
+    pub straight: Vectorised,
+}
+
+/// When a loop is better than straight code.
+#[derive(Clone, Copy)]
+pub(super) struct Policy {
+    /// Shorter schedules stay as they are.
+    pub shortest_kernel: usize,
+    /// The fewest instructions in a body, so that counting and moving pointers stay a small share of the time.
+    pub shortest_body: usize,
+    /// The fewest instructions that a loop must remove.
+    pub least_saving: usize,
+    /// A body takes a multiple of this many repeats of a short pattern, so that they fill vectors.
+    pub lanes: usize,
+}
+
+impl Policy {
+    pub fn of(machine: &Machine) -> Policy {
+        if machine.vector_bytes == 0 {
+            // Flash is scarce, and slower than the small cache in front of it.
+            Policy { shortest_kernel: 200, shortest_body: 32, least_saving: 80, lanes: 1 }
+        } else {
+            // Straight code is quickest while the CPU keeps all of it decoded.
+            Policy { shortest_kernel: 4096, shortest_body: 64, least_saving: 256, lanes: 1 }
+        }
+    }
+}
+
+/// The kernel in the order of its schedule, with its repetition rolled up, if any loop pays.
+pub(super) fn reroll(
+    kernel: &Kernel,
+    usage: &Usage,
+    order: &[Value],
+    machine: &Machine,
+    policy: Policy,
+) -> Option<Rerolled> {
+    let order = reorder::with_reinterpretations(kernel, usage, order);
+    let sequence = Sequence::of(kernel, usage, &order);
+    let mut emitter = None;
+    let mut search = search::Search::new(&sequence, policy);
+    let mut slots = repeat::TableSlots::default();
+    while let Some(repeat) = search.next(&slots) {
+        emitter.get_or_insert_with(|| emit::LoopEmitter::new(&sequence, machine)).roll(&repeat, &mut slots);
+    }
+    let (rolled, loops) = emitter?.finish(&slots);
+    Some(Rerolled { kernel: rolled, loops, straight: reorder::reorder(kernel, &order) })
+}

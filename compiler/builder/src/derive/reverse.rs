@@ -1,0 +1,163 @@
+//! Reverse mode: each node passes its weight on to its operands.
+
+use roneo_ir::graph::{NodeId, Operation};
+
+use super::change::{Application, Change};
+use super::cone::Cone;
+use super::totals::Totals;
+use crate::{Builder, Overlap, Result};
+
+impl Builder {
+    /// Moves the weights in `totals` from the cone's ends to its starts.
+    pub(super) fn sweep_back(&mut self, cone: &Cone, totals: &mut Totals) -> Result<()> {
+        self.for_each_step(cone.steps.iter().rev(), |builder, id| {
+            let operation = cone.operation(builder, id).clone();
+            match &operation {
+                Operation::Loop(_) | Operation::Cond(_) | Operation::Call(..) => {
+                    return builder.control_back(id, cone, totals);
+                }
+                Operation::Pack(elements) => {
+                    for (position, weight) in totals.take_scalars(id).into_iter().flatten() {
+                        totals.add(builder, elements[position], weight)?;
+                    }
+                }
+                _ => {}
+            }
+            let Some(weight) = totals.take(builder, id)? else { return Ok(()) };
+            if cone.is_start(id) {
+                totals.add(builder, id, weight)?;
+            }
+            builder.step_back(id, operation, weight, cone, totals)
+        })
+    }
+
+    /// Visits nodes, and attributes what is made for each to its line.
+    pub(super) fn for_each_step<'a>(
+        &mut self,
+        steps: impl Iterator<Item = &'a NodeId>,
+        mut visit: impl FnMut(&mut Builder, NodeId) -> Result<()>,
+    ) -> Result<()> {
+        let location = self.location;
+        for &id in steps {
+            self.location = self.graph.origins[id.0 as usize];
+            visit(self, id)?;
+        }
+        self.location = location;
+        Ok(())
+    }
+
+    fn step_back(
+        &mut self,
+        id: NodeId,
+        operation: Operation,
+        weight: Change,
+        cone: &Cone,
+        totals: &mut Totals,
+    ) -> Result<()> {
+        let mut pass = |builder: &mut Builder,
+                        to: NodeId,
+                        make: &mut dyn FnMut(&mut Builder) -> Result<Option<Change>>| {
+            let Some(share) = (if cone.is_active(to) { make(builder)? } else { None }) else { return Ok(()) };
+            let share = builder.fit(share, to)?;
+            totals.add(builder, to, share)
+        };
+        match operation {
+            Operation::Apply(overload, operands) => {
+                let at = Application { overload, operands, result: id, forward: false };
+                for (position, operand) in operands[..self.op_set.facts(overload).arity].iter().enumerate() {
+                    pass(self, *operand, &mut |builder| builder.chain(weight, &at, position))?;
+                }
+            }
+            Operation::View(x, view) => totals.add_view(self, x, &view, weight)?,
+            Operation::Pack(elements) => {
+                for (position, element) in elements.iter().enumerate() {
+                    pass(self, *element, &mut |builder| {
+                        builder.part_of(weight, |builder, all| builder.element(all, position))
+                    })?;
+                }
+            }
+            Operation::Concatenate(parts, axis) => {
+                let (axis, mut start) = (usize::from(axis), 0);
+                for part in parts {
+                    let length = self.shape(part)[axis];
+                    pass(self, part, &mut |builder| {
+                        builder.part_of(weight, |builder, all| builder.narrow(all, axis, start, length))
+                    })?;
+                    start += length;
+                }
+            }
+            Operation::Reduce { with, operand, .. } => {
+                let spread = weight.map(|value| self.keep_axes(value, operand))?;
+                pass(self, operand, &mut |builder| builder.chain_reduction(spread, with, operand, id))?;
+            }
+            Operation::MatMul(a, b)
+                if !weight.holes
+                    && !cone.is_start(a)
+                    && let Some((signal, start)) = self.windows_of(a, b) =>
+            {
+                let windows = self.matrix_transpose(a)?;
+                pass(self, b, &mut |builder| builder.multiply_matrices(weight, windows, true).map(Some))?;
+                if cone.is_active(a) {
+                    let (weights, kernel) = (self.ravel(weight.value)?, self.ravel(b)?);
+                    let spread = weight.map(|_| self.convolve(weights, kernel, Overlap::Full))?;
+                    totals.add_piece(self, signal, start, spread)?;
+                }
+            }
+            Operation::MatMul(a, b) => {
+                for (operand, other, first) in [(a, b, false), (b, a, true)] {
+                    let other = self.matrix_transpose(other)?;
+                    pass(self, operand, &mut |builder| {
+                        builder.multiply_matrices(weight, other, first).map(Some)
+                    })?;
+                }
+            }
+            Operation::Take { array, index } => {
+                totals.add_rows(self, array, &self.dims(array), index, weight)?
+            }
+            Operation::Put { array, index, row } => {
+                pass(self, row, &mut |builder| {
+                    builder.part_of(weight, |builder, all| builder.take_row(all, index))
+                })?;
+                let zero = self.zeros(&[], self.dtype(weight.value))?;
+                pass(self, array, &mut |builder| {
+                    Change { holes: true, ..weight }.map(|all| builder.put_row(all, index, zero)).map(Some)
+                })?;
+            }
+            Operation::Result(owner, position) => {
+                totals.results.entry(owner).or_default().insert(position as usize, weight);
+            }
+            Operation::Routine(routine, [a, b]) => {
+                let [for_a, for_b] = self.routine_back(routine, [a, b], id, weight)?;
+                pass(self, a, &mut |_| Ok(for_a))?;
+                pass(self, b, &mut |_| Ok(for_b))?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// If `a @ b` is a convolution: the array that `a` shows windows of, and where they start.
+    fn windows_of(&self, a: NodeId, b: NodeId) -> Option<(NodeId, usize)> {
+        match &self.graph[a].operation {
+            Operation::View(signal, view) if view.strides[..] == [1, 1] && self.shape(b)[1] == 1 => {
+                Some((*signal, view.offset))
+            }
+            _ => None,
+        }
+    }
+
+    /// Part of a change; nothing if it is plainly zero.
+    fn part_of(
+        &mut self,
+        change: Change,
+        part: impl FnOnce(&mut Builder, NodeId) -> Result<NodeId>,
+    ) -> Result<Option<Change>> {
+        let part = change.map(|all| part(self, all))?;
+        Ok((!self.is_zero(part.value)?).then_some(part))
+    }
+
+    /// Whether every element is plainly zero.
+    pub(super) fn is_zero(&mut self, x: NodeId) -> Result<bool> {
+        Ok(self.uniform(x)?.is_some_and(|element| self.as_real(element) == Some(0.0)))
+    }
+}

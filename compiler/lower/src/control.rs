@@ -1,0 +1,273 @@
+//! Loops and conds.
+
+use roneo_ir::graph::{Cond, Loop, NodeId, Operation, RegionId};
+use roneo_ir::kernel::{BufferId, Place, Value};
+use roneo_types::{DType, Scalar};
+
+use crate::array::Array;
+use crate::memory::{Claim, Held, Occupancy};
+use crate::nodes::Lowering;
+use crate::plan::TINY;
+
+/// No CPU has registers for more scalar carries than this. They then lie side by side in memory, where vectors and
+/// rolled loops can reach them.
+const MOST_CARRIES: usize = 48;
+
+/// Where a loop keeps a carry.
+enum Carried {
+    /// Its elements are these of the kernel loop's carries.
+    Registers(std::ops::Range<usize>),
+    Memory(Array),
+}
+
+impl Carried {
+    fn held(&self, carries: &[Value]) -> Held {
+        match self {
+            Carried::Registers(range) => Held::Elements(carries[range.clone()].into()),
+            Carried::Memory(array) => Held::Memory(array.clone()),
+        }
+    }
+}
+
+/// A loop of the graph whose body is being lowered.
+pub(crate) struct OpenLoop {
+    /// The kernel's loop.
+    pub counter: Value,
+    /// The graph's counter as a number, if anything reads it.
+    index: Option<Value>,
+    /// Where its scalar carries are, if there are too many for registers.
+    cells: Vec<Place>,
+}
+
+/// The first value of a loop's counter, and its step.
+fn direction(body: &Loop) -> (i32, i32) {
+    if body.reverse { (body.count as i32 - 1, -1) } else { (0, 1) }
+}
+
+impl<'a> Lowering<'a> {
+    fn readers(&self, owner: NodeId) -> impl Iterator<Item = (NodeId, &'a Operation)> + use<'a> {
+        let graph = self.graph;
+        self.plan.readers.get(&owner).into_iter().flatten().map(move |&id| (id, &graph[id].operation))
+    }
+
+    /// The node that reads one result of a loop or cond.
+    pub fn result(&self, owner: NodeId, position: usize) -> Option<NodeId> {
+        let wanted = Operation::Result(owner, position as u32);
+        self.readers(owner).find(|(_, operation)| **operation == wanted).map(|(id, _)| id)
+    }
+
+    /// Memory, in a buffer of its own, for a result of a loop or cond.
+    fn result_memory(&mut self, owner: NodeId, position: usize, dtype: DType, shape: &[usize]) -> Array {
+        let large = shape.iter().product::<usize>() > TINY;
+        let hinted = large.then(|| self.hinted(self.result(owner, position)?, Claim::Alone, 0)).flatten();
+        let array = hinted.unwrap_or_else(|| self.out.scratch(dtype, shape));
+        self.withhold(&array);
+        array
+    }
+
+    /// Keeps the current region from writing an array's buffer until the inner regions are done with it.
+    fn withhold(&mut self, array: &Array) {
+        self.occupancies.remove(&array.buffer);
+    }
+
+    /// Lowers an inner region, which may write the results' targets, and ends by handing them over.
+    fn enter(&mut self, region: RegionId, results: &[(NodeId, Array)], start: impl FnOnce(&mut Self)) {
+        self.region = region;
+        self.out.stores.forget();
+        for (id, target) in results {
+            self.offer(*id, target);
+        }
+        start(self);
+        self.run_region();
+    }
+
+    /// Goes back to the region of a loop or cond, and gives its results their values.
+    fn leave(&mut self, owner: NodeId, results: &[Held]) {
+        (self.region, self.now) = (self.graph[owner].region, self.plan[owner].time);
+        self.out.stores.forget();
+        for held in results {
+            if let Held::Memory(array) = held {
+                self.occupancies
+                    .insert(array.buffer, Occupancy { region: self.region, occupants: Vec::new() });
+            }
+        }
+        for (id, operation) in self.readers(owner) {
+            if let Operation::Result(_, position) = *operation {
+                self.out.code.origin = id.0;
+                self.hold(id, results[position as usize].clone());
+            }
+        }
+    }
+
+    /// Whether a carry is kept as scalars. One whose rows are replaced needs addresses, however small it is.
+    pub fn is_in_registers(&self, next: NodeId) -> bool {
+        self.graph.size(next) <= TINY && !matches!(self.graph[next].operation, Operation::Put { .. })
+    }
+
+    /// The elements of the first or next value, as `choose` says, of each carry that is kept as scalars.
+    pub fn carried_elements(
+        &mut self,
+        carries: &[(NodeId, NodeId)],
+        choose: fn(&(NodeId, NodeId)) -> NodeId,
+    ) -> Vec<Value> {
+        let mut elements = Vec::new();
+        for carry in carries {
+            if self.is_in_registers(carry.1) {
+                elements
+                    .extend((0..self.graph.size(carry.1)).map(|number| self.element(choose(carry), number)));
+            }
+        }
+        elements
+    }
+
+    /// Chooses where each carry lives, and fills those in memory. A first value that dies here is used in place.
+    fn start_carries(&mut self, id: NodeId, body: &Loop) -> Vec<Carried> {
+        let (graph, mut registers) = (self.graph, 0);
+        let mut start = |(position, &(first, next)): (usize, &(NodeId, NodeId))| {
+            if self.is_in_registers(next) {
+                registers += graph.size(first);
+                return Carried::Registers(registers - graph.size(first)..registers);
+            }
+            let held = self.held(first);
+            let array = match &held {
+                Held::Memory(array) if array.is_row_major() && self.vacate(array) => array.clone(),
+                _ => self.result_memory(id, position, graph[first].dtype, graph.shape(first)),
+            };
+            self.withhold(&array);
+            self.copy(&held, &array);
+            Carried::Memory(array)
+        };
+        body.carries.iter().enumerate().map(&mut start).collect()
+    }
+
+    /// Starts the kernel's loop, and gives its carries.
+    pub fn begin_iterations(
+        &mut self,
+        id: NodeId,
+        body: &Loop,
+        mut firsts: Vec<Value>,
+    ) -> (OpenLoop, Vec<Value>) {
+        let (first, step) = direction(body);
+        let readers: Vec<_> =
+            self.readers(id).filter(|(_, operation)| **operation == Operation::Counter).collect();
+        let stored = if firsts.len() > MOST_CARRIES { std::mem::take(&mut firsts) } else { Vec::new() };
+        let cells = self.store_side_by_side(&stored);
+        // The index is a carry too. Where it only forms addresses, it is pruned.
+        firsts.extend((!readers.is_empty()).then(|| self.out.code.constant(first.into(), 1)));
+        let (counter, mut carries) = self.out.code.begin_loop(body.count, &firsts);
+        self.counters.insert(body.body, (counter, first.into(), step.into(), body.count));
+        self.out.stores.forget();
+        let index = carries.pop_if(|_| !readers.is_empty());
+        for ((reader, _), index) in readers.into_iter().zip(index.into_iter().cycle()) {
+            self.hold(reader, Held::Same(index));
+        }
+        carries.extend(self.load_cells(&cells, &stored));
+        (OpenLoop { counter, index, cells }, carries)
+    }
+
+    /// Puts scalars in new memory, with a buffer for each type.
+    fn store_side_by_side(&mut self, values: &[Value]) -> Vec<Place> {
+        let mut cells = vec![Place::at(BufferId(0), 0); values.len()];
+        for dtype in DType::ALL {
+            let is_of_type = |&position: &usize| self.out.code.kind(values[position]).dtype == dtype;
+            let members: Vec<usize> = (0..values.len()).filter(is_of_type).collect();
+            if members.is_empty() {
+                continue;
+            }
+            let buffer = self.out.scratch(dtype, &[members.len()]).buffer;
+            for (member, number) in members.into_iter().zip(0..) {
+                cells[member] = Place::at(buffer, number * dtype.bytes() as i32);
+                self.out.code.store(cells[member], values[member]);
+            }
+        }
+        cells
+    }
+
+    /// Reads cells that hold values like these.
+    fn load_cells(&mut self, cells: &[Place], like: &[Value]) -> Vec<Value> {
+        let code = &mut self.out.code;
+        cells.iter().zip(like).map(|(&cell, &value)| code.load(cell, code.kind(value))).collect()
+    }
+
+    /// Ends the kernel's loop, and gives the last values of its carries.
+    pub fn end_iterations(
+        &mut self,
+        id: NodeId,
+        body: &Loop,
+        open: OpenLoop,
+        lasts: Vec<Value>,
+    ) -> Vec<Value> {
+        self.out.code.origin = id.0;
+        open.cells.iter().zip(&lasts).for_each(|(&cell, &next)| self.out.code.store(cell, next));
+        let mut nexts = if open.cells.is_empty() { lasts.clone() } else { Vec::new() };
+        if let Some(index) = open.index {
+            let step = self.out.code.constant(direction(body).1.into(), 1);
+            nexts.push(self.out.basic("add", &[index, step], DType::I32));
+        }
+        self.out.code.end_loop(&nexts, body.until.map(|until| self.scalars[until.0 as usize]));
+        if open.cells.is_empty() { lasts } else { self.load_cells(&open.cells, &lasts) }
+    }
+
+    pub fn run_loop(&mut self, id: NodeId, body: &Loop) {
+        let graph = self.graph;
+        let ahead = self.compute_ahead(id, body);
+        let firsts = self.carried_elements(&body.carries, |carry| carry.0);
+        let carried = self.start_carries(id, body);
+        let mut stacks = Vec::with_capacity(body.stacks.len());
+        for &row in &body.stacks {
+            let (dtype, shape) = (graph[row].dtype, [&[body.count as usize], graph.shape(row)].concat());
+            let stack = self.result_memory(id, carried.len() + stacks.len(), dtype, &shape);
+            if body.until.is_some() {
+                let zero = self.out.code.constant(Scalar::zero(dtype), 1);
+                self.copy(&Held::Same(zero), &stack);
+            }
+            stacks.push(stack);
+        }
+
+        let (open, carries) = self.begin_iterations(id, body, firsts);
+        self.ahead
+            .extend(ahead.into_iter().map(|(call, results)| (call, results.row(0, &[(open.counter, 1)]))));
+
+        let mut results: Vec<(NodeId, Array)> = Vec::new();
+        for (&(_, next), carried) in body.carries.iter().zip(&carried) {
+            if let Carried::Memory(array) = carried {
+                results.push((next, array.clone()));
+            }
+        }
+        let (first, step) = direction(body);
+        let rows = stacks.iter().map(|stack| stack.row(first as usize, &[(open.counter, step as isize)]));
+        results.extend(body.stacks.iter().copied().zip(rows));
+        self.enter(body.body, &results, |this| {
+            for (reader, operation) in this.readers(id) {
+                if let Operation::Carry(position) = *operation {
+                    this.hold(reader, carried[position as usize].held(&carries));
+                }
+            }
+        });
+        let nexts = self.carried_elements(&body.carries, |carry| carry.1);
+        self.hand_over(&results);
+        let lasts = self.end_iterations(id, body, open, nexts);
+
+        let finals = carried.iter().map(|carried| carried.held(&lasts));
+        self.leave(id, &finals.chain(stacks.into_iter().map(Held::Memory)).collect::<Vec<_>>());
+    }
+
+    pub fn run_cond(&mut self, id: NodeId, cond: &Cond) {
+        let graph = self.graph;
+        let memory = |(position, &result): (usize, &NodeId)| {
+            self.result_memory(id, position, graph[result].dtype, graph.shape(result))
+        };
+        let targets: Vec<Array> = cond.branches[0].1.iter().enumerate().map(memory).collect();
+        let test = self.scalars[cond.test.0 as usize];
+        let tests = [test, self.out.basic("logical_not", &[test], DType::Bool)];
+        for ((region, results), test) in cond.branches.iter().zip(tests) {
+            let results: Vec<_> = results.iter().copied().zip(targets.iter().cloned()).collect();
+            self.out.code.origin = id.0;
+            self.out.code.begin_if(test);
+            self.enter(*region, &results, |_| {});
+            self.hand_over(&results);
+            self.out.code.end_if();
+        }
+        self.leave(id, &targets.into_iter().map(Held::Memory).collect::<Vec<_>>());
+    }
+}

@@ -1,0 +1,310 @@
+//! Emits instructions for one target: memory, loops and shared values.
+
+use roneo_ir::kernel::{BufferId, Builder, Instruction, Kernel, Place, Storage, Value};
+use roneo_machine::{Implementation, Machine, Primitive, Repertoire};
+use roneo_types::{DType, Kind, OpTable, Overload};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::Error;
+use crate::array::{Array, At};
+use crate::forward::Stores;
+use crate::plan::TINY;
+
+/// The largest array, in bytes, that lowering puts in memory.
+pub(crate) const MAX_ARRAY_BYTES: usize = roneo_ir::graph::limits::FRAME_BYTES;
+
+/// What a kernel is made for.
+#[derive(Clone, Copy, Debug)]
+pub struct Target<'a> {
+    /// The registers.
+    pub machine: &'a Machine,
+    /// The stencils.
+    pub repertoire: &'a Repertoire,
+    /// Whether a product may be fused with the sum that takes it.
+    pub contract: bool,
+}
+
+/// How a shared value was made.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Recipe {
+    Instruction(Instruction, Kind),
+    Lane(Value, u8),
+    Joined(SmallVec<[Value; 8]>),
+}
+
+pub(crate) struct KernelEmitter<'a> {
+    pub code: Builder,
+    pub target: Target<'a>,
+    pub ops: &'a OpTable,
+    /// The size of the vectors that may be used, or 0. Arrays have as much padding, but for some ports.
+    pub vector_bytes: u32,
+    /// Whether borrowed ports have that padding too.
+    pub loans_are_padded: bool,
+    /// Whether small code matters more than the last cycle, as on a microcontroller.
+    pub compact: bool,
+    /// The constants that have been laid out again, by the array that they stand for.
+    pub relaid: FxHashMap<Array, Array>,
+    /// The masks and permutations so far, by their bytes.
+    pub tables: FxHashMap<Vec<u8>, BufferId>,
+    /// The outputs that get one row, of this many bytes, in each iteration of a loop around the whole step.
+    pub growing: FxHashMap<BufferId, usize>,
+    pub stores: Stores,
+    shared: FxHashMap<Recipe, Value>,
+    /// The keys of `shared`, oldest first.
+    history: Vec<Recipe>,
+    oversized: Option<usize>,
+}
+
+impl<'a> KernelEmitter<'a> {
+    pub fn new(
+        target: Target<'a>,
+        ops: &'a OpTable,
+        vector_bytes: u32,
+        capacity: usize,
+    ) -> KernelEmitter<'a> {
+        KernelEmitter {
+            code: Builder::with_capacity(capacity),
+            target,
+            ops,
+            vector_bytes,
+            loans_are_padded: false,
+            compact: target.machine.vector_bytes == 0 && target.machine.word_bytes < 8,
+            relaid: FxHashMap::default(),
+            tables: FxHashMap::default(),
+            growing: FxHashMap::default(),
+            stores: Stores::default(),
+            shared: FxHashMap::default(),
+            history: Vec::new(),
+            oversized: None,
+        }
+    }
+
+    pub fn is_too_long(&self) -> bool {
+        self.code.kernel().instructions.len() > roneo_ir::graph::limits::INSTRUCTIONS
+    }
+
+    pub fn finish(self, fixed_bytes: u32) -> Result<Kernel, Error> {
+        if self.is_too_long() {
+            return Err(Error::TooLong);
+        }
+        if let Some(bytes) = self.oversized {
+            return Err(Error::TooLarge { bytes });
+        }
+        let mut kernel = self.code.finish(fixed_bytes);
+        // The back end drops dead values itself, but not dead carries or stores.
+        if kernel.buffers.iter().any(|buffer| matches!(buffer.storage, Storage::Scratch | Storage::Local(_)))
+            || kernel.instructions.iter().any(|instruction| matches!(instruction, Instruction::Carry(_)))
+        {
+            kernel.prune();
+        }
+        Ok(kernel)
+    }
+
+    pub fn has(&self, primitive: Primitive) -> bool {
+        self.target.repertoire.primitives().binary_search_by_key(&primitive, |entry| entry.0).is_ok()
+    }
+
+    /// Whether values of this kind exist.
+    pub fn holds(&self, dtype: DType, lanes: u8) -> bool {
+        lanes == 1 || self.vector_bytes > 0 && self.has(Primitive::Load(Kind { dtype, lanes }))
+    }
+
+    /// Whether an op has code for this many lanes.
+    pub fn computes(&self, overload: Overload, lanes: u8) -> bool {
+        self.target.repertoire.implementation(overload, lanes).is_some()
+    }
+
+    pub fn is_inline(&self, overload: Overload, lanes: u8) -> bool {
+        matches!(self.target.repertoire.implementation(overload, lanes), Some(Implementation::Inline(_)))
+    }
+
+    /// Applies an op that every catalogue has.
+    pub fn basic(&mut self, name: &str, operands: &[Value], output: DType) -> Value {
+        let inputs: SmallVec<[DType; 3]> =
+            operands.iter().map(|&value| self.code.kind(value).dtype).collect();
+        let overload =
+            self.ops.named(name, &inputs, output).unwrap_or_else(|| panic!("no {name} of {inputs:?}"));
+        self.code.apply(overload, operands, Kind { dtype: output, lanes: self.code.kind(operands[0]).lanes })
+    }
+
+    /// The size of a buffer for this many elements.
+    pub fn padded_bytes(&mut self, dtype: DType, elements: usize) -> u32 {
+        let bytes = elements.saturating_mul(dtype.bytes() as usize);
+        if bytes > MAX_ARRAY_BYTES {
+            self.oversized = Some(bytes);
+        }
+        bytes.min(MAX_ARRAY_BYTES) as u32 + self.vector_bytes
+    }
+
+    pub fn scratch(&mut self, dtype: DType, shape: &[usize]) -> Array {
+        let bytes = self.padded_bytes(dtype, shape.iter().product());
+        Array::whole(self.code.scratch(bytes), dtype, shape)
+    }
+
+    pub fn constant_array(&mut self, dtype: DType, shape: &[usize], mut contents: Vec<u8>) -> Array {
+        let bytes = self.padded_bytes(dtype, shape.iter().product());
+        contents.resize(bytes as usize, 0);
+        Array::whole(self.code.buffer(Storage::Constant(contents), bytes), dtype, shape)
+    }
+
+    fn storage(&self, buffer: BufferId) -> &Storage {
+        &self.code.kernel().buffers[buffer.0 as usize].storage
+    }
+
+    /// The contents of the array's buffer, if they and the array's place in it are known now.
+    pub fn contents(&self, array: &Array) -> Option<&[u8]> {
+        match self.storage(array.buffer) {
+            Storage::Constant(contents) if array.terms.is_empty() => Some(contents),
+            _ => None,
+        }
+    }
+
+    /// Whether a vector may be read from any element on.
+    pub fn is_padded(&self, array: &Array) -> bool {
+        match self.storage(array.buffer) {
+            Storage::Borrowed(_) => self.loans_are_padded,
+            Storage::Fixed(_) => self.buffer_bytes(array) > TINY * array.dtype.bytes() as usize,
+            _ => true,
+        }
+    }
+
+    pub fn buffer_bytes(&self, array: &Array) -> usize {
+        self.code.kernel().buffers[array.buffer.0 as usize].bytes as usize
+    }
+
+    /// Whether, as the array is written in order, nothing but padding and its own later elements follow.
+    pub fn is_open_ended(&self, array: &Array) -> bool {
+        let end = array.offset as usize + array.len() * array.dtype.bytes() as usize;
+        let is_last = match self.growing.get(&array.buffer) {
+            Some(&row) => array.terms.len() == 1 && end == row,
+            None => array.terms.is_empty() && end + self.vector_bytes as usize == self.buffer_bytes(array),
+        };
+        is_last && self.is_padded(array) && array.is_row_major()
+    }
+
+    pub fn place(&mut self, array: &Array, at: &At) -> Place {
+        let (offset, terms) = array.address(at);
+        self.code.place(array.buffer, offset as i32, terms)
+    }
+
+    /// The value that `recipe` made earlier in an open scope, or else a new one.
+    pub fn recall(&mut self, recipe: Recipe, make: impl FnOnce(&mut Self) -> Value) -> Value {
+        if let Some(&value) = self.shared.get(&recipe) {
+            return value;
+        }
+        let value = make(self);
+        self.shared.insert(recipe.clone(), value);
+        self.history.push(recipe);
+        value
+    }
+
+    /// Emits an instruction, unless an open scope already has. A load is shared only while nothing changes it.
+    pub fn share(&mut self, instruction: Instruction, kind: Kind) -> Value {
+        self.recall(Recipe::Instruction(instruction, kind), |this| this.code.push(instruction, kind))
+    }
+
+    /// Opens a scope: [`KernelEmitter::forget`] takes the result.
+    pub fn mark(&self) -> usize {
+        self.history.len()
+    }
+
+    pub fn forget(&mut self, mark: usize) {
+        for recipe in self.history.drain(mark..) {
+            self.shared.remove(&recipe);
+        }
+    }
+
+    /// Runs `body`, whose values are not shared with what follows it.
+    pub fn scoped<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
+        let mark = self.mark();
+        let result = body(self);
+        self.forget(mark);
+        result
+    }
+
+    /// How many of `count` steps, of about `cost` instructions each, make one iteration. `count` means no loop.
+    pub fn unrolling(&self, count: usize, cost: usize) -> usize {
+        let (whole, iteration) = if self.compact { (8, 1) } else { (160, 48) };
+        let unrolled = 1 << (iteration / cost.max(1)).clamp(1, 8).ilog2();
+        if count.saturating_mul(cost) <= whole || count < 2 * unrolled { count } else { unrolled }
+    }
+
+    /// Starts a loop that runs as often as a `uint32` port says, and `most` times at most. If that is once,
+    /// there is no loop and need be no port.
+    pub fn begin_countdown(&mut self, most: u32, port: usize) -> Option<Countdown> {
+        (most > 1).then(|| {
+            let count = self.code.load(Place::at(BufferId(port as u32), 0), Kind::scalar(DType::U32));
+            let (counter, carries) = self.code.begin_loop(most, &[count]);
+            Countdown { counter, left: carries[0] }
+        })
+    }
+
+    pub fn end_countdown(&mut self, countdown: Option<Countdown>) {
+        let Some(Countdown { left, .. }) = countdown else { return };
+        let [zero, one] = [0_u32, 1].map(|number| self.code.constant(number.into(), 1));
+        let left = self.basic("subtract", &[left, one], DType::U32);
+        let done = self.basic("equal", &[left, zero], DType::Bool);
+        self.code.end_loop(&[left], Some(done));
+    }
+
+    /// Runs `body` at each position of a walk from `at`, in order.
+    pub fn repeat(&mut self, at: &At, walk: Walk, body: &mut dyn FnMut(&mut Self, &At)) {
+        self.fold(at, walk, &mut Vec::new(), &mut |this, at, _| body(this, at));
+    }
+
+    /// As [`KernelEmitter::repeat`], with values that each step hands to the next.
+    pub fn fold(&mut self, at: &At, walk: Walk, carried: &mut Vec<Value>, body: &mut FoldBody<'_, 'a>) {
+        let unrolled = self.unrolling(walk.count, walk.cost);
+        let mut steps =
+            |this: &mut Self, at: &At, range: std::ops::Range<usize>, carried: &mut Vec<Value>| {
+                for i in range {
+                    this.scoped(|this| body(this, &at.moved(walk.axis, i * walk.step), carried));
+                }
+            };
+        let mut done = 0;
+        if unrolled < walk.count {
+            let counter;
+            (counter, *carried) = self.code.begin_loop((walk.count / unrolled) as u32, carried);
+            steps(self, &at.walking(counter, walk.axis, walk.step * unrolled), 0..unrolled, carried);
+            self.code.end_loop(carried, None);
+            done = walk.count - walk.count % unrolled;
+        }
+        steps(self, at, done..walk.count, carried);
+    }
+
+    /// Runs `body`, of about `cost` instructions, at each position on the given axes of `shape`, in order.
+    pub fn nest(
+        &mut self,
+        at: &At,
+        shape: &[usize],
+        axes: &[usize],
+        cost: usize,
+        body: &mut dyn FnMut(&mut Self, &At),
+    ) {
+        let Some((&axis, inner)) = axes.split_first() else { return body(self, at) };
+        let step_cost = inner.iter().fold(cost, |cost, &axis| cost.saturating_mul(shape[axis]));
+        let walk = Walk { axis, count: shape[axis], step: 1, cost: step_cost };
+        self.repeat(at, walk, &mut |this, at| this.nest(at, shape, inner, cost, body));
+    }
+}
+
+/// An open loop whose count is known only at run time.
+#[derive(Clone, Copy)]
+pub(crate) struct Countdown {
+    pub counter: Value,
+    left: Value,
+}
+
+/// The body of [`KernelEmitter::fold`].
+pub(crate) type FoldBody<'b, 'a> = dyn FnMut(&mut KernelEmitter<'a>, &At, &mut Vec<Value>) + 'b;
+
+/// Evenly spaced positions on one axis.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Walk {
+    pub axis: usize,
+    pub count: usize,
+    pub step: usize,
+    /// About how many instructions run at each.
+    pub cost: usize,
+}

@@ -1,0 +1,124 @@
+//! What a target and toolchain pair tells the compiler about its registers.
+
+use roneo_types::{DType, Kind};
+use serde::{Deserialize, Serialize};
+
+/// A register: a position in [`Machine::register_names`], below 64.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Reg(pub u8);
+
+/// A set of registers. It iterates in order of position, cheapest encodings first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RegSet(pub u64);
+
+impl RegSet {
+    /// Whether `reg` is in the set.
+    pub const fn has(self, reg: Reg) -> bool {
+        self.0 >> reg.0 & 1 != 0
+    }
+
+    /// The set with `reg` added.
+    pub const fn with(self, reg: Reg) -> RegSet {
+        RegSet(self.0 | 1 << reg.0)
+    }
+
+    /// The set with `reg` removed.
+    pub const fn without(self, reg: Reg) -> RegSet {
+        RegSet(self.0 & !(1 << reg.0))
+    }
+
+    /// The registers that are in both sets.
+    pub const fn and(self, other: RegSet) -> RegSet {
+        RegSet(self.0 & other.0)
+    }
+
+    /// The registers that are not in `other`.
+    pub const fn except(self, other: RegSet) -> RegSet {
+        RegSet(self.0 & !other.0)
+    }
+
+    /// How many registers the set holds.
+    pub const fn size(self) -> u32 {
+        self.0.count_ones()
+    }
+
+    /// The first register.
+    #[inline]
+    pub fn first(self) -> Option<Reg> {
+        (self.0 != 0).then(|| Reg(self.0.trailing_zeros() as u8))
+    }
+
+    /// Each register in turn.
+    #[inline]
+    pub fn iter(mut self) -> impl Iterator<Item = Reg> {
+        std::iter::from_fn(move || self.first().inspect(|_| self.0 &= self.0 - 1))
+    }
+}
+
+/// Where a value lives while it is worked on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Class {
+    /// An integer register. Bits above the type's width are undefined; a bool is 0 or 1 in the low 32 bits.
+    Int,
+    /// A float register. Vectors share these; a scalar float is lane 0, with the other lanes undefined.
+    Float,
+    /// Memory only: the type fits no register, so routines take it by pointer.
+    Memory,
+}
+
+/// The register file. Stencils may overwrite flags, and any register that is not named here.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    /// The target's name.
+    pub name: String,
+    /// The size of a pointer.
+    pub word_bytes: u32,
+    /// The size of a vector register, or 0.
+    pub vector_bytes: u32,
+    /// Each register's name in assembly.
+    pub register_names: Vec<String>,
+    /// The integer registers that the compiler allocates: at least four.
+    pub int: RegSet,
+    /// The float registers that the compiler allocates; none with soft float.
+    pub float: RegSet,
+    /// The allocated registers that a routine leaves whole.
+    pub preserved: RegSet,
+    /// Holds the frame's address from entry to exit.
+    pub frame: Reg,
+    /// Holds the constants' address from entry to exit.
+    pub constants: Reg,
+    /// The class of each scalar type, in the order of [`DType::ALL`].
+    pub classes: [Class; 13],
+}
+
+impl Machine {
+    /// Where a value of this kind lives.
+    #[inline]
+    pub fn class(&self, kind: Kind) -> Class {
+        if kind.lanes > 1 { Class::Float } else { self.classes[kind.dtype as usize] }
+    }
+
+    /// The size of a value of this kind in memory.
+    #[inline]
+    pub fn bytes(&self, kind: Kind) -> u32 {
+        let is_mask = kind.lanes > 1 && kind.dtype == DType::Bool;
+        if is_mask { self.vector_bytes } else { kind.dtype.bytes() * u32::from(kind.lanes) }
+    }
+
+    /// What one load or store of this kind moves. A value that fits no register goes a word at a time, or a part
+    /// at a time if those are narrower: a load that spans two recent stores stalls.
+    #[inline]
+    pub fn unit(&self, kind: Kind) -> Kind {
+        match (self.class(kind), kind.dtype) {
+            (Class::Memory, DType::C64) => Kind::scalar(DType::U32),
+            (Class::Memory, _) => self.word(),
+            _ => kind,
+        }
+    }
+
+    /// The unsigned integer that is as wide as a pointer.
+    #[inline]
+    pub fn word(&self) -> Kind {
+        Kind::scalar(if self.word_bytes == 8 { DType::U64 } else { DType::U32 })
+    }
+}
