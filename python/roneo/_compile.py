@@ -39,6 +39,8 @@ class Jitted(_native.Dispatcher):
     _programs: dict[Any, Program]
     _compiling: RLock
     _methods: Methods
+    # The classes whose method it is.
+    _owners: tuple[type, ...] = ()
 
     def __new__(cls, function: Function, math: str = "exact") -> Self:
         if not callable(function):
@@ -53,6 +55,8 @@ class Jitted(_native.Dispatcher):
     def _declined(self, arguments: Sequence[Array], keywords: Mapping[str, Array]) -> Any:
         if current() is not None:
             return self.__wrapped__(*arguments, **keywords)
+        if arguments and isinstance(arguments[0], self._owners):
+            return self._methods.of(arguments[0])(*arguments[1:], **keywords)
         arguments = [_listed(x) for x in arguments]
         keywords = {name: _listed(keywords[name]) for name in keywords}
         given = [*arguments, *keywords.values()]
@@ -89,6 +93,9 @@ class Jitted(_native.Dispatcher):
     def programs(self) -> tuple[Program, ...]:
         """What has been compiled so far."""
         return tuple(self._programs.values())
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._owners = (*self._owners, owner)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else self._methods.of(instance)

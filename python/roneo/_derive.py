@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ._context import current
-from ._convert import Array, is_traced, shape
+from ._convert import Array, is_numpy, is_traced, shape
 from ._create import zeros
 from ._joining import stack
 from ._native import build, located
@@ -14,6 +14,11 @@ from ._quaternion import quaternion
 from ._shapes import reshape
 from ._structure import map_leaves, split
 from ._tensor import tensor, vector
+
+
+def _joined(x: Array) -> Array:
+    """Our array in place of NumPy's array of traced scalars."""
+    return tensor(x.tolist()) if is_numpy(x) and x.dtype == object else x
 
 
 def _parts(x: Array) -> tuple[Array, ...]:
@@ -32,6 +37,7 @@ def _derive(y: Array, x: Any, by: Callable[[list[Array]], list[Array]], leading:
         raise TypeError(
             located("a derivative is taken of a traced value, not of a function: `grad(f(x), x)`")
         )
+    x = map_leaves(_joined, x)
     traced = [part for leaf in split(x)[0] for part in _parts(leaf) if is_traced(part)]
     derivatives = iter(by(traced) if traced else ())
 

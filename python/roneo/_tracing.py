@@ -18,6 +18,11 @@ from ._quaternion import quaternion
 
 Function = Callable[..., Any]
 
+_NOT_REPEATED = (
+    "a bare float meets a float64, so the function was run again in double precision, but it did something else; "
+    "make its iterators, counters and random draws outside it, or give that float a type, as in `np.float64(0.1)`"
+)
+
 
 def _positional_names(function: Function, count: int) -> list[str]:
     """The names of a function's first arguments. Those in `*args` are `args0`, `args1`, ..."""
@@ -76,7 +81,7 @@ def _run(
     def declare(name: str, example: Array) -> Any:
         if is_fixed(example):
             return example
-        traced = trace.input(name, *describe(example), adapts and is_bare_float(example))
+        traced = trace.input(name, *describe(example), adapts and is_bare_float(example), is_numpy(example))
         return quaternion(traced) if isinstance(example, quaternion) else traced
 
     arguments = list(map(declare, _positional_names(function, len(examples)), examples))
@@ -105,8 +110,10 @@ def compile_function(
         returned = _run(trace, function, examples, named, adapts)
         while (again := trace.retrace()) is not None:
             trace.close()
-            trace = again
+            earlier, trace = trace, again
             returned = _run(trace, function, examples, named, adapts)
+            if trace.is_double != earlier.is_double and not trace.repeats(earlier):
+                raise RuntimeError(located(_NOT_REPEATED))
         results, template = _structure.split(returned)
         names = list(_structure.names(template))
         return Program(

@@ -162,7 +162,7 @@ impl Op {
         let (py, Op { table, id }) = (this.py(), this.get());
         let (operands, op): (Arguments, _) = (operands.iter_borrowed().collect(), &table[*id]);
         if op.results.is_empty() {
-            return apply(py, &operands, |engine, builder| {
+            return apply(py, &operands, true, |engine, builder| {
                 if Arc::ptr_eq(&engine.ops, table) { Ok(*id) } else { builder.op(&op.name) }
             });
         }

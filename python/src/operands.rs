@@ -61,10 +61,22 @@ impl Operand {
         matches!(self, Operand::Literal(_) | Operand::Array(Content::Constant { bare: true, .. }))
     }
 
+    /// Shows the trace its first numbers, if it is constant.
+    pub fn witness(&self, trace: &Recording) {
+        match self {
+            Operand::Literal(number) => trace.witness((), [*number]),
+            Operand::Array(Content::Constant { value, .. }) => {
+                trace.witness(value.shape(), value.elements().take(16).map(|element| element.to_literal()));
+            }
+            Operand::Array(Content::Node(..)) => {}
+        }
+    }
+
     pub fn origin(&self) -> Origin {
         match self {
             Operand::Array(Content::Node(_, _, origin)) => *origin,
-            _ => Origin { is_bare: self.is_bare(), ..Origin::default() },
+            _ if self.is_bare() => Origin::BARE,
+            _ => Origin::NUMPYS,
         }
     }
 
@@ -117,7 +129,7 @@ pub fn meeting<'a>(builder: &Builder, operands: impl IntoIterator<Item = &'a Ope
         match operand {
             Operand::Array(Content::Node(_, x, origin)) => meeting.add(builder.dtype(*x), *origin),
             Operand::Array(Content::Constant { value, bare: false }) => {
-                meeting.add(value.dtype(), Origin::default())
+                meeting.add(value.dtype(), Origin::NUMPYS)
             }
             _ => {}
         }
@@ -153,11 +165,12 @@ fn has_tensor(objects: &[Borrowed<'_, '_, PyAny>]) -> bool {
         .any(|object| package(object.py()).is_ok_and(|package| object.get_type().is(&package.tensor)))
 }
 
-/// Applies an elementwise op. This is the hot path of tracing.
+/// Applies an elementwise op, as a function or as an operator. This is the hot path of tracing.
 #[inline]
 pub fn apply<'py>(
     py: Python<'py>,
     objects: &[Borrowed<'_, 'py, PyAny>],
+    is_function: bool,
     op: impl Fn(&Engine, &Builder) -> builder::Result<OpId>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (mut args, mut trace) = (SmallVec::<[Arg; 3]>::new(), None::<&Arc<Recording>>);
@@ -178,7 +191,12 @@ pub fn apply<'py>(
     }
     let Some(trace) = trace else { return apply_slowly(py, objects, &op) };
     let record = |builder: &mut Builder| {
-        let mut meeting = Meeting::default();
+        let (mut meeting, op) = (Meeting::default(), op(&trace.engine, builder)?);
+        meeting.has_numpy = is_function;
+        trace.witness(
+            op,
+            args.iter().filter_map(|arg| if let Arg::Literal(it) = arg { Some(*it) } else { None }),
+        );
         for (arg, origin) in args.iter().zip(origins) {
             if let Arg::Node(x) = arg {
                 meeting.add(builder.dtype(*x), origin);
@@ -190,7 +208,7 @@ pub fn apply<'py>(
                 *arg = meeting.fit(builder, x, origin)?;
             }
         }
-        let result = builder.apply(op(&trace.engine, builder)?, &args)?;
+        let result = builder.apply(meeting.op_for(trace, builder, op, &args)?, &args)?;
         Ok((result, meeting.end(trace, builder, result)))
     };
     trace.make(py, || has_tensor(objects), record)
@@ -203,7 +221,10 @@ fn apply_slowly<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let operands = Operands::of(py, objects)?;
     let mut results = operands.compute(py, Typing::Promoted, |engine, builder, args| {
-        let op = op(engine, builder)?;
+        let mut op = op(engine, builder)?;
+        if let Some(trace) = &operands.trace {
+            op = meeting(builder, &operands.list).op_for(trace, builder, op, args)?;
+        }
         Ok(vec![match (args, &operands.list[..]) {
             // Only a literal exponent turns `2 ** -1` into a float.
             ([base, _], [_, Operand::Literal(exponent)]) if op == engine.operator(Operator::Power) => {
@@ -262,6 +283,7 @@ impl Operands {
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
         if let Some(trace) = &self.trace {
             return trace.make_all(py, self.has_tensor, |builder| {
+                self.list.iter().for_each(|operand| operand.witness(trace));
                 let deciding = if typing == Typing::Derived { 1 } else { self.list.len() };
                 let meeting = meeting(builder, self.list.iter().take(deciding));
                 meeting.begin(trace, builder);

@@ -6,6 +6,7 @@
 use roneo::DType;
 use roneo::builder::{Arg, Builder, Precision, Result};
 use roneo::graph::NodeId;
+use roneo_types::OpId;
 
 use crate::recording::Recording;
 
@@ -16,10 +17,13 @@ pub struct Origin {
     pub is_bare: bool,
     /// A `float64`, perhaps through a comparison. Free values cannot be traced again, so they go by this.
     pub has_double: bool,
+    /// Something of NumPy's. A plain call would then hold NumPy's scalars, whose bools do not count as Python's do.
+    pub has_numpy: bool,
 }
 
 impl Origin {
-    pub const BARE: Origin = Origin { is_bare: true, has_double: false };
+    pub const BARE: Origin = Origin { is_bare: true, has_double: false, has_numpy: false };
+    pub const NUMPYS: Origin = Origin { is_bare: false, has_double: false, has_numpy: true };
 }
 
 /// The operands of one call.
@@ -32,6 +36,7 @@ pub struct Meeting {
     /// With one of these, a float result is `float64` in any precision.
     has_long_integer: bool,
     has_double: bool,
+    pub has_numpy: bool,
 }
 
 impl Meeting {
@@ -39,6 +44,7 @@ impl Meeting {
     #[inline]
     pub fn add(&mut self, dtype: DType, origin: Origin) {
         self.has_double |= origin.has_double;
+        self.has_numpy |= origin.has_numpy;
         match Precision::of(dtype) {
             Some(precision) if origin.is_bare => self.has_bare[precision as usize] = true,
             Some(precision) => {
@@ -74,6 +80,18 @@ impl Meeting {
         Ok(Arg::Node(x))
     }
 
+    /// The op that Python's `+` is for these operands, if `op` is that.
+    #[inline]
+    pub fn op_for(&self, trace: &Recording, builder: &Builder, op: OpId, args: &[Arg]) -> Result<OpId> {
+        let may_be_masks =
+            self.has_numpy && self.stated.is_none() && op == builder.known().add && !trace.is_ambient();
+        if may_be_masks && builder.result_type(args) == DType::Bool {
+            builder.op("logical_or")
+        } else {
+            Ok(op)
+        }
+    }
+
     /// The origin of a result of the call.
     #[inline]
     pub fn end(&self, trace: &Recording, builder: &Builder, result: NodeId) -> Origin {
@@ -82,6 +100,10 @@ impl Meeting {
             trace.want_double();
         }
         let is_stated = is_double && (self.has_long_integer || builder.precision() == Precision::Single);
-        Origin { is_bare: self.stated.is_none() && !is_stated, has_double: self.has_double }
+        Origin {
+            is_bare: self.stated.is_none() && !is_stated,
+            has_double: self.has_double,
+            has_numpy: self.has_numpy,
+        }
     }
 }

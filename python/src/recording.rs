@@ -1,5 +1,6 @@
 //! The builder that a function's traced values share, and the objects that stand for its nodes.
 
+use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -8,7 +9,7 @@ use roneo::builder::{Builder, Error, Precision};
 use roneo::graph::NodeId;
 use roneo::library::{self, Index};
 use roneo::{Literal, builder};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
 use crate::engine::Engine;
 use crate::error::OrRaise;
@@ -38,6 +39,8 @@ pub struct Recording {
     pub precision: Precision,
     /// Whether one of those has met a `float64` after it was rounded to single precision.
     wants_double: AtomicBool,
+    /// A hash of each op, name and constant that the function has used.
+    witnessed: Mutex<FxHashSet<u64>>,
     open: Mutex<Option<Open>>,
 }
 
@@ -56,6 +59,7 @@ impl Recording {
             ambient,
             precision,
             wants_double: AtomicBool::new(false),
+            witnessed: Mutex::default(),
             open: Mutex::new(Some(Open { builder, lines: Lines::default(), items: FxHashMap::default() })),
         })
     }
@@ -82,6 +86,26 @@ impl Recording {
     /// Forgets what a loop's body has asked for, since it is traced again.
     pub fn reset_wants_double(&self, to: bool) {
         self.wants_double.store(to, Ordering::Relaxed);
+    }
+
+    /// Notes something that the function has used, in a way that does not depend on types.
+    #[inline]
+    pub fn witness(&self, what: impl Hash, numbers: impl IntoIterator<Item = Literal>) {
+        if self.ambient {
+            return;
+        }
+        let mut hasher = FxHasher::default();
+        what.hash(&mut hasher);
+        for number in numbers {
+            let rounded = number.to_scalar(roneo::DType::C64);
+            rounded.map(|it| it.bits()).unwrap_or_default().hash(&mut hasher);
+        }
+        lock(&self.witnessed).insert(hasher.finish());
+    }
+
+    /// Whether the function has used the same things here as in another trace.
+    pub fn repeats(&self, other: &Recording) -> bool {
+        std::ptr::eq(self, other) || *lock(&self.witnessed) == *lock(&other.witnessed)
     }
 
     pub fn is_open(&self) -> bool {

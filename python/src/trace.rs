@@ -109,6 +109,16 @@ impl Trace {
         self.0.is_open()
     }
 
+    #[getter]
+    fn is_double(&self) -> bool {
+        self.0.precision == Precision::Double
+    }
+
+    /// Whether the function has used the same ops, names and constants as in an earlier trace.
+    fn repeats(&self, earlier: &Trace) -> bool {
+        self.0.repeats(&earlier.0)
+    }
+
     fn same_as(&self, other: &Trace) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
@@ -137,6 +147,7 @@ impl Trace {
         dtype: &str,
         shape: Vec<usize>,
         is_bare: bool,
+        has_numpy: bool,
     ) -> PyResult<Object<'py>> {
         let mut dtype = dtype_named(py, dtype)?;
         if is_bare {
@@ -145,12 +156,16 @@ impl Trace {
         self.0.make(
             py,
             || false,
-            |builder| Ok((builder.input(name, dtype, &shape)?, Origin { is_bare, ..Origin::default() })),
+            |builder| {
+                Ok((builder.input(name, dtype, &shape)?, Origin { is_bare, has_numpy, ..Origin::default() }))
+            },
         )
     }
 
     fn declare<'py>(&self, is_state: bool, name: &str, initial: &Object<'py>) -> PyResult<Object<'py>> {
         let operand = self.operand(initial)?;
+        self.0.witness(name, []);
+        operand.witness(&self.0);
         self.object(initial.py(), |builder| {
             let initial = operand.arg(builder)?;
             if is_state {
@@ -181,6 +196,7 @@ impl Trace {
 
     /// Begins a scope, or with no name ends one.
     fn scope(&self, py: Python<'_>, name: Option<&str>) -> PyResult<()> {
+        self.0.witness(name, []);
         self.0.read(py, |builder| {
             match name {
                 Some(name) => builder.begin_scope(name),

@@ -12,7 +12,6 @@ use pyo3::types::{PyBytes, PyInt, PyList, PyTuple, PyType};
 use roneo::graph::{NodeId, Operation};
 use roneo::{DType, Scalar, Tensor};
 
-use crate::Object;
 use crate::engine::Operator;
 use crate::error::OrRaise;
 use crate::location::located;
@@ -20,9 +19,9 @@ use crate::number::{dtype_named, literal, number};
 use crate::operands::{self, apply};
 use crate::origin::Origin;
 use crate::package::package;
-use crate::raw;
 use crate::recording::Recording;
 use crate::trace::Trace;
+use crate::{Object, raw};
 
 #[derive(Clone)]
 pub enum Content {
@@ -116,7 +115,7 @@ pub fn bare_number<'py>(x: &Object<'py>) -> PyResult<Object<'py>> {
 
 #[inline]
 fn unary<'py>(operator: Operator, x: &Object<'py>) -> PyResult<Object<'py>> {
-    apply(x.py(), &[x.as_borrowed()], |engine, _| Ok(engine.operator(operator)))
+    apply(x.py(), &[x.as_borrowed()], false, |engine, _| Ok(engine.operator(operator)))
 }
 
 #[inline]
@@ -125,7 +124,7 @@ fn binary<'py>(operator: Operator, x: &Object<'py>, y: &Object<'py>) -> PyResult
     if y.get_type_ptr().cast() == package(py)?.quaternion.as_ptr() {
         return Ok(py.NotImplemented().into_bound(py));
     }
-    match apply(py, &operands, |engine, _| Ok(engine.operator(operator))) {
+    match apply(py, &operands, false, |engine, _| Ok(engine.operator(operator))) {
         // Another library's array on the left has already declined.
         Err(error) if !operands::is_operand(x)? && x.hasattr("__array_ufunc__")? => Err(error),
         Err(_) if !operands::is_operand(x)? || !operands::is_operand(y)? => {

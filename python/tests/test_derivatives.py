@@ -69,6 +69,7 @@ def test_each_copy_of_a_repeated_element_keeps_its_own_uses():
         "np.dot(x[None],[1.0])",
         "np.linalg.det(x[None,None])",
         "np.float32(1)*x",
+        "ro.loop(0,np.add,x)",
     ],
 )
 def test_a_result_that_equals_its_operand_is_a_value_of_its_own(formula):
@@ -113,6 +114,7 @@ OVERFLOWING = [
     ("1 / sqrt(1 + (x / k) ** 8)", 1e15),
     ("exp(-x * x * x * x)", 1e20),
     ("1 / (1 + k ** x)", 200),
+    ("exp(-1 / x**2)", 1e-10),
 ]
 
 
@@ -144,10 +146,22 @@ def test_a_finite_value_with_an_overflowed_part_has_its_slope(formula, point):
     assert second == pytest.approx(0, abs=1e-30)
 
 
+@pytest.mark.parametrize("x", [np.float32(-60), np.float32(-85), np.float64(-400)])
+def test_a_quotients_slope_does_not_underflow_on_its_way(x):
+    assert ro.jit(lambda x: every_way(np.log(1 / (1 + np.exp(-x))), x))(x) == pytest.approx([1] * 3)
+
+
+def test_a_derivative_by_numpys_array_of_traced_scalars():
+    assert ro.jit(lambda a, b: ro.grad(a * a + b, np.array([a, b])))(3.0, 1.0).tolist() == [6, 1]
+
+
 def test_a_pole_is_not_taken_for_an_overflow():
     # The slopes are 1 and -1, which the chain rule cannot find. It must not claim 0.
     slopes = ro.jit(lambda x: every_way(1 / (1 / x + 1), x) + every_way(np.arctan(1 / x), x))(0.0)
     assert np.isnan(slopes).all()
+    assert np.isnan(ro.jit(lambda x: every_way(np.exp(np.log(x)), x))(0.0)).all()
+    # An exponential outweighs it.
+    assert ro.jit(lambda x: every_way(np.exp(-5000 / x), x) + every_way(np.tanh(1 / x), x))(0.0) == (0,) * 6
 
 
 @pytest.mark.parametrize("name", ["tanh", "sigmoid"])

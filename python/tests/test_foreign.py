@@ -120,6 +120,7 @@ def test_each_jit_method_of_each_object_is_its_own(kind, offset):
             5 + offset,
             7 + offset,
         )
+    assert kind.apply(one, 1.0) == 5 + offset
     assert len(one.apply.programs) == 1 and kind(9.0).apply(1.0) == 9 + offset
     for twin in copy.copy(one), copy.deepcopy(one), pickle.loads(pickle.dumps(one)):
         object.__setattr__(twin, "gain", 6.0)

@@ -233,7 +233,9 @@ def test_sinc_has_its_derivatives_near_zero():
 
 
 def test_einsum_does_not_hold_all_terms_of_a_stack_of_products():
-    program = ro.compile(lambda x: np.einsum("bij,bjk->bik", x, x), np.ones((100, 200, 200), np.float32), target="x86_64-v3")
+    program = ro.compile(
+        lambda x: np.einsum("bij,bjk->bik", x, x), np.ones((100, 200, 200), np.float32), target="x86_64-v3"
+    )
     assert program.report.frame_bytes < 3 * 4 * 100 * 200 * 200
 
 

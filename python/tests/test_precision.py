@@ -142,6 +142,33 @@ def test_a_product_of_masks_picks_elements():
         ro.compile(lambda y: y[(y > 15) * (y < 35)], [0.0] * 4)
 
 
+@pytest.mark.parametrize("kind", [float, np.float64, np.float32])
+def test_scalar_bools_add_as_in_the_plain_call(kind):
+    def sums(a, b):
+        return (a > 0) + (b > 0), (np.sin(a) > 0) + (b > 0), (a > 0) + True, (a > 0) + np.True_
+
+    assert ro.jit(sums)(kind(1), kind(1)) == sums(kind(1), kind(1))
+    check(lambda y: np.stack([~((v < 15) + (v > 35)) for v in y]), np.array([10.0, 20, 40]))
+
+
+def test_a_function_that_runs_differently_in_double_precision_is_refused():
+    def compile_with(gains):
+        def scaled(x, t):
+            for gain in gains:
+                x = gain * x
+            return x, t * ro.param("k", 0.1)
+
+        return ro.compile(scaled, np.float32(0), np.float64(0))
+
+    assert compile_with([2.0, 3.0])(1.0, 1.0) == (6, 0.1)
+    with pytest.raises(RuntimeError, match="did something else"):
+        compile_with(iter([2.0, 3.0]))
+
+
+def test_integer_weights_do_not_widen_an_average():
+    assert not holds_double(ro.compile(lambda x, n: np.average(x, weights=n), X.astype(np.float32), N))
+
+
 def test_scalar_bools_count_as_pythons_do():
     assert ro.jit(lambda a, b: ((a > 0) + (b > 0), (a > 0) - (a < 0)))(-1.0, -1.0) == (0, -1)
     assert ro.jit(lambda a, b: (a > 0) + (b > 0))(1.0, 1.0) == 2

@@ -100,7 +100,11 @@ pub fn compile_observed(
 
 /// Tests hold every kernel that a pass gives to the rules of its form.
 fn debug_verify(kernel: &Kernel, archive: &Archive) {
-    debug_assert_eq!(kernel.verify(archive.ops()).map_err(|error| error.to_string()), Ok(()));
+    if cfg!(debug_assertions)
+        && let Err(error) = kernel.verify(archive.ops())
+    {
+        panic!("{error}\n{}", kernel.display(archive.ops()));
+    }
 }
 
 fn generate(

@@ -1,6 +1,6 @@
 //! Which values and buffers a kernel uses, and how often.
 
-use roneo_ir::kernel::{Instruction, Kernel, Storage, Value};
+use roneo_ir::kernel::{Instruction, Kernel, Value};
 
 /// What the passes ask about each instruction, in a form that takes no case analysis.
 #[derive(Clone, Copy)]
@@ -143,11 +143,9 @@ impl Usage {
             usage_of_buffer.is_stored |= kind == NodeKind::Store;
         }
         for (access, place) in places() {
-            let buffer = place.buffer.index();
             if self[access].kind == NodeKind::Load
-                && !self.buffers[buffer].is_stored
-                && matches!(kernel.buffers[buffer].storage, Storage::Fixed(_) | Storage::Constant(_))
-                && kernel.terms(place).is_empty()
+                && !self.buffers[place.buffer.index()].is_stored
+                && kernel.is_known_on_entry(place)
             {
                 self.nodes[access.index()].kind = NodeKind::Rematerialisable;
             }

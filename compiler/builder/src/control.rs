@@ -1,7 +1,7 @@
 //! Bounded loops and conds, as begin and end calls and as functions of closures.
 
 use roneo_ir::ShapeText;
-use roneo_ir::graph::{Cond, Loop, Node, NodeId, Operation, Region, RegionId, limits};
+use roneo_ir::graph::{Cond, Distinction, Loop, Node, NodeId, Operation, Region, RegionId, limits};
 use roneo_types::DType;
 
 use crate::weak::Slot;
@@ -190,6 +190,12 @@ impl Builder {
         }
         for (position, carry) in results.carries.iter_mut().enumerate().filter(|_| open.count > 0) {
             *carry = self.result(node, position, *carry, None)?;
+        }
+        if open.count == 0 {
+            // As for any other count, a result is another value than its first.
+            for carry in &mut results.carries {
+                *carry = self.distinct(*carry, Distinction::Serial(self.graph.nodes.len() as u32))?;
+            }
         }
         for (position, row) in (results.carries.len()..).zip(stacked) {
             results.stacks.push(self.result(node, position, row, Some(open.count))?);

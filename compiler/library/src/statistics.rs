@@ -115,6 +115,8 @@ pub fn average(
     // Products of integers would wrap.
     let x = if builder.dtype(weights).is_inexact() { x.into() } else { as_double(builder, x.into())? };
     let products = builder.eval(Formula::from(x) * weights)?;
+    // A sum of integers has 64 bits, which must not widen the result.
+    let total = builder.astype(total, builder.dtype(products))?;
     let mean = reduce(builder, Reduction::Sum, products, axes, keepdims)? / total;
     builder.eval(mean)
 }

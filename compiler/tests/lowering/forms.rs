@@ -66,7 +66,7 @@ fn lanes_may_have_any_width_and_a_target_refuses_those_that_it_lacks() {
 fn a_wrong_kernel_is_refused_with_its_place() {
     let archive = Archive::find("x86_64").unwrap();
     for (old, new, message) in [
-        ("store @1[0], %11", "store @1[0], %2", "instruction 12: an operand is not in scope"),
+        ("store @1[0], %11", "store @1[0], %1", "instruction 12: an operand is not in scope"),
         ("store @1[0]", "store @1[0 + 4 * %1]", "instruction 12: a term is no open loop"),
         ("  next %2, %8\n", "", "instruction 9: it ends no loop, or one whose carries"),
         ("next %2, %8", "next %2, %3", "instruction 9: its kind does not follow"),

@@ -232,6 +232,12 @@ impl Builder {
                 let inner = self.chain_formula(change, at, &inner[0])?;
                 inner.map(|inner| inner.map(|value| self.eval(-value))).transpose()
             }
+            // The product of these two may underflow or overflow where its product with the change does not.
+            Expr::Call(op, factors) if *op == known.multiply && factors[0] == Expr::Result => {
+                let [first, second] = if at.forward { [1, 0] } else { [0, 1] }.map(|at| &factors[at]);
+                let half = self.chain_formula(change, at, first)?;
+                half.map_or(Ok(None), |half| self.chain_formula(half, at, second))
+            }
             _ => {
                 let factor = match self.instantiate(partial, operands, at.result)? {
                     Arg::Node(factor) => factor,

@@ -21,7 +21,7 @@ pub(crate) enum AtKinks {
     Multiplies,
     /// It is a square, unless it has a second operand that is not 2.
     Squares,
-    /// It is even: near zero, one plus this times the square of its operand.
+    /// It is even: near zero, `1 + this * x² + x⁴ / 24`.
     Bends(f64),
 }
 
@@ -104,7 +104,7 @@ impl Builder {
             twin = self.with_factor_replaced(multiple, magnitude, twin, DEEPEST_FACTOR);
         }
         if let AtKinks::Bends(curvature) = op {
-            twin = select(pair[0].equals(0), twin * curvature + 1, result);
+            twin = select(pair[0].equals(0), (twin.clone() / 24 + curvature) * twin + 1, result);
         }
         let twin = self.eval(twin)?;
         let twin = self.astype(twin, self.dtype(result))?;

@@ -21,6 +21,8 @@ enum Growth {
     Steep,
     /// It is infinite where some divisor is zero.
     Pole,
+    /// It is infinite there, but only as a logarithm is: its exponential is a pole.
+    Logarithmic,
     /// Faster than any pole that it holds.
     Explosive,
 }
@@ -45,6 +47,8 @@ struct Response {
     growth: Growth,
     /// Whether the result is finite at minus infinity, and at infinity.
     levels_off: [bool; 2],
+    /// Whether it gets there exponentially, which outweighs any pole.
+    is_quick: bool,
     /// Whether it does so only for some other operands, as a power does.
     depends: bool,
     is_infinite_at_zero: bool,
@@ -66,9 +70,14 @@ impl Builder {
         if [known.add, known.subtract, known.multiply].contains(&at.overload.op) {
             return Ok(None);
         }
-        let Response { levels_off, depends, .. } = self.response(at.overload, position)?;
-        if levels_off == [false; 2] || !matches!(self.growth(operand)?, Growth::Steep | Growth::Explosive) {
+        let Response { levels_off, is_quick, depends, .. } = self.response(at.overload, position)?;
+        if levels_off == [false; 2] {
             return Ok(None);
+        }
+        match self.growth(operand)? {
+            Growth::Steep | Growth::Explosive => {}
+            Growth::Pole if is_quick => {}
+            _ => return Ok(None),
         }
         let test = match levels_off {
             [true, true] => call("absolute", [operand]).differs(f64::INFINITY),
@@ -127,8 +136,10 @@ impl Builder {
                     }
                     let (response, own) = (self.response(overload, position)?, of(self, operand));
                     most = most.max(match response.growth {
+                        Growth::Explosive if own == Growth::Logarithmic => Growth::Pole,
                         Growth::Explosive if own != Growth::Bounded => Growth::Explosive,
                         Growth::Linear if own == Growth::Explosive => own,
+                        Growth::Linear if response.is_infinite_at_zero => Growth::Logarithmic,
                         _ if response.is_infinite_at_zero => Growth::Pole,
                         Growth::Bounded | Growth::Explosive => Growth::Bounded,
                         Growth::Linear => own,
@@ -166,6 +177,7 @@ impl Builder {
         let response = Response {
             growth,
             levels_off: [0, 1].map(|end| ends[end].is_finite() || opposite[end].is_finite()),
+            is_quick: ends.iter().zip([below, above]).any(|(end, near)| end.is_finite() && *end == near),
             depends: ends.map(f64::is_finite) != opposite.map(f64::is_finite),
             is_infinite_at_zero: at_zero.is_infinite(),
         };

@@ -325,6 +325,6 @@ fn stays_inside(view: &View, shape: &[usize], size: usize) -> bool {
         || view.strides.iter().zip(shape).map(|(stride, length)| *stride as i128 * (*length as i128 - 1));
     let least = view.offset as i128 + reaches().filter(|reach| *reach < 0).sum::<i128>();
     let most = view.offset as i128 + reaches().filter(|reach| *reach > 0).sum::<i128>();
-    let is_sane = |stride: &isize| stride.unsigned_abs() < size;
+    let is_sane = |stride: &isize| stride.unsigned_abs() <= limits::ARRAY_BYTES;
     view.strides.len() == shape.len() && view.strides.iter().all(is_sane) && least >= 0 && most < size as i128
 }

@@ -2,7 +2,8 @@
 //!
 //! An instruction's position names the value that it defines. A value may be used later in its own block
 //! and in the blocks within that; one defined in a loop may also be used after the loop, where it has its
-//! last iteration's value. The back end schedules, places buffers, forms pointers and allocates registers.
+//! last iteration's value. A constant, or a load from a fixed address that nothing writes, may be used anywhere later.
+//! The back end schedules, places buffers, forms pointers and allocates registers.
 
 mod builder;
 mod parse;

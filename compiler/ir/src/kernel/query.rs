@@ -2,7 +2,7 @@
 
 use roneo_types::{Kind, Scalar};
 
-use super::{BufferId, Instruction, Kernel, Place, Value};
+use super::{BufferId, Instruction, Kernel, Place, Storage, Value};
 
 impl Value {
     /// Its position, for indexing tables.
@@ -184,6 +184,13 @@ impl Kernel {
     #[inline]
     pub fn terms(&self, place: Place) -> &[(Value, i32)] {
         self.strides.get(place.strides.0 as usize).map_or(&[], |terms| terms)
+    }
+
+    /// Whether a place has one address, and a value there before the first instruction runs.
+    #[inline]
+    pub fn is_known_on_entry(&self, place: Place) -> bool {
+        matches!(self.buffers[place.buffer.index()].storage, Storage::Fixed(_) | Storage::Constant(_))
+            && self.terms(place).is_empty()
     }
 
     /// The value whose bits `value` has, under any reinterpretation.

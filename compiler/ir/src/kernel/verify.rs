@@ -1,8 +1,9 @@
 //! Checks a kernel's form: its blocks, scopes and kinds. That its accesses stay in bounds is the back end's to prove.
 
 use roneo_types::{DType, Kind, OpTable, Shuffle};
+use rustc_hash::FxHashSet;
 
-use super::{Instruction, Kernel, Place, Storage, Value};
+use super::{BufferId, Instruction, Kernel, Place, Storage, Value};
 use crate::Result;
 use crate::graph::limits;
 use crate::rule::{Check, broken_at, ensure};
@@ -13,7 +14,12 @@ impl Kernel {
     /// Refuses a kernel that breaks a rule of its [form](super), and names the first instruction that does.
     pub fn verify(&self, ops: &OpTable) -> Result<()> {
         self.verify_tables().map_err(|problem| broken_at("the kernel", problem))?;
-        let mut verifier = Verifier { kernel: self, ops, open: Vec::new(), scopes: Vec::new() };
+        let stored = self.instructions.iter().filter_map(|instruction| match instruction {
+            Instruction::Store(place, _) => Some(place.buffer),
+            _ => None,
+        });
+        let mut verifier =
+            Verifier { kernel: self, ops, stored: stored.collect(), open: Vec::new(), scopes: Vec::new() };
         for value in (0..self.instructions.len() as u32).map(Value) {
             verifier
                 .instruction(value)
@@ -54,6 +60,8 @@ impl Kernel {
 struct Verifier<'a> {
     kernel: &'a Kernel,
     ops: &'a OpTable,
+    /// The buffers that some instruction writes.
+    stored: FxHashSet<BufferId>,
     /// The `Loop` and `If` of each block that has not ended, outermost first.
     open: Vec<Value>,
     /// For each instruction so far, the block to whose end its value can be used, if that is not the kernel's.
@@ -127,10 +135,18 @@ impl Verifier<'_> {
             }
             _ => {}
         }
-        // What a loop computes outlives it, but neither its counter nor its carries do.
-        let is_bound = matches!(instruction, Loop(_) | Carry(_));
-        self.scopes
-            .push(self.open.iter().rev().copied().find(|block| is_bound || matches!(kernel[*block], If(_))));
+        let mut blocks = self.open.iter().rev().copied();
+        self.scopes.push(match instruction {
+            Constant(_) => None,
+            Load(place) | Broadcast(place)
+                if kernel.is_known_on_entry(place) && !self.stored.contains(&place.buffer) =>
+            {
+                None
+            }
+            // What a loop computes outlives it, but its counter does not.
+            Loop(_) => blocks.next(),
+            _ => blocks.find(|block| matches!(kernel[*block], If(_))),
+        });
         Ok(())
     }
 
