@@ -79,17 +79,22 @@ impl Archive {
     /// Opens the archive at `path`, if its SHA-256 is one of `expected`, in hexadecimal. It must hold all of Roneo's own
     /// ops, so no stage of the compiler needs to ask for those that it names.
     pub fn open(path: &Path, expected: &[&str]) -> Result<Archive, Error> {
+        let archive = Archive::open_with_any_ops(path, expected)?;
+        match Lock::builtin().op_names().find(|name| archive.ops().find(name).is_none()) {
+            Some(name) => Err(malformed(path, format_args!("it lacks the op `{name}`, which Roneo needs"))),
+            None => Ok(archive),
+        }
+    }
+
+    /// For the build, whose sources may be those of another version of Roneo.
+    pub(crate) fn open_with_any_ops(path: &Path, expected: &[&str]) -> Result<Archive, Error> {
         let bytes = read(path)?;
         let hash: [u8; 32] = Sha256::digest(&bytes).into();
         let actual = hex::encode(hash);
         if !expected.iter().any(|expected| expected.eq_ignore_ascii_case(&actual)) {
             return Err(Error::WrongHash { path: path.to_owned(), expected: expected.join(" or "), actual });
         }
-        let archive = Archive::parse(path, bytes, hash)?;
-        match Lock::builtin().op_names().find(|name| archive.ops().find(name).is_none()) {
-            Some(name) => Err(malformed(path, format_args!("it lacks the op `{name}`, which Roneo needs"))),
-            None => Ok(archive),
-        }
+        Archive::parse(path, bytes, hash)
     }
 
     pub(crate) fn parse(path: &Path, bytes: Vec<u8>, archive_hash: [u8; 32]) -> Result<Archive, Error> {
@@ -104,7 +109,12 @@ impl Archive {
         let (version, rest) = postcard::take_from_bytes::<u32>(&bytes[find(member::INDEX)?])
             .map_err(|error| malformed(path, error))?;
         if version != VERSION {
-            return Err(malformed(path, format_args!("its format is version {version}, not {VERSION}")));
+            return Err(malformed(
+                path,
+                format_args!(
+                    "its format is version {version}, not {VERSION}: build it again with `build-stencils --update-lock`"
+                ),
+            ));
         }
         let index: Index = postcard::from_bytes(rest).map_err(|error| malformed(path, error))?;
         let code = find(member::CODE)?;

@@ -72,7 +72,7 @@ impl Builder {
             return Err(Error::Misuse("a program cannot be finished inside a loop or cond".into()));
         } else if self.needs_retrace() {
             return Err(Error::Misuse(
-                "a state has changed its type: trace the code again after `retrace`".into(),
+                "a state has changed its type: give its first value a type, or trace the code again after `retrace`".into(),
             ));
         } else if let Some((name, _)) = outputs.iter().find(|(name, _)| !names.insert(name)) {
             return Err(Error::Name(format!("two outputs are named `{name}`")));

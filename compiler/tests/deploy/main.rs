@@ -9,7 +9,7 @@ mod remote;
 mod tuning;
 mod watch;
 
-use roneo::builder::{Sources, call};
+use roneo::builder::{Precision, Sources, call};
 use roneo::{Builder, DType, Graph};
 
 /// Inputs for [`probe`]. The huge ones send `tan` down the deepest calls in the math library.
@@ -19,6 +19,7 @@ const ANGLES: [f64; 6] = [0.0, 0.3, -2.5, 700.0, 1e22, -1e300];
 fn probe(default_gain: f64) -> Graph {
     let build = || {
         let mut b = Builder::new()?;
+        b.set_precision(Precision::Single);
         let angle = b.input("angle", DType::F64, &[])?;
         let gain = b.param("gain", default_gain)?;
         let total = b.state("total", 0.25)?;

@@ -141,7 +141,7 @@ struct Job {
 impl Job {
     fn finished(&self, cache: &Cache) -> Option<Archive> {
         let sha256: String = cache.get(&self.recipe)?;
-        Archive::open(&cached_archive(cache.root(), &sha256), &[&sha256]).ok()
+        Archive::open_with_any_ops(&cached_archive(cache.root(), &sha256), &[&sha256]).ok()
     }
 }
 
@@ -264,6 +264,6 @@ impl Build {
         write_atomically(&path, &bytes)?;
         cache.put(&job.recipe, &hash)?;
         let tool_time = Some(Duration::from_nanos(compiler.spent.into_inner()));
-        Ok(Outcome { archive: Archive::open(&path, &[&hash])?, tool_time })
+        Ok(Outcome { archive: Archive::open_with_any_ops(&path, &[&hash])?, tool_time })
     }
 }

@@ -37,7 +37,7 @@ impl Build {
             let cache = self.cache_folder()?;
             lock.sha256(target).ok().map(|sha256| cached_archive(&cache, sha256)).filter(|path| path.exists())
         };
-        path.map(|path| Archive::open(&path, &[lock.sha256(target)?])).transpose()
+        path.map(|path| Archive::open_with_any_ops(&path, &[lock.sha256(target)?])).transpose()
     }
 
     /// Checks the archives in `out`, or without it those that programs would find. With no targets named it

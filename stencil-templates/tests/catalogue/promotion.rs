@@ -31,7 +31,7 @@ fn every_ufunc_promotes_as_in_numpy() {
         let operands: Vec<Operand> = names.iter().map(|name| operand(name)).collect();
         let ours = table.resolve(table.find(&name).unwrap(), &operands).ok();
         let expected = match (name.as_str(), names.iter().all(|name| name == "bool")) {
-            ("add" | "subtract" | "multiply" | "negative", true) => Some(DType::I32),
+            ("add" | "subtract" | "negative", true) => Some(DType::I32),
             // NumPy refuses these on bools, and Roneo promotes them as it does for other integer ops.
             ("positive" | "sign" | "gcd" | "lcm", true) => Some(DType::I8),
             _ => numpy,
