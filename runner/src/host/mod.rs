@@ -10,6 +10,7 @@ mod frame;
 mod memory;
 #[allow(unsafe_code)]
 mod pages;
+mod pool;
 
 pub use cpu::host_runs;
 pub use executable::{Borrow, Executable};

@@ -2,11 +2,11 @@
 
 use std::io;
 
-use memmap2::{Mmap, MmapOptions};
+use super::pool::Pooled;
 
 /// A copy of some code, on pages that may be executed and not written.
 pub(super) enum Pages {
-    Plain(Mmap),
+    Plain(Pooled),
     #[cfg(target_os = "macos")]
     Jit(macos::Jit),
 }
@@ -18,14 +18,12 @@ impl Pages {
         if let Some(pages) = macos::Jit::holding(code) {
             return Ok(Pages::Jit(pages));
         }
-        let mut pages = MmapOptions::new().len(code.len()).populate().map_anon()?;
-        pages.copy_from_slice(code);
-        pages.make_exec().map(Pages::Plain)
+        Pooled::holding(code).map(Pages::Plain)
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
         match self {
-            Pages::Plain(pages) => pages,
+            Pages::Plain(pages) => pages.bytes(),
             #[cfg(target_os = "macos")]
             Pages::Jit(pages) => pages.bytes(),
         }
