@@ -89,6 +89,8 @@ pub struct Machine {
     pub constants: Reg,
     /// The class of each scalar type, in the order of [`DType::ALL`].
     pub classes: [Class; 13],
+    /// What code costs.
+    pub costs: crate::Costs,
 }
 
 impl Machine {

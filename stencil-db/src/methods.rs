@@ -54,7 +54,7 @@ pub(crate) struct Methods {
 }
 
 impl Methods {
-    pub fn of(Index { ops, repertoire, stencils, .. }: &Index) -> Methods {
+    pub fn of(Index { machine, ops, repertoire, stencils, .. }: &Index) -> Methods {
         let mut methods = Methods { by_stencil: vec![None; stencils.len()], ..Methods::default() };
         for &(primitive, stencil, reach) in &repertoire.primitives {
             methods
@@ -64,6 +64,7 @@ impl Methods {
                 .for_each(|entry| *entry = Some((primitive, reach)));
         }
         for (id, (op, by_signature)) in ops.ops.iter().zip(&repertoire.implementations).enumerate() {
+            let latency = machine.costs.latencies.get(&op.name).copied().unwrap_or(op.latency);
             methods.by_op.push(methods.by_overload.len() as u32);
             for (position, signature) in op.signatures.iter().enumerate() {
                 let overload = Overload { op: OpId(id as u16), signature: position as u16 };
@@ -79,7 +80,7 @@ impl Methods {
                         output: signature.output,
                         commutative,
                         foldable: foldable(implementation, commutative),
-                        latency: op.latency,
+                        latency,
                         forms: form_table(implementation),
                     });
                 }

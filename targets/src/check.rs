@@ -35,6 +35,16 @@ pub(crate) fn check(target: &Target) -> Result<(), Fault> {
     require(can_start, "emulator", "must name the command that runs a board's runner")?;
     check_cpu(target)?;
     check_registers(registers)?;
+    let costs = target.costs();
+    for (key, cost, least, most) in [
+        ("issue_width", costs.issue_width, 1, 16),
+        ("window", costs.window, 0, 1024),
+        ("branch", costs.branch, 1, 100),
+        ("size_worth", costs.size_worth, 1, 100),
+        ("straight_code", costs.straight_code, 16, 1 << 20),
+    ] {
+        require((least..=most).contains(&cost), key, format_args!("must be from {least} to {most}"))?;
+    }
 
     let floats = registers.float.concat();
     require(abi.int_arguments.len() == 4, "int_arguments", "must name four registers")?;

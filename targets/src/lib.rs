@@ -1,12 +1,14 @@
 //! Roneo's CPU descriptions, toolchain pins and relocation encodings.
 
 mod check;
+mod costs;
 mod error;
 mod load;
 mod pin;
 mod relocation;
 mod target;
 
+pub use costs::StatedCosts;
 pub use error::{TargetError, suggestion};
 pub use load::{SourceFile, Targets};
 pub use pin::Pin;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::{Isa, SourceFile};
+use crate::{Isa, SourceFile, StatedCosts};
 
 /// Registers that give an instruction the same length and shape, so that only a number in it differs.
 pub type Bank = Vec<String>;
@@ -65,6 +65,8 @@ pub struct Target {
     pub prelude: String,
     /// The register file.
     pub registers: Registers,
+    /// The costs that the file states: see [`Target::costs`].
+    pub costs: StatedCosts,
     /// How routines are called.
     pub abi: Abi,
     /// For each kind of number field, the largest number of its short encoding, if any, and of its long one.

@@ -99,6 +99,8 @@ fn a_mistake_gets_its_file_line_and_a_suggestion() {
         ("[registers]\nframe = \"s\\\"0\"", "is no register name"),
         ("[reach]\nmemroy = [255]", "mine.toml:4: `memroy` is no kind of reach (did you mean `memory`?)"),
         ("[reach]\nmemory = [2000]", "mine.toml:4: `memory` must be one or two rising numbers"),
+        ("[costs]\nissue_width = 0", "mine.toml:4: `issue_width` must be from 1 to 16"),
+        ("[costs]\nbrnach = 2", "did you mean `branch`"),
         ("[idioms]\njump = \"ret\"", "mine.toml:4: `jump` must refer to `roneo_next`"),
     ] {
         let message = load(format!("version = 1\nlike = \"riscv64\"\n{rest}\n")).unwrap_err().to_string();
@@ -143,4 +145,14 @@ fn damaged_files_never_panic() {
         refused += usize::from(load(bytes).is_err());
     }
     assert!((cases / 5..cases).contains(&refused), "{refused}");
+}
+
+#[test]
+fn a_file_without_costs_gets_those_of_our_cpus_with_such_registers() {
+    let targets = Targets::builtin();
+    for name in ["x86_64", "riscv64", "cortex-m0"] {
+        let ours = targets.get(name).unwrap();
+        let (without_costs, _) = ours.files[0].text.split_once("[costs]").unwrap();
+        assert_eq!(load(without_costs).unwrap().costs(), ours.costs());
+    }
 }

@@ -1,17 +1,13 @@
 //! Interleaves independent chains, so that a long one does not wait on its own latency.
 //!
-//! Each instruction gets a time: its turn in the given order, or later if its operands would then be further
+//! Each instruction gets a time, in issue slots: its turn in the given order, or later if its operands would then be further
 //! from ready than the CPU looks ahead. Sorting by time lets the following chains fill the gaps.
 
 use roneo_ir::kernel::{Instruction, Kernel, Value};
+use roneo_stencil_db::Costs;
 
 use crate::stencils::Stencils;
 use crate::usage::{NodeKind, Usage};
-
-/// Time counts instruction slots, of which a cycle has about this many.
-const SLOTS_PER_CYCLE: u32 = 3;
-/// How many slots of waiting an out-of-order CPU hides by itself.
-const LOOK_AHEAD: u32 = 96;
 
 /// A taller tree is a chain of its own, which would lose its place among others if it moved with its user.
 const TALLEST_FOLLOWER: u8 = 4;
@@ -55,8 +51,9 @@ impl<'a> Interleaver<'a> {
     }
 
     pub fn interleave(&mut self, run: &mut [Value]) {
-        // A CPU without vectors is small and in order: extra live values would cost it more than latency.
-        if run.len() < LOOK_AHEAD as usize || self.stencils.machine.vector_bytes == 0 {
+        // On a small CPU that runs in order, extra live values would cost more than latency.
+        let window = self.stencils.machine.costs.window as usize;
+        if window == 0 || run.len() < window {
             return;
         }
         self.timings.resize(self.kernel.instructions.len(), Timing::default());
@@ -77,6 +74,7 @@ impl<'a> Interleaver<'a> {
 
     /// Gives each instruction its time. If any is late, gives the latest.
     fn delay(&mut self, run: &[Value]) -> Option<u32> {
+        let Costs { window, issue_width, .. } = self.stencils.machine.costs;
         let (mut last_ready, mut clamp, mut latest, mut clock) = (0, 0, 0, self.clock);
         for &value in run {
             let node = &self.usage[value];
@@ -86,7 +84,7 @@ impl<'a> Interleaver<'a> {
                 (time, start, height) =
                     (time.max(operand.time), start.max(operand.ready), height.max(operand.height));
             }
-            time = time.max(start.saturating_sub(LOOK_AHEAD));
+            time = time.max(start.saturating_sub(window));
             let mut cycles = 1;
             if let Instruction::Apply(overload, _) = self.kernel[value] {
                 cycles =
@@ -101,7 +99,7 @@ impl<'a> Interleaver<'a> {
                 *accessed = time.max(*accessed);
                 *stored = if node.kind == NodeKind::Store { time } else { *stored };
             }
-            let ready = start.max(time).saturating_add(cycles * SLOTS_PER_CYCLE);
+            let ready = start.max(time).saturating_add(issue_width.saturating_mul(cycles));
             let is_follower = node.kind == NodeKind::Compute && height < TALLEST_FOLLOWER && time == clock;
             let height = if node.users == 1 { height.saturating_add(1) } else { 0 };
             self.timings[value.index()] =

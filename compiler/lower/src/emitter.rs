@@ -69,7 +69,7 @@ impl<'a> KernelEmitter<'a> {
             ops,
             vector_bytes,
             loans_are_padded: false,
-            compact: target.machine.vector_bytes == 0 && target.machine.word_bytes < 8,
+            compact: target.machine.costs.prefers_small_code(),
             relaid: FxHashMap::default(),
             tables: FxHashMap::default(),
             growing: FxHashMap::default(),

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod batches;
+mod costs;
 mod forms;
 mod harness;
 mod limits;

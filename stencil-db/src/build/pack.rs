@@ -8,7 +8,7 @@ use object::{FileFlags, Object as _, ObjectSection};
 use rayon::prelude::*;
 use roneo_runner::{Emulator, device};
 use roneo_targets::{Port, Target};
-use roneo_types::OpId;
+use roneo_types::{OpId, OpTable};
 
 use super::cache::{encode, sha256};
 use super::compile::{Compiler, OWN_HEADERS, Object, note_frame};
@@ -41,6 +41,18 @@ fn compile_musl(sources: &Sources, target: &Target, compiler: &Compiler) -> Resu
     each(&sources.musl.units, |unit| {
         compiler.compile(&format!("musl-vendor/{unit}"), &sources.musl.files, unit, &flags)
     })
+}
+
+/// A latency under a misspelt name would be ignored.
+fn check_latencies(target: &Target, ops: &OpTable, compiler: &Compiler) -> Result<(), Error> {
+    let names = || ops.ops.iter().map(|op| &op.name);
+    match target.costs().latencies.keys().find(|name| !names().any(|known| known == *name)) {
+        None => Ok(()),
+        Some(name) => Err(compiler.fault(
+            &format!("`[costs.latencies]` in {}", target.files[0].path),
+            format_args!("names `{name}`, which is no op{}", roneo_targets::suggestion(name, names())),
+        )),
+    }
 }
 
 /// Builds one of the programs in `runner/device`.
@@ -89,8 +101,9 @@ pub(super) fn pack(
     compiler: &Compiler,
     bar: &ProgressBar,
 ) -> Result<Vec<u8>, Error> {
-    let deriver = Deriver::new(Sampler::new(target, compiler)?);
     let (setting, catalogue) = (sources.setting(target, compiler.toolchain), &sources.catalogue);
+    check_latencies(target, catalogue.table(), compiler)?;
+    let deriver = Deriver::new(Sampler::new(target, compiler)?);
     let step = |name: &str| {
         bar.set_message(name.to_owned());
         bar.inc(1);

@@ -43,6 +43,7 @@ impl RegisterFile {
             constants: Reg(names.len() as u8 - 1),
             classes: DType::ALL.map(class),
             register_names: names.clone(),
+            costs: target.costs(),
         };
         let mut all = RegisterFile {
             machine,

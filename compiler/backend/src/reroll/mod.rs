@@ -43,13 +43,10 @@ pub(super) struct Policy {
 
 impl Policy {
     pub fn of(machine: &Machine) -> Policy {
-        if machine.vector_bytes == 0 {
-            // Flash is scarce, and slower than the small cache in front of it.
-            Policy { shortest_kernel: 200, shortest_body: 32, least_saving: 80, lanes: 1 }
-        } else {
-            // Straight code is quickest while the CPU keeps all of it decoded.
-            Policy { shortest_kernel: 4096, shortest_body: 64, least_saving: 256, lanes: 1 }
-        }
+        let (shortest_kernel, shortest_body) =
+            (machine.costs.straight_code as usize, machine.costs.shortest_body());
+        let least_saving = (2 * shortest_kernel / 5).min(4 * shortest_body);
+        Policy { shortest_kernel, shortest_body, least_saving, lanes: 1 }
     }
 }
 

@@ -30,8 +30,8 @@ const MOST_LATENCY_FOR_PHASES: f32 = 0.2;
 const CHEAP_LATENCY: u8 = 5;
 const FEWEST_IF_LATENCY_BOUND: u32 = 3;
 
-/// About how many scalar ops a CPU with vectors runs in a cycle.
-const OPS_PER_CYCLE: f32 = 2.0;
+/// About what share of a CPU's issue slots arithmetic can take.
+const ARITHMETIC_SHARE: f32 = 2.0 / 3.0;
 
 /// Phases take about one permute for each operand, so they must fill this many times fewer vectors than shapes.
 const PHASE_ADVANTAGE: usize = 3;
@@ -109,7 +109,8 @@ impl<'a> Classes<'a> {
         let (ops, depth, cycles) = self.all.iter().fold((0, 0, 0), |(ops, depth, cycles), class| {
             (ops + class.count as usize, class.depth.max(depth), class.ready.max(cycles))
         });
-        self.latency_share = (cycles as f32 * OPS_PER_CYCLE / ops.max(1) as f32).min(1.0).powi(2);
+        let ops_per_cycle = self.context.stencils.machine.costs.issue_width as f32 * ARITHMETIC_SHARE;
+        self.latency_share = (cycles as f32 * ops_per_cycle / ops.max(1) as f32).min(1.0).powi(2);
         let by_shape = self.vectors();
         let lanes = self.context.stencils.machine.vector_bytes as usize / 4;
         if self.context.stencils.permutes()
