@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Args;
 use roneo::{Budget, Footprint, Program, Role};
+use roneo_runner::Image;
 use roneo_runner::export::describe;
 use roneo_types::Scalar;
 use serde_json::{Value, json};
@@ -14,14 +15,19 @@ use crate::Outcome;
 /// The image that a command is about.
 #[derive(Args)]
 pub struct ImageFile {
-    /// An image, as `Program::save` or Python's `program.save` writes it
+    /// An image, with or without its graph, as `Program::save` or Python's `program.save` writes it
     #[arg(value_name = "IMAGE")]
     path: PathBuf,
 }
 
 impl ImageFile {
-    pub fn load(&self) -> Result<Program> {
-        Program::load(&self.path).with_context(|| self.path.display().to_string())
+    /// These commands need no graph, and so no archive.
+    pub fn open(&self) -> Result<Image> {
+        Image::open(&self.path).with_context(|| self.path.display().to_string())
+    }
+
+    fn load(&self) -> Result<Program> {
+        self.open().map(Program::from_untrusted_image)
     }
 }
 

@@ -100,8 +100,10 @@ fn inputs(program: &Program, request: &Value) -> Result<Vec<Vec<u8>>> {
 }
 
 impl Run {
+    #[allow(unsafe_code)]
     pub fn run(&self) -> Result<()> {
-        let program = self.image.load()?;
+        // SAFETY: the user has asked to run this file, as they might any executable.
+        let program = unsafe { Program::from_image(self.image.open()?) };
         let command = (!self.command.is_empty()).then(|| On::command(&self.command));
         let mut running = match self.on.as_ref().or(command.as_ref()) {
             Some(place) => Running::Elsewhere(Box::new(program.instance_on(place)?)),

@@ -9,6 +9,7 @@ use roneo::{Builder, DType, Host, On, Options};
 use roneo_stencil_db::{Lock, Search};
 
 #[test]
+#[allow(unsafe_code)]
 fn an_old_lock_names_the_command_that_rebuilds_all_of_its_catalogue() {
     let released = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/released/0.1.0/catalogue");
     let folder = tempfile::tempdir().unwrap();
@@ -26,7 +27,10 @@ fn an_old_lock_names_the_command_that_rebuilds_all_of_its_catalogue() {
         let ran = roneo.args(command).arg("--catalogue").arg(folder.path()).output().unwrap();
         assert!(ran.status.success(), "{ran:?}");
     }
-    let mut b = Builder::on(Host::of(search.find("native").unwrap()).unwrap());
+    assert!(Host::of(search.find("native").unwrap()).unwrap_err().to_string().contains("`Search::trusted`"));
+    // SAFETY: Roneo has just built the archive, and the op only computes.
+    let trusted = unsafe { search.clone().trusted() };
+    let mut b = Builder::on(Host::of(trusted.find("native").unwrap()).unwrap());
     let x = b.input("x", DType::F32, &[]).unwrap();
     let y = b.eval(call("softplus", [x])).unwrap();
     let graph = b.finish(&[("y".into(), y)], Sources::All).unwrap();

@@ -63,6 +63,17 @@ pub enum Error {
     /// An image could not be loaded, or a value does not suit its port.
     #[error(transparent)]
     Run(Box<roneo_runner::Error>),
+    /// A program whose code nobody has vouched for was asked to run in this process.
+    #[error(
+        "the program's code came from outside, so it may not run in this process: run it on a device, `recompile` its graph, or if you trust it, load it with the unsafe `Program::load` or `Program::from_image`"
+    )]
+    Untrusted,
+    /// A loaded program was asked for what only a graph can give.
+    #[error("the program was stored without its graph: compile it again, and save it with its graph")]
+    NoGraph,
+    /// A loaded program has a graph, but this process lacks its ops or an archive. It holds the cause.
+    #[error("the program's graph cannot be used here: {0}")]
+    GraphUnavailable(String),
     /// Another error, with the line of the user's code that caused it.
     #[error("{0}: {1}")]
     At(Location, Box<Error>),

@@ -28,8 +28,10 @@ impl Host {
         Host::of(Archive::find("native")?)
     }
 
-    /// The host of an archive that this machine runs, such as one with a user's own ops.
+    /// The host of an archive that this machine runs, such as one with a user's own ops. It must be
+    /// [trusted](Archive::check_trusted).
     pub fn of(archive: Arc<Archive>) -> Result<Arc<Host>> {
+        archive.check_trusted()?;
         // The last one is kept: building it, and each op's first run, cost more than most traces.
         static LAST: Mutex<Option<(Weak<Archive>, Arc<Host>)>> = Mutex::new(None);
         let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);

@@ -83,10 +83,14 @@ pub fn sweep(
     let table = archive.ops();
     let overload = table.find(op).and_then(|op| table.overload(op, &[DType::F32], DType::F32));
     let overload = overload.with_context(|| format!("`{op}` does not take one float32"))?;
+    #[allow(unsafe_code)]
     let load = |lanes: u32| -> Result<Executable> {
         let variant =
             Variant::find(archive, overload, lanes as u8).context("this target has no vector form of it")?;
-        Ok(Executable::load(&Loop::new(archive, &variant, BATCH / lanes)?.image)?)
+        archive.check_trusted()?;
+        let image = Loop::new(archive, &variant, BATCH / lanes)?.image;
+        // SAFETY: the loop runs one stencil of a trusted archive on the ports that it declares.
+        Ok(unsafe { Executable::load(&image) }?)
     };
     let programs = [load(1)?, load((archive.machine().vector_bytes / 4).max(2))?];
     let batches: Vec<u32> = (0..=u32::MAX / BATCH).step_by(stride).collect();

@@ -58,7 +58,7 @@ class Explanation(NamedTuple):
 class Program(_native.Program):
     """Machine code for one target, from `compile` or `load`. Calling it runs one step on a fresh state.
 
-    It cannot change, so any number of threads may share it. It pickles as its image.
+    It cannot change, so any number of threads may share it. It pickles with its graph, if it has one.
     """
 
     _code: Code
@@ -179,6 +179,11 @@ class Program(_native.Program):
             _running.interruptibly(run) if is_long or self._code.cost is None or self._is_long else run()
         return _structure.fill(self._template, results)
 
+    @property
+    def batch_lanes(self) -> int:
+        """How many instances that share their parameters `batch` runs at once on a thread: 1 without SIMD."""
+        return self._code.batch_lanes()
+
     @cached_property
     def _series_pace(self) -> _running.Pace:
         return _running.Pace(self._code.cost)
@@ -227,9 +232,17 @@ class Program(_native.Program):
         """The graph, in Graphviz's DOT language."""
         return self._code.to_dot()
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the image file, which `load`, the `roneo` command and devices read."""
-        self._code.save(path)
+    def recompile(self, target: str = "native") -> Program:
+        """The same program, in the same math, for another target. One that was loaded needs its graph."""
+        return Program(self._code.recompile(target), self._template)
+
+    def save(self, path: str | os.PathLike[str], *, graph: bool = False) -> None:
+        """Writes the image file, which `load`, the `roneo` command and devices read.
+
+        With `graph`, the loaded program can also `explain`, `recompile`, and batch in SIMD lanes. Firmware that
+        loads a file by itself takes only a plain image.
+        """
+        self._code.save(path, graph)
 
     def export(
         self,
@@ -264,14 +277,14 @@ class Program(_native.Program):
         )
 
 
-def _from_image(code: Code) -> Program:
+def _from_code(code: Code) -> Program:
     return Program(code, _structure.read_note(code.structure, [port[0] for port in code.ports[OUTPUT]]))
 
 
-def _unpickle(image: bytes) -> Program:
-    return _from_image(Code.from_bytes(image))
+def _unpickle(file: bytes) -> Program:
+    return _from_code(Code.from_bytes(file))
 
 
 def load(path: str | os.PathLike[str]) -> Program:
-    """Reads an image file. It is machine code: load only what you would trust as a shared library."""
-    return _from_image(Code.load(path))
+    """Reads what `Program.save` wrote. It is machine code: load only what you would trust as a shared library."""
+    return _from_code(Code.load(path))

@@ -31,7 +31,7 @@ const ROUTINE_COST: u64 = 16;
 /// From this many ops, the slowest routines make a step long, though most do not.
 const WORK_TO_TIME: u64 = 1 << 18;
 
-/// The most ops in a step, weighted by how slow they may be, unless the program was loaded.
+/// The most ops in a step, weighted by how slow they may be, unless only the image is known.
 pub fn cost(program: &Program) -> Option<u64> {
     Some(program.work()?.saturating_mul(if program.library_bytes()? > 0 { ROUTINE_COST } else { 1 }))
 }

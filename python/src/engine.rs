@@ -53,9 +53,12 @@ pub fn configure(shipped: PathBuf, catalogue: Option<PathBuf>) {
     (*lock(&SHIPPED), *lock(&CATALOGUE), *lock(&ENGINE)) = (Some(shipped), catalogue, None);
 }
 
+#[allow(unsafe_code)]
 pub fn search() -> Search {
     let search = lock(&SHIPPED).iter().fold(Search::new(), Search::shipped);
-    lock(&CATALOGUE).iter().fold(search, Search::catalogue)
+    let search = lock(&CATALOGUE).iter().fold(search, Search::catalogue);
+    // SAFETY: Python has no `unsafe`. Naming a catalogue vouches for it, as importing an extension module does.
+    unsafe { search.trusted() }
 }
 
 impl Engine {

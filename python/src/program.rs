@@ -4,14 +4,13 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
-use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use roneo::{Batch, Budget, Footprint, Instance, Role, Tensor};
-use roneo_runner::Image;
+use roneo::{Batch, Budget, Footprint, Instance, ProgramFile, Role, Tensor};
 
 use crate::Object;
 use crate::call::{Plan, converted, cost, decline, with_columns};
+use crate::engine::{Engine, search};
 use crate::error::OrRaise;
 use crate::ndarray::Array;
 use crate::number::number;
@@ -27,30 +26,47 @@ type Explanation<'py> = (String, Vec<Object<'py>>, Object<'py>, String, Option<(
 pub struct Code(pub roneo::Program);
 
 impl Code {
-    fn graph(&self) -> PyResult<&roneo::Graph> {
-        let message = "a program that was loaded or unpickled has no graph; compile it again";
-        self.0.graph().ok_or_else(|| PyRuntimeError::new_err(message))
+    #[allow(unsafe_code)]
+    fn from_file(py: Python<'_>, file: ProgramFile) -> PyResult<Code> {
+        // An image runs with no archive. If there is none for a graph, the search says why when the graph is asked for.
+        let engine = file.graph.as_ref().and_then(|_| Engine::current(py).ok());
+        let find = |target: &str| match &engine {
+            Some(engine) => engine.archive(target),
+            None => Ok(search().find(target)?),
+        };
+        // SAFETY: Python has no `unsafe`. Loading a file vouches for it, as unpickling one does, and the manual says so.
+        py.detach(|| unsafe { roneo::Program::from_file(file, find) }).or_raise(py).map(Code)
     }
 }
 
 #[pymethods]
 impl Code {
     #[staticmethod]
-    fn from_bytes(py: Python<'_>, image: &[u8]) -> PyResult<Code> {
-        Ok(Code(roneo::Program::from_image(Image::from_bytes(image).or_raise(py)?)))
+    fn from_bytes(py: Python<'_>, file: &[u8]) -> PyResult<Code> {
+        Code::from_file(py, ProgramFile::from_bytes(file).or_raise(py)?)
     }
 
     #[staticmethod]
     fn load(py: Python<'_>, path: PathBuf) -> PyResult<Code> {
-        py.detach(|| roneo::Program::load(path)).or_raise(py).map(Code)
+        Code::from_file(py, py.detach(|| ProgramFile::open(path)).or_raise(py)?)
     }
 
     fn to_bytes(&self) -> Vec<u8> {
-        self.0.image().to_bytes()
+        self.0.to_bytes()
     }
 
-    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        py.detach(|| self.0.save(path)).or_raise(py)
+    fn save(&self, py: Python<'_>, path: PathBuf, graph: bool) -> PyResult<()> {
+        py.detach(|| if graph { self.0.save_with_graph(path) } else { self.0.save(path) }).or_raise(py)
+    }
+
+    fn recompile(&self, py: Python<'_>, target: &str) -> PyResult<Code> {
+        self.0.require_graph().or_raise(py)?;
+        let engine = Engine::current(py)?;
+        py.detach(|| self.0.recompile_with(engine.archive(target)?)).or_raise(py).map(Code)
+    }
+
+    fn batch_lanes(&self, py: Python<'_>) -> PyResult<usize> {
+        py.detach(|| self.0.batch_lanes()).or_raise(py)
     }
 
     /// The budget and the result are bytes of flash, frame and stack.
@@ -103,8 +119,8 @@ impl Code {
         py.detach(|| self.0.disassemble())
     }
 
-    fn to_dot(&self) -> PyResult<String> {
-        Ok(self.graph()?.to_dot())
+    fn to_dot(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(self.0.require_graph().or_raise(py)?.to_dot())
     }
 
     /// `given` holds the bytes of the ports that it names, by role and name.
@@ -113,7 +129,7 @@ impl Code {
         py: Python<'py>,
         given: Vec<(usize, String, Vec<u8>)>,
     ) -> PyResult<Option<Explanation<'py>>> {
-        let (graph, image) = (self.graph()?, self.0.image());
+        let (graph, image) = (self.0.require_graph().or_raise(py)?, self.0.image());
         let explain = || {
             let mut values = Vec::new();
             for (role, name, bytes) in &given {

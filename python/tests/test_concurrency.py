@@ -92,7 +92,7 @@ def test_no_step_of_another_thread_falls_within_a_series(pool):
 
 
 INTERRUPTED = """
-import pickle, signal, threading, time
+import signal, tempfile, threading, time
 import numpy as np, roneo as ro
 
 # A job that a shell starts in the background inherits "ignore".
@@ -102,7 +102,9 @@ def spin(count):
     return ro.compile(lambda x: ro.loop(count, lambda i, c: ro.loop(1000, lambda j, c: ro.sin(c) + x, c), x), 0.0)
 
 short, long, many = spin(10), spin(10**9), np.ones(10**7, np.float32)
-loaded = pickle.loads(pickle.dumps(long))
+with tempfile.TemporaryDirectory() as folder:
+    long.save(f"{folder}/image")
+    loaded = ro.load(f"{folder}/image")
 calls = [lambda: short.simulate(many), lambda: short.batch(many), lambda: long(1.0), lambda: long.instance().step(1.0)]
 for call in [*calls, lambda: loaded(1.0)]:
     # The timer's thread only runs if the call has released the GIL.

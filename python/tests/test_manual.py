@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -94,9 +95,16 @@ def test_a_users_op_appears(tmp_path):
         ro.use_catalogue(tmp_path)
         assert "smooth ramp" in ro.softplus.__doc__
         assert ro.jit(lambda x: (y := ro.softplus(x), ro.grad(y, x)))(0.0) == approx((np.log(2), 0.5))
+        pickled = pickle.dumps(ro.compile(lambda x: ro.softplus(x), 0.0))
+        assert pickle.loads(pickled).explain(np.nan) is not None
     finally:
         ro.use_catalogue(None)
     assert not hasattr(ro, "softplus")
+    # A worker without the catalogue still runs the image.
+    program = pickle.loads(pickled)
+    assert program.batch(np.zeros(9)) == approx(np.log(2)) and pickle.dumps(program) == pickled
+    with pytest.raises(RuntimeError, match="uses `softplus`"):
+        program.recompile()
 
 
 def test_the_stubs_match_the_native_module():

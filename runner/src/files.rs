@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
 
-use crate::{Error, Image};
+use crate::{Error, Image, ProgramFile};
 
 pub(crate) fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |source| Error::File { action, path: path.to_owned(), source }
@@ -144,17 +144,31 @@ impl Image {
         replace(path.as_ref(), &self.to_bytes())
     }
 
-    /// Reads an image file, refusing one that was cut or changed.
+    /// Reads the image in a [program's file](ProgramFile), refusing one that was cut or changed.
     pub fn open(path: impl AsRef<Path>) -> Result<Image, Error> {
+        ProgramFile::open(path).map(|file| file.image)
+    }
+}
+
+impl ProgramFile {
+    /// Writes the file.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        replace(path.as_ref(), &self.to_bytes())
+    }
+
+    /// Reads either kind of file, refusing one that was cut or changed.
+    pub fn open(path: impl AsRef<Path>) -> Result<ProgramFile, Error> {
         let path = path.as_ref();
         let (mut file, mut bytes) = (File::open(path).map_err(failed("read", path))?, Vec::new());
-        // The start tells what is no image at all, however large it is.
+        // The start tells what is no program at all, however large it is.
         (&mut file).take(64).read_to_end(&mut bytes).map_err(failed("read", path))?;
-        match Image::from_bytes(&bytes) {
-            Err(Error::Length { .. }) => {}
+        let stated = match ProgramFile::from_bytes(&bytes) {
+            Err(Error::Length { expected, .. }) => expected,
             other => return other,
-        }
-        file.take(Image::MAX_BYTES as u64).read_to_end(&mut bytes).map_err(failed("read", path))?;
-        Image::from_bytes(&bytes)
+        };
+        file.take(stated.max(Image::MAX_BYTES) as u64)
+            .read_to_end(&mut bytes)
+            .map_err(failed("read", path))?;
+        ProgramFile::from_bytes(&bytes)
     }
 }

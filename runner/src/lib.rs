@@ -4,7 +4,8 @@
 //! instance of it. A [`Device`] runs one elsewhere: on a board, over ssh or under an emulator.
 //!
 //! **An image is machine code: trust it as you would a shared library.** Its checksum finds damage, not
-//! malice.
+//! malice. Reading, exporting and sending one are safe. The only way to run one in this process is the `unsafe`
+//! [`Executable::load`].
 
 pub mod device;
 mod error;
@@ -19,6 +20,6 @@ mod swap;
 pub use error::Error;
 pub use files::{FileSet, replace_file};
 pub use host::{Borrow, Executable, Frame, host_runs};
-pub use image::{Contents, Image, Platform, Port, PortId, Role};
+pub use image::{Contents, Image, Platform, Port, PortId, ProgramFile, Role, StoredGraph};
 pub use remote::{Device, Emulator, Status};
 pub use snapshot::Snapshot;

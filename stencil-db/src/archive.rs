@@ -43,6 +43,7 @@ pub struct Archive {
     runner: Range<usize>,
     rom: Range<usize>,
     notices: Range<usize>,
+    is_trusted: bool,
 }
 
 /// The device runner that an archive holds, and how to run it on another CPU.
@@ -94,7 +95,8 @@ impl Archive {
         if !expected.iter().any(|expected| expected.eq_ignore_ascii_case(&actual)) {
             return Err(Error::WrongHash { path: path.to_owned(), expected: expected.join(" or "), actual });
         }
-        Archive::parse(path, bytes, hash)
+        let is_trusted = Lock::builtin().archives.values().any(|pinned| pinned.sha256 == actual);
+        Ok(Archive { is_trusted, ..Archive::parse(path, bytes, hash)? })
     }
 
     pub(crate) fn parse(path: &Path, bytes: Vec<u8>, archive_hash: [u8; 32]) -> Result<Archive, Error> {
@@ -145,7 +147,35 @@ impl Archive {
             rom: find(member::ROM).unwrap_or_default(),
             notices: find(member::NOTICES)?,
             bytes,
+            is_trusted: false,
         })
+    }
+
+    /// Lets code that is made from this archive run in this process. Roneo's own archives need no such promise.
+    ///
+    /// # Safety
+    ///
+    /// An archive is machine code, and safe calls will run it. Roneo must have built this one, from op and target
+    /// files that are right: no op's C may have undefined behaviour or touch memory that is not its own.
+    ///
+    /// ```compile_fail,E0133
+    /// fn vouch(archive: roneo_stencil_db::Archive) {
+    ///     archive.trusted();
+    /// }
+    /// ```
+    #[allow(unsafe_code)]
+    pub unsafe fn trusted(self) -> Archive {
+        self.trusted_if(true)
+    }
+
+    pub(crate) fn trusted_if(self, is_vouched_for: bool) -> Archive {
+        Archive { is_trusted: self.is_trusted || is_vouched_for, ..self }
+    }
+
+    /// An error unless its code may run in this process: it is in the lock that is compiled in, or in the folder that
+    /// `RONEO_STENCILS` names, or was vouched for with [`Archive::trusted`] or [`Search::trusted`].
+    pub fn check_trusted(&self) -> Result<(), Error> {
+        if self.is_trusted { Ok(()) } else { Err(Error::Untrusted { path: self.path.clone() }) }
     }
 
     /// The register file.

@@ -32,6 +32,11 @@ pub enum Error {
     WrongHash { path: PathBuf, expected: String, actual: String },
     #[error("{} is not {format} that this Roneo reads: {reason}", path.display())]
     Malformed { path: PathBuf, format: &'static str, reason: String },
+    #[error(
+        "{} is not one of Roneo's own archives, so its code may not run in this process: if you trust it, \
+         say so with the unsafe `Search::trusted` or `Archive::trusted`", path.display()
+    )]
+    Untrusted { path: PathBuf },
     #[error("stencil {stencil} cannot take {what}")]
     Operand { stencil: String, what: String },
     #[error("a branch goes to a label that was never bound")]

@@ -96,12 +96,16 @@ pub(crate) fn resolve(targets: &Targets, name: &str) -> Result<Target, Error> {
 /// A directory holds `<target>.a`, itself or in `<target>/` or `stencils/`. The archive must match the lock that
 /// is compiled in or, in the first two, a `stencils.lock` in that directory. One that matches neither is an
 /// error.
+///
+/// Code from an archive that is not in the compiled-in lock runs in this process only if the search is
+/// [trusted](Search::trusted), or `RONEO_STENCILS` led to it. The environment is trusted, as it is for `LD_PRELOAD`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Search {
     directory: Option<PathBuf>,
     shipped: Option<PathBuf>,
     catalogue: Option<PathBuf>,
     toolchain: ToolchainChoice,
+    is_trusted: bool,
 }
 
 impl Search {
@@ -116,12 +120,12 @@ impl Search {
         catalogue: Option<PathBuf>,
         toolchain: ToolchainChoice,
     ) -> Search {
-        Search { directory, shipped: None, catalogue, toolchain }
+        Search { directory, catalogue, toolchain, ..Search::default() }
     }
 
     /// Looks in `directory` first.
     pub fn directory(self, directory: impl Into<PathBuf>) -> Search {
-        Search { directory: Some(directory.into()), ..self }
+        Search { directory: Some(directory.into()), is_trusted: false, ..self }
     }
 
     /// Names the directory of archives that came with a package.
@@ -137,12 +141,27 @@ impl Search {
     /// Builds with a user's ops and targets too, against the lock in their directory. Only
     /// [`Search::directory`] is looked in before that.
     pub fn catalogue(self, directory: impl Into<PathBuf>) -> Search {
-        Search { catalogue: Some(directory.into()), ..self }
+        Search { catalogue: Some(directory.into()), is_trusted: false, ..self }
     }
 
     /// Builds with another compiler. Only [`Search::directory`] is looked in before that.
     pub fn toolchain(self, toolchain: ToolchainChoice) -> Search {
-        Search { toolchain, ..self }
+        Search { toolchain, is_trusted: false, ..self }
+    }
+
+    /// Lets code from the archives that it finds run in this process. Call it last: naming another directory,
+    /// catalogue or toolchain takes the promise back.
+    ///
+    /// # Safety
+    ///
+    /// Every archive that it finds or builds, now or later, must meet the terms of [`Archive::trusted`].
+    ///
+    /// ```compile_fail,E0133
+    /// roneo_stencil_db::Search::new().catalogue("ops").trusted();
+    /// ```
+    #[allow(unsafe_code)]
+    pub unsafe fn trusted(self) -> Search {
+        Search { is_trusted: true, ..self }
     }
 
     /// The archive for a target's name, alias or `native`. Without a directory or catalogue, whose files may
@@ -151,16 +170,18 @@ impl Search {
         type Key = (Search, Option<PathBuf>, String);
         static FOUND: Mutex<BTreeMap<Key, Arc<Archive>>> = Mutex::new(BTreeMap::new());
         let found = || FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+        let open =
+            |name: &str| self.locate(name).map(|archive| Arc::new(archive.trusted_if(self.is_trusted)));
 
         if self.directory.is_some() || self.catalogue.is_some() {
-            return self.locate(&self.canonical_name(target)?).map(Arc::new);
+            return open(&self.canonical_name(target)?);
         }
         let key = (self.clone(), path_from_environment(STENCILS), target.to_owned());
         if let Some(archive) = found().get(&key) {
             return Ok(archive.clone());
         }
         let name = self.canonical_name(target)?;
-        let archive = if name == target { Arc::new(self.locate(&name)?) } else { self.find(&name)? };
+        let archive = if name == target { open(&name)? } else { self.find(&name)? };
         Ok(found().entry(key).or_insert(archive).clone())
     }
 
@@ -199,7 +220,8 @@ impl Search {
                 if expected.is_empty() {
                     return Err(Error::NotPinned { target: target.to_owned() });
                 }
-                return Archive::open(&path, &expected).map(Some);
+                let is_from_environment = variable.as_ref() == Some(directory);
+                return Ok(Some(Archive::open(&path, &expected)?.trusted_if(is_from_environment)));
             }
         }
         let shipped = self

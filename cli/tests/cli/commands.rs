@@ -23,9 +23,9 @@ impl Folder {
                 (b.input("x", DType::F32, &[])?, b.param("gain", 2.0)?, b.state("total", 0.0)?);
             let next = b.eval(total + gain * x)?;
             b.set_next(total, next)?;
-            b.finish(&[("total".into(), next)], Sources::All)?
-                .compile(target)?
-                .save(folder.path().join("sum.img"))?;
+            let sum = b.finish(&[("total".into(), next)], Sources::All)?.compile(target)?;
+            sum.save(folder.path().join("sum.img"))?;
+            sum.save_with_graph(folder.path().join("sum.roneo"))?;
 
             let mut b = Builder::new()?;
             let inputs: [(_, _, &[usize]); 4] = [
@@ -92,6 +92,15 @@ fn run_gives_the_same_lines_here_under_qemu_and_behind_a_command() {
     native.run("runner --target native --out bin", "").unwrap();
     assert_eq!(native.run("run sum.img --param gain=4 -- bin/roneo-runner", LINES).unwrap(), TOTALS);
     native.refuses("run sum.img -- false", LINES, "exit status: 1");
+}
+
+#[test]
+fn every_command_takes_a_file_with_a_graph() {
+    let folder = Folder::new("native");
+    assert_eq!(folder.run("run sum.roneo --param gain=4", LINES).unwrap(), TOTALS);
+    for command in ["inspect", "disassemble", "export"] {
+        assert_eq!(folder.json(&format!("{command} sum.roneo")), folder.json(&format!("{command} sum.img")));
+    }
 }
 
 #[test]

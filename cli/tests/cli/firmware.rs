@@ -114,6 +114,7 @@ fn the_live_controller_is_retuned_and_swapped_over_the_uart_while_it_runs() {
     let mut board = eventually(|| Remote::attach(&port).ok());
     board.device().set_timeout(Duration::from_secs(60));
     assert_eq!(board.program().image(), motor_for("cortex-m4f").image());
+    assert!(matches!(board.program().instance(), Err(roneo::Error::Untrusted)));
     let integral = |board: &mut Remote| board.state::<f32>("q.sum").unwrap()[0];
     eventually(|| (integral(&mut board) > 1.0).then_some(()));
 

@@ -42,7 +42,9 @@ impl Evaluator {
         Ok(Scalar::from_bytes(self.archive.ops().output(overload), &frame.memory()[RESULT..]))
     }
 
+    #[allow(unsafe_code)]
     fn compile(&self, overload: Overload) -> Result<Frame, Error> {
+        self.archive.check_trusted()?;
         let signature = self.archive.ops().signature(overload);
         let mut builder = Builder::with_capacity(5);
         let place = |builder: &mut Builder, offset: usize| {
@@ -57,6 +59,8 @@ impl Evaluator {
             (builder.apply(overload, &operands, Kind::scalar(signature.output)), place(&mut builder, RESULT));
         builder.store(output, result);
         let code = super::compile(&builder.finish((RESULT + SPACING) as u32), &[], &self.archive)?;
-        Ok(Executable::load(&Image::new(code.into_contents(&self.archive))?)?.frame()?)
+        let image = Image::new(code.into_contents(&self.archive))?;
+        // SAFETY: the checker has passed the code, and the archive is trusted.
+        Ok(unsafe { Executable::load(&image) }?.frame()?)
     }
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::Program;
 use super::columns::{check_columns, check_rows, copy, step_on};
-use super::compile::{assemble, target};
+use super::compile::target;
 use crate::{Error, Result, lower};
 
 /// Fewer instance-steps than this do not repay compiling a kernel for lanes.
@@ -73,7 +73,7 @@ impl Program {
         let job = Job::new(self, count, inputs, batch)?;
         let image = self.image();
         // The loops of a loaded image are hidden, so its size stands for several times as much work.
-        let ops = self.0.source.as_ref().map_or(4 * u64::from(image.code_bytes), |source| source.notes.work);
+        let ops = self.source().map_or(4 * u64::from(image.code_bytes), |source| source.notes.work);
         let moved = image.span(Role::Input, Role::Output).len() as u64 / 4;
         let work = ops.saturating_mul(job.steps.into()).saturating_add(moved).saturating_mul(count as u64);
         let repaid = usize::try_from(work / WORK_FOR_A_THREAD).unwrap_or(usize::MAX);
@@ -102,8 +102,15 @@ impl Program {
         })
     }
 
+    /// How many instances a batch runs at once on each thread, when they share their parameters: 1 if it does not use
+    /// SIMD lanes.
+    pub fn batch_lanes(&self) -> Result<usize> {
+        self.executable()?;
+        Ok(self.in_lanes(&[])?.map_or(1, |kernel| kernel.lanes))
+    }
+
     fn in_lanes(&self, own: &[PortId]) -> Result<Option<Arc<InLanes>>> {
-        let Some(source) = &self.0.source else { return Ok(None) };
+        let Some(source) = self.source() else { return Ok(None) };
         let mut variants = source.batches.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(variant) = variants.get(own) {
             return Ok(variant.clone());
@@ -116,8 +123,7 @@ impl Program {
             source.notes.work,
         )?;
         let load = |lower::Batched { lowered, lanes, capacity }| -> Result<_> {
-            let (image, ..) = assemble(lowered, &source.archive, Vec::new(), &mut ())?;
-            Ok(Arc::new(InLanes { executable: Executable::load(&image)?, lanes, capacity }))
+            Ok(Arc::new(InLanes { executable: source.map_variant(lowered)?, lanes, capacity }))
         };
         Ok(variants.entry(own.to_vec()).or_insert(batched.map(load).transpose()?).clone())
     }

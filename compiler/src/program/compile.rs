@@ -7,7 +7,7 @@ use roneo_runner::{Contents, Executable, Image, Role};
 use roneo_stencil_db::{Archive, Search, Symbol};
 
 use super::batch::Variants;
-use super::{Program, get_or_try};
+use super::{Origin, Program, get_or_try};
 use crate::backend::Observer;
 use crate::lower::{self, Layout, Lowered, Passing, Target};
 use crate::{Error, Graph, Result, backend};
@@ -92,6 +92,16 @@ pub(super) fn assemble(
     ))
 }
 
+fn check_ops(graph: &Graph, archive: &Archive) -> Result<()> {
+    if Arc::ptr_eq(&graph.ops, archive.ops()) || graph.ops == *archive.ops() {
+        return Ok(());
+    }
+    Err(Error::Misuse(format!(
+        "the program was traced with other ops than the archive for {} has: tracing uses the archive for `native`, so build that and the target from one catalogue",
+        archive.machine().name
+    )))
+}
+
 /// If the error is that the program's data is too large, adds the array that is most to blame.
 fn blame_largest_array(graph: &Graph, error: Error) -> Error {
     let is_for_size = match &error {
@@ -111,18 +121,29 @@ impl Program {
         Program::observed(graph, archive, options, &mut ())
     }
 
+    /// The same program for a target's name or alias, or for `"native"`, in the same math. It needs its graph.
+    pub fn recompile(&self, target: &str) -> Result<Program> {
+        self.require_graph()?;
+        self.recompile_with(Archive::find(target)?)
+    }
+
+    /// As [`Program::recompile`], with an archive that is already at hand.
+    pub fn recompile_with(&self, archive: Arc<Archive>) -> Result<Program> {
+        let (graph, math) = (self.require_graph()?, self.math().unwrap_or_default());
+        check_ops(graph, &archive)?;
+        // Its fast math has been applied. A second round could change bits.
+        let (flat, structure) = (graph.prepared(Math::Exact)?, self.image().structure.clone());
+        Program::build(flat, archive, math, structure, Passing::Frame, &mut ())
+            .map_err(|error| blame_largest_array(graph, error))
+    }
+
     pub(super) fn observed(
         graph: Graph,
         archive: Arc<Archive>,
         options: &Options,
         observer: &mut dyn Observer,
     ) -> Result<Program> {
-        if !Arc::ptr_eq(&graph.ops, archive.ops()) && graph.ops != *archive.ops() {
-            return Err(Error::Misuse(format!(
-                "the program was traced with other ops than the archive for {} has: tracing uses the archive for `native`, so build that and the target from one catalogue",
-                archive.machine().name
-            )));
-        }
+        check_ops(&graph, &archive)?;
         let graph = graph.prepared(options.math)?;
         observer.passed("prepare", None);
         Program::build(
@@ -157,7 +178,7 @@ impl Program {
             series: OnceLock::new(),
             borrowing: OnceLock::new(),
         };
-        Ok(Program::new(image, Some(source)))
+        Ok(Program::new(image, Origin::Compiled(source)))
     }
 
     /// The variant, compiled on first use, in which [`Instance::step_into`](super::Instance::step_into) reads
@@ -168,7 +189,7 @@ impl Program {
         let image = self.image();
         let passed = &image.ports[..image.ids(Role::Output).end];
         let gains = passed.iter().any(|port| !port.borrowed && port.bytes() >= SMALLEST_LOAN);
-        let Some(source) = self.0.source.as_ref().filter(|_| gains) else { return Ok(self) };
+        let Some(source) = self.source().filter(|_| gains) else { return Ok(self) };
         get_or_try(&source.borrowing, || {
             Program::build(
                 source.graph.clone(),

@@ -30,7 +30,7 @@ impl Program {
                 port.type_name()
             )?;
         }
-        let Some(source) = &self.0.source else { return self.list_code(text, 0..image.code_bytes, &[]) };
+        let Some(source) = self.source() else { return self.list_code(text, 0..image.code_bytes, &[]) };
         let describe = |&(offset, node): &(u32, u32)| (offset, describe(&source.graph, NodeId(node)));
         let notes: Vec<_> = source.notes.nodes.iter().map(describe).collect();
         writeln!(text, "\nstep:")?;

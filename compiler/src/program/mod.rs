@@ -7,9 +7,13 @@ mod deploy;
 mod instance;
 #[cfg(feature = "disassemble")]
 mod listing;
+#[allow(unsafe_code)]
+mod mapping;
 mod remote;
 mod series;
 mod stages;
+#[allow(unsafe_code)]
+mod stored;
 mod tensors;
 
 use std::fmt;
@@ -24,6 +28,7 @@ pub use remote::{On, Remote};
 use roneo_runner::{Executable, Image, Port, Role};
 use roneo_stencil_db::Archive;
 pub use stages::{Pass, Stages};
+use stored::Loaded;
 pub use tensors::Outputs;
 
 use crate::{Graph, Result};
@@ -36,9 +41,15 @@ struct Shared {
     image: Image,
     /// Tells this program's handles from those of others.
     serial: u64,
-    /// What it was compiled from, unless it was loaded.
-    source: Option<Source>,
+    origin: Origin,
     executable: OnceLock<Executable>,
+}
+
+/// Where a program's code came from.
+enum Origin {
+    /// From this compiler. So did that of a loaded program whose graph gave the same image again.
+    Compiled(Source),
+    Loaded(Loaded),
 }
 
 /// The memory that a program takes on its target.
@@ -65,15 +76,18 @@ impl fmt::Display for Report {
 }
 
 impl Program {
-    fn new(image: Image, source: Option<Source>) -> Program {
+    fn new(image: Image, origin: Origin) -> Program {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
-        Program(Arc::new(Shared { image, serial, source, executable: OnceLock::new() }))
+        Program(Arc::new(Shared { image, serial, origin, executable: OnceLock::new() }))
     }
 
-    /// The program in an image. It has no graph, so a batch of it runs one instance at a time on each thread.
-    pub fn from_image(image: Image) -> Program {
-        Program::new(image, None)
+    #[inline]
+    fn source(&self) -> Option<&Source> {
+        match &self.0.origin {
+            Origin::Compiled(source) => Some(source),
+            Origin::Loaded(_) => None,
+        }
     }
 
     /// Its code, constants and ports.
@@ -81,19 +95,35 @@ impl Program {
         &self.0.image
     }
 
-    /// The graph that it was compiled from, unless it was loaded from an image.
+    /// The graph that it was compiled from, unless it was loaded without one.
     pub fn graph(&self) -> Option<&Graph> {
-        self.0.source.as_ref().map(|source| &source.graph)
+        self.require_graph().ok()
     }
 
-    /// The archive that it was compiled with, unless it was loaded from an image.
+    /// As [`Program::graph`], with an error that says why there is none.
+    pub fn require_graph(&self) -> Result<&Graph> {
+        match &self.0.origin {
+            Origin::Compiled(source) => Ok(&source.graph),
+            Origin::Loaded(loaded) => loaded.graph(),
+        }
+    }
+
+    /// The math that it was compiled in, unless it was loaded without its graph.
+    pub fn math(&self) -> Option<Math> {
+        match &self.0.origin {
+            Origin::Compiled(source) => Some(source.math),
+            Origin::Loaded(loaded) => loaded.math(),
+        }
+    }
+
+    /// The archive that it was compiled with, unless its code was loaded and could not be [made again](Program::load).
     pub fn archive(&self) -> Option<&Arc<Archive>> {
-        self.0.source.as_ref().map(|source| &source.archive)
+        self.source().map(|source| &source.archive)
     }
 
-    /// About the most ops that a step runs, unless it was loaded from an image.
+    /// About the most ops that a step runs, unless its code was loaded and could not be [made again](Program::load).
     pub fn work(&self) -> Option<u64> {
-        self.0.source.as_ref().map(|source| source.notes.work)
+        self.source().map(|source| source.notes.work)
     }
 
     /// Its target's name.
@@ -117,14 +147,9 @@ impl Program {
         }
     }
 
-    /// How much of its code is library routines and their tables, unless it was loaded from an image.
+    /// How much of its code is library routines and their tables, unless its code was loaded and could not be [made again](Program::load).
     pub fn library_bytes(&self) -> Option<u32> {
-        Some(self.0.source.as_ref()?.notes.symbols.iter().map(|symbol| symbol.bytes).sum())
-    }
-
-    /// Its code, mapped into this process on first use. A program for another CPU is an error.
-    pub fn executable(&self) -> Result<&Executable> {
-        get_or_try(&self.0.executable, || Ok(Executable::load(self.image())?))
+        Some(self.source()?.notes.symbols.iter().map(|symbol| symbol.bytes).sum())
     }
 
     /// A new instance in this process, with the default parameters and the initial state.

@@ -117,10 +117,11 @@ impl Remote {
         Ok(Remote { program: program.clone(), device, is_in_doubt: false })
     }
 
-    /// Joins the program that a device already runs, without disturbing it.
+    /// Joins the program that a device already runs, without disturbing it. The device's code is
+    /// [not trusted](Program::load_untrusted) to run in this process.
     pub fn attach(place: &On) -> Result<Remote> {
         let mut device = place.connect(None)?;
-        Ok(Remote { program: Program::from_image(device.image()?), device, is_in_doubt: false })
+        Ok(Remote { program: Program::from_untrusted_image(device.image()?), device, is_in_doubt: false })
     }
 
     /// The program that it runs.

@@ -3,7 +3,7 @@
 use roneo_runner::{Executable, Image, Role};
 
 use super::columns::{Slots, check_columns, copy, step_on};
-use super::compile::{assemble, target};
+use super::compile::target;
 use super::{Instance, Program, get_or_try};
 use crate::Result;
 use crate::lower::{Passing, lower};
@@ -22,12 +22,12 @@ impl Program {
         let image = self.image();
         let capacity = (CHUNK_BYTES / image.span(Role::Input, Role::Output).len().max(1)).min(FEWEST_STEPS);
         let gains = steps >= FEWEST_STEPS && capacity >= 16 && image.code_bytes <= MOST_CODE_BYTES;
-        let Some(source) = self.0.source.as_ref().filter(|_| gains) else { return Ok(None) };
+        let Some(source) = self.source().filter(|_| gains) else { return Ok(None) };
         let series = get_or_try(&source.series, || {
             let target = target(&source.archive, source.math);
             source.graph.check_room_to_compile()?;
             let lowered = lower(&source.graph, target, Passing::Series(capacity as u32))?;
-            Ok(Executable::load(&assemble(lowered, &source.archive, Vec::new(), &mut ())?.0)?)
+            source.map_variant(lowered)
         })?;
         Ok(Some((series, capacity)))
     }

@@ -94,7 +94,7 @@ fn the_same_program_gives_the_same_files_even_through_an_image() {
     compiled.save(image(0)).unwrap();
     compiled.export(&folders[0], "probe").unwrap();
     probe(2.0).compile("riscv32").unwrap().save(image(1)).unwrap();
-    Program::load(image(1)).unwrap().export(&folders[1], "probe").unwrap();
+    Program::load_untrusted(image(1)).unwrap().export(&folders[1], "probe").unwrap();
     for name in ["probe.img", "probe.o", "probe.h", "probe.json"] {
         let [first, second] = folders.each_ref().map(|folder| fs::read(folder.path().join(name)).unwrap());
         assert!(first == second, "{name} differs");

@@ -6,6 +6,10 @@ mod exports;
 mod firmware;
 mod released;
 mod remote;
+#[allow(unsafe_code)]
+mod stored;
+#[allow(unsafe_code)]
+mod trust;
 mod tuning;
 mod watch;
 

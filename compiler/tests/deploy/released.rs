@@ -21,7 +21,7 @@ fn read_json(path: PathBuf) -> Value {
 }
 
 fn board_image() -> Program {
-    Program::load(released("images/cortex-m4f.img")).unwrap()
+    Program::load_untrusted(released("images/cortex-m4f.img")).unwrap()
 }
 
 /// Runs one of the series in `results.json`.
@@ -56,7 +56,7 @@ fn released_firmware() -> Vec<u8> {
 #[test]
 fn images_give_the_recorded_results() {
     for target in ["aarch64", "cortex-m0", "cortex-m4f", "riscv32", "x86_64", "x86_64-v4"] {
-        let program = Program::load(released(&format!("images/{target}.img"))).unwrap();
+        let program = Program::load_untrusted(released(&format!("images/{target}.img"))).unwrap();
         let mut remote = program.instance_on(&On::qemu()).unwrap();
         assert_gives(&mut remote, "fresh");
         remote.set_param("gain", &[3.0f32]).unwrap();

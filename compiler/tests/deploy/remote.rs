@@ -23,7 +23,7 @@ fn every_target_tunes_and_swaps_with_the_hosts_bits() {
     }
     roneo_stencil_db::targets().par_iter().for_each(|target| {
         // An image alone is enough to find the emulator.
-        let loaded = Program::from_image(old.compile(target).unwrap().image().clone());
+        let loaded = Program::from_untrusted_image(old.compile(target).unwrap().image().clone());
         let (mut remote, new) = (loaded.instance_on(&On::qemu()).unwrap(), new.compile(target).unwrap());
         for (step, angle) in (1..).zip(ANGLES) {
             remote.set_input("angle", &[angle]).unwrap();

@@ -3,7 +3,7 @@
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use roneo::builder::Sources;
-use roneo::{Batch, Builder, DType, Program, Role};
+use roneo::{Batch, Builder, DType, Role};
 
 use crate::agreement::{inputs, report};
 use crate::harness::{Runner, WIDTHS, assert_batch, compare, in_process, interpret, outputs, seeds, slices};
@@ -55,7 +55,7 @@ fn a_long_series_gives_the_bits_of_single_steps() {
         for program in in_process(&graph) {
             // Without its graph, a program takes one call for each step. The second run starts from a used state.
             let [found, expected] =
-                [program.clone(), Program::from_image(program.image().clone())].map(|program| {
+                [program.clone(), crate::harness::without_graph(&program)].map(|program| {
                     let mut instance = program.instance().unwrap();
                     [(); 2].map(|()| {
                         outputs(&program, steps, |outputs| {

@@ -134,3 +134,9 @@ pub fn compare(graph: &Graph, found: &Columns, expected: &Columns) -> Result<(),
     }
     Ok(())
 }
+
+#[allow(unsafe_code)]
+pub fn without_graph(compiled: &Program) -> Program {
+    // SAFETY: Roneo has just compiled it.
+    unsafe { Program::from_image(compiled.image().clone()) }
+}

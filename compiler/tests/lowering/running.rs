@@ -64,7 +64,7 @@ fn states_commit_together() {
 #[test]
 fn a_series_carries_its_state_with_or_without_a_graph() {
     let compiled = integrator();
-    for program in [Program::from_image(compiled.image().clone()), compiled] {
+    for program in [crate::harness::without_graph(&compiled), compiled] {
         for steps in [0, 1, 255, 256, 257, 258, 1000] {
             let x: Vec<f32> = (0..steps).map(|step| (step as f32).sin()).collect();
             let expected: Vec<f32> =
@@ -79,7 +79,7 @@ fn a_series_carries_its_state_with_or_without_a_graph() {
 #[test]
 fn a_batch_takes_parameters_steps_and_threads_with_or_without_a_graph() {
     let compiled = integrator();
-    for program in [Program::from_image(compiled.image().clone()), compiled] {
+    for program in [crate::harness::without_graph(&compiled), compiled] {
         for (count, threads) in
             [(0, None), (1, None), (5, Some(2)), (9, Some(64)), (5003, Some(1)), (100_001, None)]
         {

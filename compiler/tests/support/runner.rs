@@ -34,10 +34,12 @@ impl Runner {
     }
 
     /// What one step of code without ports makes of the first bytes of its frame.
+    #[allow(unsafe_code)]
     pub fn step(&mut self, code: Contents, memory: &[u8]) -> Vec<u8> {
         let ports = vec![Port::new("memory", Role::State, DType::U8, &[memory.len() as u32], 0)];
         let image = Image::new(Contents { ports, initial: memory.to_vec(), ..code }).unwrap();
-        let Ok(executable) = Executable::load(&image) else {
+        // SAFETY: the tests give only code that the checker has passed, from Roneo's own archives.
+        let Ok(executable) = (unsafe { Executable::load(&image) }) else {
             return self.emulate(&image, |device| device.step().and_then(|()| device.read(0))).unwrap();
         };
         let mut frame = executable.frame().unwrap();

@@ -30,8 +30,17 @@ struct Mapped {
 impl Executable {
     /// Maps `image`, unless it is for another CPU. The memory is never writable and executable at once.
     ///
-    /// An image is machine code: load only those that you would trust as a shared library.
-    pub fn load(image: &Image) -> Result<Executable, Error> {
+    /// # Safety
+    ///
+    /// An image is machine code, and safe calls will run it. It must be what Roneo compiled from a trusted archive,
+    /// unchanged, or else code that keeps to its stated frame, ports and CPU features as that does.
+    ///
+    /// ```compile_fail,E0133
+    /// fn map(image: &roneo_runner::Image) {
+    ///     let _ = roneo_runner::Executable::load(image);
+    /// }
+    /// ```
+    pub unsafe fn load(image: &Image) -> Result<Executable, Error> {
         cpu::check(&image.platform)?;
         // A page is at least as aligned as any image asks.
         let code = Pages::holding(&image.text).map_err(Error::Map)?;
@@ -127,7 +136,7 @@ impl Bound {
             self.point_at_spares(&[]);
         }
         // SAFETY: the frame is ours alone, and as large and aligned as the image asks. Each borrowed port
-        // points at spare memory of its size. The code is trusted to touch nothing else.
+        // points at spare memory of its size. The caller of `load` promised that the code touches nothing else.
         unsafe { (self.executable.entry)(self.frame.address()) }
     }
 

@@ -2,12 +2,14 @@
 
 mod file;
 mod port;
+mod program_file;
 
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 pub(crate) use port::Expect;
 pub use port::{Port, PortId, Role};
+pub use program_file::{ProgramFile, StoredGraph};
 
 use crate::Error;
 

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use roneo_runner::Role::{Input, Output, Param, State};
-use roneo_runner::{Device, Executable, Role};
+use roneo_runner::{Device, Role};
 use serde_json::Value;
 
 use crate::support::{DEVICE, FIRST, SECOND, assert_error, edited, kept, packet, reshaped, run, runner};
@@ -92,7 +92,7 @@ fn it_steps_tunes_and_swaps_as_a_frame_does() {
     assert_eq!((get(&mut device, State, "count"), get(&mut device, State, "extra")), (10_101, 7));
     assert_eq!(device.status().unwrap().steps, 10_001);
 
-    let mut frame = Executable::load(&SECOND).unwrap().frame().unwrap();
+    let mut frame = crate::support::map(&SECOND).unwrap().frame().unwrap();
     frame.restore(&device.snapshot().unwrap()).unwrap();
     frame.step();
     device.reset().unwrap();

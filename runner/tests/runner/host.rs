@@ -37,7 +37,7 @@ unsafe impl GlobalAlloc for Counting {
 static ALLOCATOR: Counting = Counting;
 
 fn load(image: &Image) -> Executable {
-    Executable::load(image).unwrap()
+    crate::support::map(image).unwrap()
 }
 
 fn get(frame: &Frame, role: Role, name: &str) -> i32 {
@@ -94,9 +94,12 @@ fn frames_are_aligned_as_the_image_asks() {
 
 #[test]
 fn foreign_images_are_refused() {
-    assert_error(Executable::load(&edited(&FIRST, |_, platform| platform.isa = "vax".into())), "this CPU is");
+    assert_error(
+        crate::support::map(&edited(&FIRST, |_, platform| platform.isa = "vax".into())),
+        "this CPU is",
+    );
     let needy = edited(&FIRST, |_, platform| platform.features.push("teleport".into()));
-    assert_error(Executable::load(&needy), "CPU feature teleport");
+    assert_error(crate::support::map(&needy), "CPU feature teleport");
 }
 
 #[test]

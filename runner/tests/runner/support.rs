@@ -137,3 +137,9 @@ pub fn assert_error<T: std::fmt::Debug>(result: Result<T, Error>, expected: &str
     let message = result.expect_err(expected).to_string();
     assert!(message.contains(expected), "{message:?} does not say {expected:?}");
 }
+
+#[allow(unsafe_code)]
+pub fn map(image: &Image) -> Result<roneo_runner::Executable, roneo_runner::Error> {
+    // SAFETY: the tests' own C keeps to the ports that its image declares.
+    unsafe { roneo_runner::Executable::load(image) }
+}
