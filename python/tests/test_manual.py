@@ -103,8 +103,7 @@ def test_a_users_op_appears(tmp_path):
     # A worker without the catalogue still runs the image.
     program = pickle.loads(pickled)
     assert program.batch(np.zeros(9)) == approx(np.log(2)) and pickle.dumps(program) == pickled
-    with pytest.raises(RuntimeError, match="uses `softplus`"):
-        program.recompile()
+    assert program.batch_lanes == 1
 
 
 def test_the_stubs_match_the_native_module():

@@ -29,25 +29,25 @@ impl<'t, T: Real> Quaternion<'t, T> {
     /// The quaternion with its vector part negated.
     #[track_caller]
     pub fn conjugate(self) -> Self {
-        Quaternion(self.0.map(|builder, q| library::quaternion_conjugate(builder, q)))
+        Quaternion(self.0.map(library::quaternion_conjugate))
     }
 
     /// The inverse; the identity for zero.
     #[track_caller]
     pub fn inverse(self) -> Self {
-        Quaternion(self.0.map(|builder, q| library::quaternion_inverse(builder, q)))
+        Quaternion(self.0.map(library::quaternion_inverse))
     }
 
     /// The quaternion of norm one for the same rotation; the identity for zero.
     #[track_caller]
     pub fn normalize(self) -> Self {
-        Quaternion(self.0.map(|builder, q| library::quaternion_normalize(builder, q)))
+        Quaternion(self.0.map(library::quaternion_normalize))
     }
 
     /// A 3-vector, rotated.
     #[track_caller]
     pub fn rotate(self, vector: impl Operand<'t, T>) -> Var<'t, T> {
-        self.0.zip(vector, |builder, q, vector| library::quaternion_rotate(builder, q, vector))
+        self.0.zip(vector, library::quaternion_rotate)
     }
 
     /// The 3 by 3 rotation matrix, if the norm is one.
@@ -59,7 +59,7 @@ impl<'t, T: Real> Quaternion<'t, T> {
     /// `[roll, pitch, yaw]`, if the norm is one.
     #[track_caller]
     pub fn to_euler(self) -> Var<'t, T> {
-        self.0.map(|builder, q| library::quaternion_to_euler(builder, q))
+        self.0.map(library::quaternion_to_euler)
     }
 
     /// The unit axis, and the angle from 0 to 2 pi.
@@ -78,6 +78,6 @@ impl<T: Real> Mul for Quaternion<'_, T> {
 
     #[track_caller]
     fn mul(self, right: Self) -> Self {
-        Quaternion(self.0.zip(right.0, |builder, p, q| library::quaternion_product(builder, p, q)))
+        Quaternion(self.0.zip(right.0, library::quaternion_product))
     }
 }

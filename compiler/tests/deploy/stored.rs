@@ -109,6 +109,19 @@ fn without_an_archive_the_image_runs_and_the_graph_travels_on() {
 }
 
 #[test]
+fn a_graph_with_an_op_that_is_not_here_leaves_the_image_to_run() {
+    let compiled = filter(2.0).compile("native").unwrap();
+    let (mut graph, mut file) = (roneo::graph::Graph::clone(compiled.graph().unwrap()), file_of(&compiled));
+    Arc::make_mut(&mut graph.ops).ops.iter_mut().find(|op| op.name == "sqrt").unwrap().stable_id = 12_345;
+    file.graph.as_mut().unwrap().bytes = graph.to_bytes();
+    let loaded = reload(&file.to_bytes()).unwrap();
+    assert_eq!((sweep(&loaded), loaded.to_bytes()), (sweep(&compiled), file.to_bytes()));
+    assert!(
+        matches!(loaded.require_graph(), Err(Error::GraphUnavailable(cause)) if cause.contains("`sqrt`"))
+    );
+}
+
+#[test]
 fn the_file_has_the_documented_layout() {
     let options = Options { math: Math::Fast, ..Options::default() };
     let program = filter(2.0).compile_with("riscv32", &options).unwrap();
