@@ -80,14 +80,19 @@ impl Archive {
     /// Opens the archive at `path`, if its SHA-256 is one of `expected`, in hexadecimal. It must hold all of Roneo's own
     /// ops, so no stage of the compiler needs to ask for those that it names.
     pub fn open(path: &Path, expected: &[&str]) -> Result<Archive, Error> {
-        let archive = Archive::open_with_any_ops(path, expected)?;
-        match Lock::builtin().op_names().find(|name| archive.ops().find(name).is_none()) {
-            Some(name) => Err(malformed(path, format_args!("it lacks the op `{name}`, which Roneo needs"))),
-            None => Ok(archive),
+        Archive::open_with_any_ops(path, expected)?.with_required_ops()
+    }
+
+    pub(crate) fn with_required_ops(self) -> Result<Archive, Error> {
+        match Lock::builtin().op_names().find(|name| self.ops().find(name).is_none()) {
+            Some(name) => {
+                Err(malformed(&self.path, format_args!("it lacks the op `{name}`, which Roneo needs")))
+            }
+            None => Ok(self),
         }
     }
 
-    /// For the build, whose sources may be those of another version of Roneo.
+    /// For building and inspecting, where the sources may be those of another version of Roneo.
     pub(crate) fn open_with_any_ops(path: &Path, expected: &[&str]) -> Result<Archive, Error> {
         let bytes = read(path)?;
         let hash: [u8; 32] = Sha256::digest(&bytes).into();

@@ -170,8 +170,11 @@ impl Search {
         type Key = (Search, Option<PathBuf>, String);
         static FOUND: Mutex<BTreeMap<Key, Arc<Archive>>> = Mutex::new(BTreeMap::new());
         let found = || FOUND.lock().unwrap_or_else(PoisonError::into_inner);
-        let open =
-            |name: &str| self.locate(name).map(|archive| Arc::new(archive.trusted_if(self.is_trusted)));
+        let open = |name: &str| {
+            self.locate(name)?
+                .with_required_ops()
+                .map(|archive| Arc::new(archive.trusted_if(self.is_trusted)))
+        };
 
         if self.directory.is_some() || self.catalogue.is_some() {
             return open(&self.canonical_name(target)?);
@@ -183,6 +186,12 @@ impl Search {
         let name = self.canonical_name(target)?;
         let archive = if name == target { open(&name)? } else { self.find(&name)? };
         Ok(found().entry(key).or_insert(archive).clone())
+    }
+
+    /// An archive that is only looked at.
+    #[cfg(feature = "build")]
+    pub(crate) fn find_with_any_ops(&self, target: &str) -> Result<Archive, Error> {
+        self.locate(&self.canonical_name(target)?)
     }
 
     /// The target's own name. One that no file here defines may still have an archive in a directory.
@@ -221,7 +230,9 @@ impl Search {
                     return Err(Error::NotPinned { target: target.to_owned() });
                 }
                 let is_from_environment = variable.as_ref() == Some(directory);
-                return Ok(Some(Archive::open(&path, &expected)?.trusted_if(is_from_environment)));
+                return Ok(Some(
+                    Archive::open_with_any_ops(&path, &expected)?.trusted_if(is_from_environment),
+                ));
             }
         }
         let shipped = self
@@ -229,7 +240,7 @@ impl Search {
             .as_ref()
             .or(SHIPPED_WITH_PROCESS.get())
             .and_then(|shipped| archive_in(shipped, target));
-        shipped.zip(pinned).map(|(path, sha256)| Archive::open(&path, &[sha256])).transpose()
+        shipped.zip(pinned).map(|(path, sha256)| Archive::open_with_any_ops(&path, &[sha256])).transpose()
     }
 
     fn locate(&self, target: &str) -> Result<Archive, Error> {
@@ -238,7 +249,8 @@ impl Search {
         }
         // A damaged copy in the cache is built again.
         if let Some(sha256) = self.pinned(target)
-            && let Ok(archive) = Archive::open(&cached_archive(&cache_directory()?, sha256), &[sha256])
+            && let Ok(archive) =
+                Archive::open_with_any_ops(&cached_archive(&cache_directory()?, sha256), &[sha256])
         {
             return Ok(archive);
         }

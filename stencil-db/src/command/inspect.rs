@@ -32,7 +32,7 @@ impl Inspect {
             (false, false) => build.targets,
         };
         let search = self.selection.search();
-        names.iter().map(|name| Ok(self.list(&*search.find(name)?)? + "\n")).collect()
+        names.iter().map(|name| Ok(self.list(&search.find_with_any_ops(name)?)? + "\n")).collect()
     }
 
     fn list(&self, archive: &Archive) -> Result<String, Error> {
