@@ -1,5 +1,6 @@
 //! The `roneo` command, which the Python package offers too.
 
+mod compile;
 mod image;
 mod run;
 mod runner;
@@ -16,7 +17,7 @@ use serde_json::{Value, json};
 
 pub use runner::runner_sources;
 
-/// Builds Roneo's stencil archives, and inspects, exports and runs compiled programs
+/// Builds Roneo's stencil archives, and compiles, inspects, exports and runs programs
 #[derive(Parser)]
 #[command(name = "roneo", version)]
 struct Arguments {
@@ -33,6 +34,7 @@ enum Command {
     Verify(command::Verify),
     Doctor(command::Doctor),
     Prune(command::Prune),
+    Compile(compile::Compile),
     Inspect(image::Inspect),
     Disassemble(image::Disassemble),
     Export(image::Export),
@@ -80,6 +82,7 @@ fn execute(arguments: &Arguments) -> Result<()> {
         Command::Verify(verify) => verify.run(home).map(|found| Outcome::new(&found, json!(found)))?,
         Command::Doctor(doctor) => doctor.run(home).map(|found| Outcome::new(&found, json!(found)))?,
         Command::Prune(prune) => prune.run(home).map(|gone| Outcome::new(&gone, json!(gone)))?,
+        Command::Compile(compile) => compile.run()?,
         Command::Inspect(inspect) => inspect.run()?,
         Command::Disassemble(disassemble) => disassemble.run()?,
         Command::Export(export) => export.run()?,

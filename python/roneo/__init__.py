@@ -159,6 +159,7 @@ from ._shapes import (
     tril as tril,
     triu as triu,
 )
+from ._stages import Pass as Pass, Stages as Stages, stages as stages
 from ._symbolic import lambdify as lambdify
 from ._target import Target as Target
 from ._tensor import tensor as tensor, value as value, vector as vector

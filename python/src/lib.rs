@@ -21,6 +21,7 @@ mod program;
 mod raw;
 mod recording;
 mod setting;
+mod stages;
 mod trace;
 mod traced;
 
@@ -57,6 +58,8 @@ mod _native {
     use crate::package::register;
     #[pymodule_export]
     use crate::program::{Code, Program};
+    #[pymodule_export]
+    use crate::stages::stages;
     #[pymodule_export]
     use crate::trace::Trace;
     #[pymodule_export]

@@ -227,3 +227,64 @@ fn bash_completes_commands() {
     let script = r#"source <("$0" completions bash); COMP_WORDS=(roneo dis) COMP_CWORD=1; _roneo roneo dis roneo; echo $COMPREPLY"#;
     assert_eq!(Command::new("bash").args(["-c", script, RONEO]).output().unwrap().stdout, b"disassemble\n");
 }
+
+/// `max(a * x + x * 0, 0.5)`. Only fast math may drop the second product.
+const RAMP: &str = "\
+%0: float32 = input \"x\"
+%1: float32 = param \"a\" [2.0]
+%2: float32 = multiply(%1, %0) at \"ramp.py\":7
+%3: float32 = scalar 0.0
+%4: float32 = multiply(%0, %3)
+%5: float32 = add(%2, %4)
+%6: float32 = scalar 0.5
+%7: float32 = maximum(%5, %6)
+output \"y\" %7
+";
+
+fn with_ramp() -> Folder {
+    let folder = Folder(tempfile::tempdir().unwrap());
+    fs::write(folder.0.path().join("ramp.graph"), RAMP).unwrap();
+    folder
+}
+
+#[test]
+fn compile_emits_each_stage_in_the_order_asked() {
+    let folder = with_ramp();
+    let emit = |what: &str| {
+        folder.run(&format!("compile ramp.graph --target cortex-m4f --emit {what}"), "").unwrap()
+    };
+    assert_eq!(emit("graph"), RAMP);
+    assert_eq!(emit("graph --math fast").matches("multiply").count(), 1);
+    let (kernel, asm) = (emit("kernel"), emit("asm"));
+    assert!(
+        kernel.starts_with("# after lower\nfixed ") && kernel.contains("# after substitute\n"),
+        "{kernel}"
+    );
+    assert!(asm.contains("vmul.f32") && asm.contains("at ramp.py:7"), "{asm}");
+    assert_eq!(emit("asm,graph"), format!("{asm}\n{RAMP}"));
+    let times = emit("times");
+    assert!(times.starts_with("prepare ") && times.lines().last().unwrap().starts_with("total "), "{times}");
+
+    let all = folder.json("compile ramp.graph --target cortex-m4f --emit graph,kernel,asm,times");
+    assert_eq!(
+        (&all["graph"], &all["asm"], &all["kernel"][0]["pass"]),
+        (&json!(RAMP), &json!(asm), &json!("lower"))
+    );
+    assert!(kernel.contains(all["kernel"][0]["text"].as_str().unwrap()));
+    let last = all["times"].as_array().unwrap().last().unwrap();
+    assert!(last["pass"] == "stitch" && last["seconds"].is_f64(), "{last}");
+}
+
+#[test]
+fn compile_writes_an_image_that_runs_and_names_a_mistake() {
+    let folder = with_ramp();
+    let printed = folder.run("compile ramp.graph --target cortex-m4f --out ramp.img", "").unwrap();
+    assert!(printed.starts_with("cortex-m4f: code "), "{printed}");
+    assert_eq!(folder.run("run ramp.img --on qemu", "[1.5]\n[-1]\n").unwrap(), "{\"y\":3.0}\n{\"y\":0.5}\n");
+
+    fs::write(folder.0.path().join("wrong.graph"), RAMP.replace("add(", "plus(")).unwrap();
+    folder.refuses("compile wrong.graph", "", "wrong.graph: line 6: there is no op `plus`");
+    folder.refuses("compile missing.graph", "", "missing.graph: ");
+    folder.refuses("compile ramp.graph --target z80", "", "z80");
+    folder.refuses("compile ramp.graph --emit tokens", "", "graph, kernel, asm, times");
+}

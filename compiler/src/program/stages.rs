@@ -1,8 +1,10 @@
 //! A compile, stage by stage: what each pass gives, and how long it takes.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use roneo_stencil_db::Archive;
 use roneo_types::OpTable;
 
 use super::{Options, Program};
@@ -51,14 +53,23 @@ impl Observer for Log<'_> {
 impl Graph {
     /// Compiles as [`Graph::compile_with`] does, and keeps what each pass gives.
     pub fn stages(&self, target: &str, options: &Options) -> Result<Stages> {
-        let archive = options.search.find(target)?;
-        let mut log = Log { ops: &self.ops, passes: Vec::new(), since: Instant::now() };
-        let program = Program::observed(self.clone(), archive, options, &mut log)?;
-        Ok(Stages { passes: log.passes, program })
+        Stages::of(self, options.search.find(target)?, options)
     }
 }
 
 impl Stages {
+    /// As [`Graph::stages`], with an archive that is already at hand.
+    pub fn of(graph: &Graph, archive: Arc<Archive>, options: &Options) -> Result<Stages> {
+        let mut log = Log { ops: &graph.ops, passes: Vec::new(), since: Instant::now() };
+        let program = Program::observed(graph.clone(), archive, options, &mut log)?;
+        Ok(Stages { passes: log.passes, program })
+    }
+
+    /// The graph that was [prepared](Graph::prepared) and lowered.
+    pub fn graph(&self) -> &Graph {
+        self.program.graph().expect("the program was compiled here")
+    }
+
     /// Each kernel in turn, under a comment that names the pass which gave it.
     pub fn kernels(&self) -> String {
         let headed = |pass: &Pass| Some(format!("# after {}\n{}", pass.name, pass.kernel.as_ref()?));
