@@ -19,12 +19,9 @@ pub fn inputs(graph: &Graph, rng: &mut SmallRng, rows: usize) -> Columns {
         .collect()
 }
 
-/// Fails with every fault, smallest graph first.
-pub fn report(mut faults: Vec<(usize, String)>) {
-    faults.sort();
-    let lines: Vec<String> =
-        faults.iter().take(30).map(|(nodes, fault)| format!("{fault} ({nodes} nodes)")).collect();
-    assert!(faults.is_empty(), "{} faults:\n{}", faults.len(), lines.join("\n"));
+/// Adds the target to a fault.
+pub fn on(target: &str, verdict: Result<(), String>) -> Result<(), String> {
+    verdict.map_err(|fault| format!("on {target}: {fault}"))
 }
 
 pub fn assert_agreement(graph: &Graph, runners: &mut [Runner], what: &str) {
@@ -37,22 +34,22 @@ pub fn assert_agreement(graph: &Graph, runners: &mut [Runner], what: &str) {
 }
 
 fn agree_on_every_target(style: Style, quick: u64) {
-    let (mut runners, mut faults): (Vec<Runner>, _) = (Runner::all().collect(), Vec::new());
+    let mut runners: Vec<Runner> = Runner::all().collect();
     for seed in seeds(quick) {
-        let graph = random::graph(seed, style);
-        let inputs = inputs(&graph, &mut SmallRng::seed_from_u64(seed), STEPS);
-        let expected = interpret(&graph, STEPS, &inputs);
-        for runner in &mut runners {
-            let fault = runner
-                .simulate(&graph, STEPS, &inputs)
-                .and_then(|found| compare(&graph, &found, &expected))
-                .err();
-            faults.extend(
-                fault.map(|fault| (graph.nodes.len(), format!("seed {seed} on {}: {fault}", runner.target))),
-            );
-        }
+        random::assert_holds(seed, style, |graph| {
+            let inputs = inputs(graph, &mut SmallRng::seed_from_u64(seed), STEPS);
+            let expected = interpret(graph, STEPS, &inputs);
+            for at in 0..runners.len() {
+                let found = runners[at].simulate(graph, STEPS, &inputs);
+                if let Err(fault) = found.and_then(|found| compare(graph, &found, &expected)) {
+                    // Shrinking needs this target alone.
+                    runners = vec![runners.swap_remove(at)];
+                    return on(&runners[0].target, Err(fault));
+                }
+            }
+            Ok(())
+        });
     }
-    report(faults);
 }
 
 #[test]

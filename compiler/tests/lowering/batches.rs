@@ -5,134 +5,124 @@ use rand::rngs::SmallRng;
 use roneo::builder::Sources;
 use roneo::{Batch, Builder, DType, Role};
 
-use crate::agreement::{inputs, report};
+use crate::agreement::{inputs, on};
 use crate::harness::{Runner, WIDTHS, assert_batch, compare, in_process, interpret, outputs, seeds, slices};
 use crate::random::{self, Style};
 
 #[test]
 fn borrowed_arrays_give_the_same_bits() {
-    let (mut runners, mut faults, mut borrowed) = (WIDTHS.map(Runner::new), Vec::new(), [0; 2]);
+    let (mut runners, mut borrowed) = (WIDTHS.map(Runner::new), [0; 2]);
     for seed in seeds(100) {
-        let graph = random::graph(seed, if seed % 2 == 0 { Style::Arrays } else { Style::Everything });
-        let inputs = inputs(&graph, &mut SmallRng::seed_from_u64(seed), 3);
-        let mut judge = |found, expected: &_, target: &str| {
-            let fault = compare(&graph, &found, expected).err();
-            faults
-                .extend(fault.map(|fault| (graph.nodes.len(), format!("seed {seed} on {target}: {fault}"))));
-        };
-        let expected = interpret(&graph, 3, &inputs);
-        for program in in_process(&graph) {
-            let program = program.borrowing().unwrap();
-            borrowed[0] += program.image().ports.iter().filter(|port| port.borrowed).count();
-            let simulate =
-                |outputs: &mut [&mut [u8]]| program.instance()?.simulate_into(3, &slices(&inputs), outputs);
-            judge(outputs(program, 3, simulate), &expected, program.target());
-        }
-        let [inputs, expected] = [inputs, expected]
-            .map(|columns| columns.iter().map(|column| column[..column.len() / 3].to_vec()).collect());
-        for runner in &mut runners {
-            let Some(found) = runner.step_borrowing(&graph, &inputs) else { continue };
-            judge(found, &expected, &runner.target);
-            borrowed[1] += 1;
-        }
+        random::assert_holds(seed, if seed % 2 == 0 { Style::Arrays } else { Style::Everything }, |graph| {
+            let inputs = inputs(graph, &mut SmallRng::seed_from_u64(seed), 3);
+            let expected = interpret(graph, 3, &inputs);
+            for program in in_process(graph) {
+                let program = program.borrowing().unwrap();
+                borrowed[0] += program.image().ports.iter().filter(|port| port.borrowed).count();
+                let simulate = |outputs: &mut [&mut [u8]]| {
+                    program.instance()?.simulate_into(3, &slices(&inputs), outputs)
+                };
+                on(program.target(), compare(graph, &outputs(program, 3, simulate), &expected))?;
+            }
+            let [inputs, expected] = [inputs, expected]
+                .map(|columns| columns.iter().map(|column| column[..column.len() / 3].to_vec()).collect());
+            for runner in &mut runners {
+                let Some(found) = runner.step_borrowing(graph, &inputs) else { continue };
+                on(&runner.target, compare(graph, &found, &expected))?;
+                borrowed[1] += 1;
+            }
+            Ok(())
+        });
     }
-    report(faults);
     assert!(!borrowed.contains(&0));
 }
 
 #[test]
 fn a_long_series_gives_the_bits_of_single_steps() {
-    let (mut runners, mut faults) = (WIDTHS.map(Runner::new), Vec::new());
+    let mut runners = WIDTHS.map(Runner::new);
     for seed in seeds(60) {
-        let graph = random::graph(seed, if seed % 3 == 0 { Style::Everything } else { Style::Control });
-        let mut judge = |found: &_, expected: &_, target: &str| {
-            let fault = compare(&graph, found, expected).err();
-            faults
-                .extend(fault.map(|fault| (graph.nodes.len(), format!("seed {seed} on {target}: {fault}"))));
-        };
-        let (mut rng, steps) = (SmallRng::seed_from_u64(seed), 256 + seed as usize % 3);
-        let (long, short) = (inputs(&graph, &mut rng, steps), inputs(&graph, &mut rng, 4));
-        for program in in_process(&graph) {
-            // Without its graph, a program takes one call for each step. The second run starts from a used state.
-            let [found, expected] =
-                [program.clone(), crate::harness::without_graph(&program)].map(|program| {
-                    let mut instance = program.instance().unwrap();
-                    [(); 2].map(|()| {
-                        outputs(&program, steps, |outputs| {
-                            instance.simulate_into(steps, &slices(&long), outputs)
+        random::assert_holds(seed, if seed % 3 == 0 { Style::Everything } else { Style::Control }, |graph| {
+            let (mut rng, steps) = (SmallRng::seed_from_u64(seed), 256 + seed as usize % 3);
+            let (long, short) = (inputs(graph, &mut rng, steps), inputs(graph, &mut rng, 4));
+            for program in in_process(graph) {
+                // Without its graph, a program takes one call for each step. The second run starts from a used state.
+                let [found, expected] =
+                    [program.clone(), crate::harness::without_graph(&program)].map(|program| {
+                        let mut instance = program.instance().unwrap();
+                        [(); 2].map(|()| {
+                            outputs(&program, steps, |outputs| {
+                                instance.simulate_into(steps, &slices(&long), outputs)
+                            })
                         })
-                    })
-                });
-            found
-                .iter()
-                .zip(&expected)
-                .for_each(|(found, expected)| judge(found, expected, program.target()));
-        }
-        let expected = interpret(&graph, 4, &short);
-        for runner in &mut runners {
-            judge(&runner.series(&graph, 4, &short), &expected, &runner.target);
-        }
+                    });
+                for (found, expected) in found.iter().zip(&expected) {
+                    on(program.target(), compare(graph, found, expected))?;
+                }
+            }
+            let expected = interpret(graph, 4, &short);
+            runners.iter_mut().try_for_each(|runner| {
+                let found = runner.series(graph, 4, &short);
+                on(&runner.target, compare(graph, &found, &expected))
+            })
+        });
     }
-    report(faults);
 }
 
 #[test]
 fn batches_give_the_bits_of_single_runs() {
-    let (mut runners, mut faults, mut in_lanes) = (WIDTHS.map(Runner::new), Vec::new(), [0; WIDTHS.len()]);
+    let (mut runners, mut in_lanes) = (WIDTHS.map(Runner::new), [0; WIDTHS.len()]);
     for seed in seeds(160) {
         let style = [Style::Control, Style::Scalars, Style::Control, Style::Arrays, Style::Everything]
             [seed as usize % 5];
-        let (graph, mut rng) = (random::graph(seed, style), SmallRng::seed_from_u64(seed));
-        let programs = in_process(&graph);
-        let program = &programs[0];
-        let (count, steps) = ([9, 0, 1, 5, 17, 8, 41][seed as usize % 7], 1 + seed as u32 % 3);
-        let inputs = inputs(&graph, &mut rng, count);
-        // Parameters take turns to have a value for each instance, one for all, and their default.
-        let params = program.ports(Role::Param).iter().zip([count, 1, usize::MAX].into_iter().cycle());
-        let params: Vec<_> = params
-            .filter(|param| param.1 != usize::MAX)
-            .map(|(port, rows)| (port, random::elements(&mut rng, port.dtype, rows * port.elements())))
-            .collect();
+        random::assert_holds(seed, style, |graph| {
+            let mut rng = SmallRng::seed_from_u64(seed);
+            let programs = in_process(graph);
+            let program = &programs[0];
+            let (count, steps) = ([9, 0, 1, 5, 17, 8, 41][seed as usize % 7], 1 + seed as u32 % 3);
+            let inputs = inputs(graph, &mut rng, count);
+            // Parameters take turns to have a value for each instance, one for all, and their default.
+            let params = program.ports(Role::Param).iter().zip([count, 1, usize::MAX].into_iter().cycle());
+            let params: Vec<_> = params
+                .filter(|param| param.1 != usize::MAX)
+                .map(|(port, rows)| (port, random::elements(&mut rng, port.dtype, rows * port.elements())))
+                .collect();
 
-        let mut expected = vec![Vec::new(); graph.outputs.len()];
-        for row in 0..count {
-            let mut instance = program.instance().unwrap();
-            let given = program
-                .ports(Role::Input)
-                .iter()
-                .zip(&inputs)
-                .chain(params.iter().map(|(port, bytes)| (*port, bytes)));
-            for (port, bytes) in given {
-                let id = program.image().port(port.role, &port.name).unwrap();
-                instance
-                    .frame_mut()
-                    .write(id, &bytes[row * port.bytes() % bytes.len()..][..port.bytes()])
-                    .unwrap();
+            let mut expected = vec![Vec::new(); graph.outputs.len()];
+            for row in 0..count {
+                let mut instance = program.instance().unwrap();
+                let given = program
+                    .ports(Role::Input)
+                    .iter()
+                    .zip(&inputs)
+                    .chain(params.iter().map(|(port, bytes)| (*port, bytes)));
+                for (port, bytes) in given {
+                    let id = program.image().port(port.role, &port.name).unwrap();
+                    instance
+                        .frame_mut()
+                        .write(id, &bytes[row * port.bytes() % bytes.len()..][..port.bytes()])
+                        .unwrap();
+                }
+                (0..steps).for_each(|_| instance.step());
+                for (column, id) in expected.iter_mut().zip(program.image().ids(Role::Output)) {
+                    column.extend(instance.frame().bytes(id));
+                }
             }
-            (0..steps).for_each(|_| instance.step());
-            for (column, id) in expected.iter_mut().zip(program.image().ids(Role::Output)) {
-                column.extend(instance.frame().bytes(id));
+            let params = params.iter().map(|(port, bytes)| (&port.name[..], &bytes[..])).collect();
+            let batch = Batch { params, steps, threads: [None, Some(3)][seed as usize % 2] };
+            let judge = |found, target: &str| on(target, compare(graph, &found, &expected));
+            for program in &programs {
+                let run =
+                    |outputs: &mut [&mut [u8]]| program.batch_into(count, &slices(&inputs), outputs, &batch);
+                judge(outputs(program, count, run), program.target())?;
             }
-        }
-        let params = params.iter().map(|(port, bytes)| (&port.name[..], &bytes[..])).collect();
-        let batch = Batch { params, steps, threads: [None, Some(3)][seed as usize % 2] };
-        let mut judge = |found, target: &str| {
-            let fault = compare(&graph, &found, &expected).err();
-            faults
-                .extend(fault.map(|fault| (graph.nodes.len(), format!("seed {seed} on {target}: {fault}"))));
-        };
-        for program in &programs {
-            let run =
-                |outputs: &mut [&mut [u8]]| program.batch_into(count, &slices(&inputs), outputs, &batch);
-            judge(outputs(program, count, run), program.target());
-        }
-        for (runner, in_lanes) in runners.iter_mut().zip(&mut in_lanes) {
-            let Some(found) = runner.batch_in_lanes(program, count, &inputs, &batch) else { continue };
-            judge(found, &runner.target);
-            *in_lanes += 1;
-        }
+            for (runner, in_lanes) in runners.iter_mut().zip(&mut in_lanes) {
+                let Some(found) = runner.batch_in_lanes(program, count, &inputs, &batch) else { continue };
+                judge(found, &runner.target)?;
+                *in_lanes += 1;
+            }
+            Ok(())
+        });
     }
-    report(faults);
     assert_eq!(in_lanes.map(|count| count > 0), runners.each_ref().map(Runner::has_vectors));
 }
 

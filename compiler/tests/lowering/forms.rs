@@ -32,19 +32,23 @@ store @1[0], %11
 fn every_kernel_of_every_pass_reads_back() {
     let mut words = std::collections::BTreeSet::new();
     for (seed, target) in seeds(40).zip(WIDTHS.into_iter().cycle()) {
-        let graph = random::graph(seed, if seed % 2 == 0 { Style::Everything } else { Style::Scalars });
-        let (stages, ops) = (graph.stages(target, &Options::default()).unwrap(), &graph.ops);
-        for text in stages.passes.iter().filter_map(|pass| pass.kernel.as_ref()) {
-            let kernel = Kernel::parse(text, ops).unwrap();
-            assert_eq!(&kernel.display(ops).to_string(), text);
-            assert_eq!(
-                &Kernel::from_bytes(&kernel.to_bytes(ops), ops).unwrap().display(ops).to_string(),
-                text
-            );
-            words.extend(
-                text.split_whitespace().filter(|word| word.chars().all(char::is_lowercase)).map(String::from),
-            );
-        }
+        random::assert_holds(seed, if seed % 2 == 0 { Style::Everything } else { Style::Scalars }, |graph| {
+            let (stages, ops) = (graph.stages(target, &Options::default()).unwrap(), &graph.ops);
+            for text in stages.passes.iter().filter_map(|pass| pass.kernel.as_ref()) {
+                let kernel = Kernel::parse(text, ops).unwrap();
+                assert_eq!(&kernel.display(ops).to_string(), text);
+                assert_eq!(
+                    &Kernel::from_bytes(&kernel.to_bytes(ops), ops).unwrap().display(ops).to_string(),
+                    text
+                );
+                words.extend(
+                    text.split_whitespace()
+                        .filter(|word| word.chars().all(char::is_lowercase))
+                        .map(String::from),
+                );
+            }
+            Ok(())
+        });
     }
     for word in
         ["loop", "carry", "until", "if", "clamp", "splat", "broadcast", "even", "reinterpret", "local"]

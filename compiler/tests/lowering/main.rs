@@ -12,6 +12,9 @@ mod random;
 mod runner;
 mod running;
 mod scaling;
+#[path = "../support/shrink.rs"]
+mod shrink;
+mod shrinking;
 mod sizes;
 mod variants;
 mod workloads;

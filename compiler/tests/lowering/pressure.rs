@@ -1,14 +1,17 @@
 //! Kernels with far more values than registers, in frames past the reach of an offset. The checker judges each.
 
+use std::fmt;
+
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
-use roneo::kernel::{BufferId, Builder, Kernel, Place, Storage, Value};
+use roneo::kernel::{BufferId, Builder, Instruction, Kernel, Place, Storage, Value};
 use roneo_stencil_db::{Archive, Kind};
 use roneo_types::DType::{self, Bool, C64, F32, F64, I16, I32, I64, U8};
 use roneo_types::Scalar;
 
 use crate::harness::{seeds, targets};
+use crate::shrink::{Shrink, assert_holds, counterexample};
 
 const BUFFER_BYTES: u32 = 1 << 16;
 
@@ -159,12 +162,85 @@ fn random_kernel(archive: &Archive, seed: u64) -> Kernel {
     maker.code.finish(2 * BUFFER_BYTES)
 }
 
+/// A kernel that shrinks by losing lines of its text.
+#[derive(Clone)]
+struct Case<'a>(Kernel, &'a Archive);
+
+/// What can be done at one instruction.
+#[derive(Clone, Copy)]
+enum Edit {
+    /// Drops this many, from it on.
+    Run(usize),
+    /// Drops the loop or the `if` that it opens.
+    Block,
+    /// Drops it, and each that uses it.
+    Uses,
+    /// If it gives a carry its next value, leaves the carry as it is.
+    Freeze,
+}
+
+const EDITS: [Edit; 5] = [Edit::Block, Edit::Run(32), Edit::Run(4), Edit::Freeze, Edit::Uses];
+
+impl fmt::Debug for Case<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A constant is padded with zeros anyway.
+        let zeros = "00".repeat(BUFFER_BYTES as usize);
+        f.write_str(&self.0.display(self.1.ops()).to_string().replace(&zeros, ""))
+    }
+}
+
+impl Shrink for Case<'_> {
+    fn edit_count(&self) -> usize {
+        EDITS.len() * self.0.instructions.len()
+    }
+
+    fn edited(&self, edit: usize) -> Option<Self> {
+        let (text, count) = (format!("{self:?}"), self.0.instructions.len());
+        let mut lines: Vec<String> = text.lines().map(String::from).collect();
+        let (at, start) = (count - 1 - edit % count, lines.len() - 1 - edit % count);
+        match (EDITS[edit / count], self.0.instructions[at]) {
+            (Edit::Run(length), _) => drop(lines.drain(start..lines.len().min(start + length))),
+            (Edit::Block, Instruction::Loop(_) | Instruction::If(_)) => {
+                let indent = |line: &String| line.len() - line.trim_start().len();
+                let inside =
+                    lines[start + 1..].iter().take_while(|line| indent(line) > indent(&lines[start])).count();
+                lines.drain(start..start + inside + 2);
+            }
+            (Edit::Uses, _) => {
+                let name = format!("%{at}");
+                lines.remove(start);
+                lines.retain(|line| !line.split([' ', ',', '(', ')', ']']).any(|word| word == name));
+            }
+            (Edit::Freeze, Instruction::Next(carry, next)) if carry != next => {
+                lines[start] = format!("next {carry}, {carry}");
+            }
+            _ => return None,
+        }
+        Some(Case(Kernel::parse(&lines.join("\n"), self.1.ops()).ok()?, self.1))
+    }
+}
+
 #[test]
 fn loops_and_branches_with_many_values_compile_for_every_target() {
     for target in targets() {
         let archive = Archive::find(&target).unwrap();
-        seeds(300).for_each(|seed| {
-            assert_compiles(&random_kernel(&archive, seed), &archive, &format!("seed {seed}"))
-        });
+        for seed in seeds(300) {
+            assert_holds(seed, Case(random_kernel(&archive, seed), &archive), |case| {
+                assert_compiles(&case.0, &archive, "a random kernel");
+                Ok(())
+            });
+        }
     }
+}
+
+#[test]
+fn a_kernel_with_a_planted_fault_shrinks() {
+    let archive = Archive::find("x86_64").unwrap();
+    let property =
+        |case: &Case| if format!("{case:?}").contains("clamp") { Err("planted".into()) } else { Ok(()) };
+    let cases = (0..300).map(|seed| Case(random_kernel(&archive, seed), &archive));
+    let mut large = cases.filter(|case| (100..300).contains(&case.0.instructions.len()));
+    let (smallest, _) = large.find_map(|case| counterexample(case, property)).unwrap();
+    assert!(property(&smallest).is_err() && smallest.0.instructions.len() <= 20, "{smallest:?}");
+    assert_compiles(&smallest.0, &archive, "the shrunk kernel");
 }

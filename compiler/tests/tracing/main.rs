@@ -12,4 +12,6 @@ mod nested;
 mod numpy;
 mod rewrites;
 mod semantics;
+#[path = "../support/shrink.rs"]
+mod shrink;
 mod stored;

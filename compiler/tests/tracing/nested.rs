@@ -1,5 +1,9 @@
 //! Random programs of loops, conds, selects and updates inside one another.
 
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::fmt;
+
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -10,6 +14,7 @@ use roneo::library::{self, Index, Reduction};
 
 use crate::derivatives::check_derivatives;
 use crate::harness::{assert_close, finish, reals, run, with_inputs};
+use crate::shrink::{Shrink, assert_holds, counterexample};
 
 const LENGTH: usize = 6;
 
@@ -18,12 +23,15 @@ const ONCE_WRONG: [u64; 1] = [4360];
 
 /// The values that are in sight: `float64` scalars and vectors, and `int32` indices.
 #[derive(Clone)]
-struct Scope {
+struct Scope<'a> {
     values: [Vec<NodeId>; 2],
     indices: Vec<NodeId>,
+    hidden: &'a BTreeSet<usize>,
+    /// How many statements have been made, in all scopes.
+    statements: &'a Cell<usize>,
 }
 
-impl Scope {
+impl Scope<'_> {
     /// A value of this rank, more likely a recent one.
     fn pick(&self, rng: &mut SmallRng, rank: usize) -> NodeId {
         let values = &self.values[rank];
@@ -52,7 +60,9 @@ impl Scope {
                 }
                 _ => vec![self.make_op(b, rng)?],
             };
-            self.add(b, &made);
+            if !self.hidden.contains(&self.statements.replace(self.statements.get() + 1)) {
+                self.add(b, &made);
+            }
         }
         Ok(())
     }
@@ -93,29 +103,95 @@ impl Scope {
     }
 }
 
-#[test]
-fn nested_programs_have_right_derivatives_and_survive_fast_math() {
-    let first: u64 = std::env::var("RONEO_SEED").map_or(0, |seed| seed.parse().unwrap());
-    let check = |seed: u64| {
-        let mut rng = SmallRng::seed_from_u64(seed);
+/// The program of a seed. It shrinks by hiding the results of more and more statements from those that follow.
+#[derive(Clone)]
+struct Case {
+    seed: u64,
+    hidden: BTreeSet<usize>,
+}
+
+struct Traced {
+    builder: roneo::Builder,
+    inputs: Vec<(NodeId, Tensor)>,
+    y: NodeId,
+    statements: usize,
+}
+
+impl Case {
+    fn new(seed: u64) -> Case {
+        Case { seed, hidden: BTreeSet::new() }
+    }
+
+    fn trace(&self) -> Traced {
+        let (mut rng, statements) = (SmallRng::seed_from_u64(self.seed), Cell::new(0));
         let vector: [f64; LENGTH] = std::array::from_fn(|_| rng.random_range(-1.0..1.0));
         let values: [Tensor; 2] = [rng.random_range(-1.0..1.0f64).into(), vector.into()];
         let (mut b, inputs) = with_inputs(&values);
         let (zero, index) = (b.constant(&0f64.into()).unwrap(), b.node(1).unwrap());
-        let mut scope = Scope { values: [vec![zero, inputs[0]], vec![inputs[1]]], indices: vec![index] };
+        let mut scope = Scope {
+            values: [vec![zero, inputs[0]], vec![inputs[1]]],
+            indices: vec![index],
+            hidden: &self.hidden,
+            statements: &statements,
+        };
         let made = scope.make_loop(&mut b, &mut rng, 3).unwrap();
         scope.add(&b, &made);
         scope.grow(&mut b, &mut rng, 2).unwrap();
         let y = b.eval(scope.pick(&mut rng, 0) + scope.pick(&mut rng, 1) + made[1]).unwrap();
+        Traced {
+            builder: b,
+            inputs: inputs.into_iter().zip(values).collect(),
+            y,
+            statements: statements.get(),
+        }
+    }
 
-        let graph = finish(&mut b, &[y]);
-        let fast = run(&graph.prepared(roneo::Math::Fast).unwrap(), &values);
-        assert_close(&fast[0], &reals(&run(&graph, &values)[0]), 1e-12);
-        check_derivatives(&mut b, &inputs.into_iter().zip(values).collect::<Vec<_>>(), y);
-    };
-    let failures: Vec<u64> = (first..first + 150)
-        .chain(ONCE_WRONG)
-        .filter(|seed| std::panic::catch_unwind(|| check(*seed)).is_err())
-        .collect();
-    assert!(failures.is_empty(), "seeds {failures:?}");
+    fn graph(&self) -> roneo::Graph {
+        let Traced { mut builder, y, .. } = self.trace();
+        finish(&mut builder, &[y])
+    }
+}
+
+impl fmt::Debug for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.trace().inputs.iter().try_for_each(|(id, value)| writeln!(f, "# {id} is {:?}", reals(value)))?;
+        write!(f, "{}", self.graph())
+    }
+}
+
+impl Shrink for Case {
+    fn edit_count(&self) -> usize {
+        self.trace().statements
+    }
+
+    fn edited(&self, statement: usize) -> Option<Case> {
+        let mut smaller = self.clone();
+        let is_new = smaller.hidden.insert(statement);
+        (is_new && smaller.graph().nodes.len() <= self.graph().nodes.len()).then_some(smaller)
+    }
+}
+
+#[test]
+fn nested_programs_have_right_derivatives_and_survive_fast_math() {
+    let first: u64 = std::env::var("RONEO_SEED").map_or(0, |seed| seed.parse().unwrap());
+    for seed in (first..first + 150).chain(ONCE_WRONG) {
+        assert_holds(seed, Case::new(seed), |case| {
+            let Traced { mut builder, inputs, y, .. } = case.trace();
+            let values: Vec<Tensor> = inputs.iter().map(|(_, value)| value.clone()).collect();
+            let graph = finish(&mut builder, &[y]);
+            let fast = run(&graph.prepared(roneo::Math::Fast).unwrap(), &values);
+            assert_close(&fast[0], &reals(&run(&graph, &values)[0]), 1e-12);
+            check_derivatives(&mut builder, &inputs, y);
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn a_nested_program_with_a_planted_fault_shrinks() {
+    let property =
+        |case: &Case| if format!("{case:?}").contains("tanh") { Err("planted".into()) } else { Ok(()) };
+    let mut large = (0..150).map(Case::new).filter(|case| case.graph().nodes.len() >= 80);
+    let (smallest, _) = large.find_map(|case| counterexample(case, property)).unwrap();
+    assert!(property(&smallest).is_err() && smallest.graph().nodes.len() <= 40, "{smallest:?}");
 }

@@ -1,11 +1,13 @@
 //! Seeded random graphs. They are written node by node, so that no simplification hides a case.
 
 mod control;
+mod reduce;
 mod repetition;
 
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
+pub use reduce::Case;
 use roneo::graph::{Graph, Node, NodeId, Operation, RegionId, ShapeId, Source, SourceRole, View};
 use roneo_stencil_db::Archive;
 use roneo_types::DType::{self, *};
@@ -46,6 +48,12 @@ pub enum Style {
     Everything,
     /// Patterns of scalars that are written out many times, in and among loops and conds.
     Repetition,
+}
+
+/// Tests the graph of a seed. If it fails, it is shrunk and shown as text.
+#[track_caller]
+pub fn assert_holds(seed: u64, style: Style, mut property: impl FnMut(&roneo::Graph) -> Result<(), String>) {
+    crate::shrink::assert_holds(seed, Case(graph(seed, style)), |case| property(&case.0));
 }
 
 pub fn graph(seed: u64, style: Style) -> roneo::Graph {
