@@ -8,12 +8,12 @@ use serde::Serialize;
 
 /// One value of a tape.
 #[derive(Clone, Debug, Serialize)]
-pub enum Step {
+pub enum Entry {
     /// The element of the input vector at this position.
     Input(usize),
     /// A `float32` constant.
     Constant(f64),
-    /// An op with NumPy's name, on earlier steps.
+    /// An op with NumPy's name, on earlier entries.
     Apply(String, Vec<usize>),
 }
 
@@ -23,8 +23,8 @@ pub struct Tape {
     /// The input's length.
     pub inputs: usize,
     /// The values, each after its operands.
-    pub steps: Vec<Step>,
-    /// The steps that make up the output.
+    pub steps: Vec<Entry>,
+    /// The entries that make up the output.
     pub outputs: Vec<usize>,
 }
 
@@ -36,16 +36,16 @@ impl Tape {
             positions.push(steps.len());
             steps.push(match &node.operation {
                 Operation::Source(_) | Operation::Pack(_) => continue,
-                Operation::View(_, view) if view.strides.is_empty() => Step::Input(view.offset),
+                Operation::View(_, view) if view.strides.is_empty() => Entry::Input(view.offset),
                 // An output vector of one element.
                 Operation::View(scalar, _) if graph.shape(*scalar).is_empty() => continue,
                 Operation::Scalar(value) => {
-                    Step::Constant(value.get::<f32>().context("not a float32")?.into())
+                    Entry::Constant(value.get::<f32>().context("not a float32")?.into())
                 }
                 Operation::Apply(overload, operands) => {
                     let op = &graph.ops.ops[usize::from(overload.op.0)];
                     let operands = operands[..op.operands.len()].iter().map(|id| positions[id.0 as usize]);
-                    Step::Apply(op.name.clone(), operands.collect())
+                    Entry::Apply(op.name.clone(), operands.collect())
                 }
                 other => bail!("a tape cannot hold {other:?}"),
             });
@@ -69,11 +69,11 @@ impl Tape {
                 let arguments = |values: &[NodeId], at: &[usize]| {
                     Vec::from_iter(at.iter().map(|&at| Arg::Node(values[at])))
                 };
-                for step in &self.steps {
-                    values.push(match step {
-                        Step::Input(position) => x[*position].node(),
-                        Step::Constant(value) => builder.scalar((*value).into())?,
-                        Step::Apply(op, operands) => builder.call(op, &arguments(&values, operands))?,
+                for entry in &self.steps {
+                    values.push(match entry {
+                        Entry::Input(position) => x[*position].node(),
+                        Entry::Constant(value) => builder.scalar((*value).into())?,
+                        Entry::Apply(op, operands) => builder.call(op, &arguments(&values, operands))?,
                     });
                 }
                 builder.stack(&arguments(&values, &self.outputs), 0)

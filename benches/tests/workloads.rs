@@ -1,7 +1,7 @@
 //! The kernels give the same results as plain Rust, compiled from scalars and compiled from arrays.
 
 use roneo::Graph;
-use roneo_benches::tape::{Step, Tape};
+use roneo_benches::tape::{Entry, Tape};
 use roneo_benches::workloads::{ARRAY_FORMS, WORKLOADS, Workload};
 
 fn assert_agrees(workload: Workload, graph: &Graph, tolerance: f32) {
@@ -44,7 +44,7 @@ fn scalar_forms_agree_with_plain_rust() {
         // Only the math library's results may differ from Rust's, in their last bits.
         let graph = workload.graph().unwrap();
         let calls_library = Tape::of(&graph).unwrap().steps.iter().any(|step| {
-            matches!(step, Step::Apply(op, _) if ["sin", "cos", "exp", "log", "tanh"].contains(&op.as_str()))
+            matches!(step, Entry::Apply(op, _) if ["sin", "cos", "exp", "log", "tanh"].contains(&op.as_str()))
         });
         assert_agrees(workload, &graph, if calls_library { 1e-6 } else { 0.0 });
     }
