@@ -105,18 +105,26 @@ impl<'a> Assembler<'a> {
         let start = self.code.len();
         let (template, runs) = piece.split(self.templates);
         let end = start + template.len();
-        // Runs work on whole words, so the copy runs past the end. A fixed size spares most a call to memcpy.
+        // Runs work on whole words, so the copy runs past the end. Most templates are patched in two registers, which
+        // spares them a call to memcpy, and each run a wait for the store of the one before.
         match self.templates[piece.start as usize..].first_chunk::<16>() {
-            Some(chunk) if template.len() <= 16 => self.code.extend_from_slice(chunk),
+            Some(&chunk) if template.len() <= 16 => {
+                let (low, high) = runs.fold((0, 0), |(low, high), run| {
+                    let (change, in_high) = (run.apply(word), u64::from(run.word & 1).wrapping_neg());
+                    (low ^ change & !in_high, high ^ change & in_high)
+                });
+                let patched = u128::from_le_bytes(chunk) ^ (u128::from(high) << 64 | u128::from(low));
+                self.code.extend_from_slice(&patched.to_le_bytes());
+            }
             _ => {
                 self.code.extend_from_slice(template);
                 self.code.extend_from_slice(&[0; 8]);
+                let words = self.code[start..].as_chunks_mut::<8>().0;
+                for run in runs {
+                    let bytes = &mut words[usize::from(run.word)];
+                    *bytes = (u64::from_le_bytes(*bytes) ^ run.apply(word)).to_le_bytes();
+                }
             }
-        }
-        let words = self.code[start..].as_chunks_mut::<8>().0;
-        for run in runs {
-            let bytes = &mut words[usize::from(run.word)];
-            *bytes = (u64::from_le_bytes(*bytes) ^ run.apply(word)).to_le_bytes();
         }
         self.code.truncate(end);
 

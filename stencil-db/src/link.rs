@@ -12,6 +12,8 @@ const MAX_BYTES: usize = i32::MAX as usize;
 pub struct Linked {
     /// The stitched code, the routines and tables that it reaches, then the constants.
     pub bytes: Vec<u8>,
+    /// Where the stitched code ends.
+    pub step_bytes: u32,
     /// Where the constants start.
     pub code_bytes: u32,
     /// The size of the constants.
@@ -66,7 +68,7 @@ pub(crate) fn link(
     constants: &[u8],
     stack_bytes: u32,
 ) -> Result<Linked, Error> {
-    let index = &archive.index;
+    let (index, step_bytes) = (&archive.index, bytes.len() as u32);
     let align = |bytes: &mut Vec<u8>, alignment: u32| {
         bytes.resize(bytes.len().next_multiple_of(alignment as usize), 0);
         bytes.len() as u32
@@ -120,5 +122,13 @@ pub(crate) fn link(
         })?;
     }
     bytes.extend_from_slice(constants);
-    Ok(Linked { bytes, code_bytes, const_bytes: constants.len() as u32, alignment, stack_bytes, symbols })
+    Ok(Linked {
+        bytes,
+        step_bytes,
+        code_bytes,
+        const_bytes: constants.len() as u32,
+        alignment,
+        stack_bytes,
+        symbols,
+    })
 }

@@ -189,7 +189,7 @@ impl Search {
     }
 
     /// An archive that is only looked at.
-    #[cfg(feature = "build")]
+    #[cfg(feature = "command")]
     pub(crate) fn find_with_any_ops(&self, target: &str) -> Result<Archive, Error> {
         self.locate(&self.canonical_name(target)?)
     }

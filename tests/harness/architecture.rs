@@ -13,7 +13,7 @@ const FENCE: &str = "```";
 fn listing(graph: &Graph, target: &str, pass: &str) -> String {
     let stages = graph.stages(target, &Options::default()).unwrap();
     if pass == "asm" {
-        return crate::unpadded(&stages.program.disassemble());
+        return stages.program.disassemble();
     }
     let kernel = stages.passes.into_iter().filter(|it| it.name == pass).find_map(|it| it.kernel);
     kernel.unwrap_or_else(|| panic!("`{pass}` no longer changes the page's program on {target}"))

@@ -12,14 +12,6 @@ use roneo::kernel::Kernel;
 use roneo::{Builder, Graph, Host, Math, Options};
 use roneo_stencil_db::{Archive, disassemble};
 
-/// A listing without the zeros that pad its end, which each CPU decodes as something.
-fn unpadded(listing: &str) -> String {
-    const ZEROS: [&str; 4] = ["add byte ptr [rax], al", ".data 0x00", "udf #0", "movs r0, r0"];
-    let mut lines: Vec<&str> = listing.lines().collect();
-    while lines.pop_if(|line| ZEROS.iter().any(|zeros| line.ends_with(zeros))).is_some() {}
-    lines.join("\n") + "\n"
-}
-
 #[test]
 fn simplify() {
     each_case("simplify", |case| {
@@ -110,9 +102,9 @@ fn list_kernels(stage: &str) {
     each_case(stage, |case| {
         case.for_targets(|archive| {
             let Code { linked, frame_bytes, .. } = compile(case, archive).unwrap();
-            let code = disassemble(archive.platform(), &linked.bytes[..linked.code_bytes as usize], 0);
+            let code = disassemble(archive.platform(), &linked.bytes[..linked.step_bytes as usize], 0);
             let lines: String = code.iter().map(|instruction| format!("{}\n", instruction.text)).collect();
-            unpadded(&format!("; frame {frame_bytes} B\n{lines}"))
+            format!("; frame {frame_bytes} B\n{lines}")
         })
     });
 }
@@ -158,10 +150,10 @@ fn listings() {
             let listing = case.graph().compile(&archive.machine().name).unwrap().disassemble();
             let (head, code) = listing.split_once("\n\n").unwrap();
             let mut parts = code.split("\n\n");
-            let step = unpadded(parts.next().unwrap());
+            let step = parts.next().unwrap().trim_end();
             let routines: String =
                 parts.map(|part| format!("{} ...\n", part.lines().next().unwrap())).collect();
-            format!("{head}\n{step}{routines}")
+            format!("{head}\n{step}\n{routines}")
         })
     });
 }

@@ -75,6 +75,16 @@ impl Usage {
                     usage.add_users(b, 1);
                 }
                 Instruction::Constant(_) => usage.nodes[position].kind = NodeKind::Rematerialisable,
+                Instruction::Load(place) if users > 0 && place.strides.0 == 0 => {
+                    usage.nodes[position].kind = NodeKind::Load;
+                    accesses.push(Value(position as u32));
+                }
+                Instruction::Store(place, stored) if place.strides.0 == 0 => {
+                    usage.nodes[position] =
+                        Node { reads: [stored; 3], count: 1, kind: NodeKind::Store, users };
+                    usage.add_users(stored, 1);
+                    accesses.push(Value(position as u32));
+                }
                 _ => {
                     accesses.extend(instruction.place().map(|_| Value(position as u32)));
                     reinterprets |= matches!(instruction, Instruction::Reinterpret(_));

@@ -32,14 +32,16 @@ pub(crate) fn lower(graph: &Graph, layout: &Layout, buffers: &[Buffer]) -> Optio
     let count = graph.nodes.len() + results.iter().map(|(_, elements)| elements.len()).sum::<usize>();
     let (mut instructions, mut scalars) = (Vec::with_capacity(count), Vec::new());
     for node in &graph.nodes {
+        // Most nodes are ops, and a branch is predicted better than a jump through a table.
+        if let (&Operation::Apply(overload, [a, b, c]), 0) = (&node.operation, node.shape.0) {
+            instructions.push(Instruction::Apply(overload, [Value(a.0), Value(b.0), Value(c.0)]));
+            continue;
+        }
         let mut constant = |scalar| {
             scalars.push(scalar);
             Instruction::Constant(scalars.len() as u32 - 1)
         };
         instructions.push(match (&node.operation, node.shape.0 == 0) {
-            (&Operation::Apply(overload, [a, b, c]), true) => {
-                Instruction::Apply(overload, [Value(a.0), Value(b.0), Value(c.0)])
-            }
             (&Operation::Scalar(scalar), true) => constant(scalar),
             (&Operation::Source(source), true) => {
                 Instruction::Load(Place::at(port_of_source[source as usize], 0))

@@ -53,6 +53,8 @@ pub(super) struct Source {
 pub(super) struct Notes {
     /// The offsets at which the code of another node starts, each with that node.
     pub nodes: Vec<(u32, u32)>,
+    /// Where the code of the nodes ends.
+    pub step_bytes: u32,
     pub symbols: Vec<Symbol>,
     /// See [`Kernel::work`](crate::kernel::Kernel::work).
     pub work: u64,
@@ -83,8 +85,12 @@ pub(super) fn assemble(
 ) -> Result<(Image, Notes)> {
     let Lowered { kernel, layout } = lowered;
     let mut code = backend::compile_observed(&kernel, &layout.ports, archive, observer)?;
-    let notes =
-        Notes { nodes: take(&mut code.listing), symbols: take(&mut code.linked.symbols), work: code.work };
+    let notes = Notes {
+        nodes: take(&mut code.listing),
+        step_bytes: code.linked.step_bytes,
+        symbols: take(&mut code.linked.symbols),
+        work: code.work,
+    };
     let Layout { ports, initial_offset, initial, .. } = layout;
     Ok((
         Image::new(Contents { ports, initial_offset, initial, structure, ..code.into_contents(archive) })?,

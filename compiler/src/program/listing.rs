@@ -34,11 +34,7 @@ impl Program {
         let describe = |&(offset, node): &(u32, u32)| (offset, describe(&source.graph, NodeId(node)));
         let notes: Vec<_> = source.notes.nodes.iter().map(describe).collect();
         writeln!(text, "\nstep:")?;
-        self.list_code(
-            text,
-            0..source.notes.symbols.first().map_or(image.code_bytes, |first| first.offset),
-            &notes,
-        )?;
+        self.list_code(text, 0..source.notes.step_bytes, &notes)?;
         for symbol in &source.notes.symbols {
             writeln!(text, "\n{}:", symbol.name)?;
             if symbol.is_code {

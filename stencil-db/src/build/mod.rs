@@ -34,17 +34,16 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use rayon::prelude::*;
-use roneo_musl::Source;
-use roneo_targets::{Target, Targets};
-use roneo_templates::Catalogue;
-
 pub(crate) use cache::write_atomically;
 pub use doctor::{Diagnosis, Finding};
 pub use error::BuildError;
 pub use pip::Pip;
 pub use prune::Pruned;
+use rayon::prelude::*;
 pub use report::{Outcome, Report};
+use roneo_musl::Source;
+use roneo_targets::{Target, Targets};
+use roneo_templates::Catalogue;
 pub use verify::Verified;
 
 use self::cache::{Cache, exclusive, sha256};
@@ -164,6 +163,7 @@ impl Build {
     }
 
     /// The targets that the lock has, as far as they still exist.
+    #[cfg(feature = "command")]
     pub(crate) fn pinned_targets(&self) -> Result<Vec<String>, Error> {
         let (lock, all) = (Keeper::of(self)?.read()?, self.all_targets()?);
         Ok(all.names().filter(|name| lock.archives.contains_key(*name)).map(str::to_owned).collect())

@@ -1,8 +1,7 @@
 //! Makes the tasks, one instruction at a time.
 
 use roneo_ir::kernel::{Instruction, Kernel, Place, Value};
-use roneo_stencil_db::{Implementation, Kind, Primitive};
-use roneo_types::Overload;
+use roneo_stencil_db::{Implementation, Kind, Method, Primitive};
 use rustc_hash::FxHashMap;
 
 use super::pointers::{self, Pointers, Root};
@@ -78,7 +77,24 @@ impl<'a> Planner<'_, 'a> {
     fn instruction(&mut self, value: Value, position: u32) -> Result<(), Error> {
         let kind = self.kernel.kind(value);
         match self.kernel[value] {
-            Instruction::Apply(overload, operands) => self.apply(value, overload, operands)?,
+            Instruction::Apply(overload, operands) => {
+                // Most ops are in line, on two values that have their variables.
+                let method = self.stencils.method(overload, kind.lanes)?;
+                let (a, b) = (self.vars[operands[0].index()], self.vars[operands[1].index()]);
+                if method.arity == 2
+                    && a != Var::NONE
+                    && b != Var::NONE
+                    && matches!(method.implementation, Implementation::Inline(_))
+                {
+                    let (action, result) = (
+                        Action::Inline { method, foldable: method.foldable, folded: None },
+                        self.define(value, Remat::None),
+                    );
+                    self.task(action, result, [a, b, Var::NONE], value);
+                } else {
+                    self.apply(value, method, operands)?;
+                }
+            }
             Instruction::Load(place) | Instruction::Broadcast(place) => {
                 match self.live_ranges.fetches[value.index()] {
                     Fetch::Now => self.load(value, place)?,
@@ -243,8 +259,7 @@ impl<'a> Planner<'_, 'a> {
     }
 
     #[inline(always)]
-    fn apply(&mut self, value: Value, overload: Overload, operands: [Value; 3]) -> Result<(), Error> {
-        let method = self.stencils.method(overload, self.kernel.kind(value).lanes)?;
+    fn apply(&mut self, value: Value, method: &'a Method, operands: [Value; 3]) -> Result<(), Error> {
         let (arity, mut foldable) = (usize::from(method.arity).min(3), method.foldable);
         let (mut inputs, mut folded) = ([Var::NONE; 3], None);
         for position in (0..arity).rev() {

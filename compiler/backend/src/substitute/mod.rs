@@ -49,7 +49,9 @@ pub(super) fn substitute(kernel: &Kernel, archive: &Archive) -> Option<Kernel> {
             _ => {}
         }
     }
-    if let Some(cis) = archive.ops().named("cis", &[DType::F32], DType::C64).filter(|_| !pairs.is_empty()) {
+    if !pairs.is_empty()
+        && let Some(cis) = archive.ops().named("cis", &[DType::F32], DType::C64)
+    {
         return Some(share_reductions(new.into_owned(), cis, pairs));
     }
     if let Cow::Owned(kernel) = new { Some(kernel) } else { None }
