@@ -3,17 +3,17 @@
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use roneo::{Graph, Options, Stages};
+use roneo::{Archive, Graph, Options, Program, ProgramFile, Stages};
 use serde_json::{Value, json};
 
 use crate::Outcome;
 
-/// Compiles a graph's text, and shows any stage on the way
+/// Compiles a graph, and shows any stage on the way
 #[derive(Args)]
 pub struct Compile {
-    /// A graph, as Rust prints it or as Python's `roneo.stages(...).graph` gives it
+    /// A graph, as Rust prints it or as Python's `roneo.stages(...).graph` gives it, or a program that was saved with its graph
     #[arg(value_name = "GRAPH")]
     path: PathBuf,
     /// The CPU to compile for
@@ -28,6 +28,9 @@ pub struct Compile {
     /// Write the image to this file
     #[arg(long, value_name = "IMAGE")]
     out: Option<PathBuf>,
+    /// Keep the graph in that file
+    #[arg(long, requires = "out")]
+    keep_graph: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -73,17 +76,30 @@ impl Emit {
 }
 
 impl Compile {
+    /// The graph, and the note that its front end left with it.
+    fn read(&self) -> Result<(Graph, Vec<u8>)> {
+        let bytes = fs::read(&self.path)?;
+        if bytes.starts_with(b"RONEO") {
+            let program = Program::from_untrusted_file(ProgramFile::from_bytes(&bytes)?, Archive::find)?;
+            return Ok((program.require_graph()?.clone(), program.image().structure.clone()));
+        }
+        let graph =
+            Graph::parse(str::from_utf8(&bytes).context("it is neither a program nor text in UTF-8")?)?;
+        ensure!(!graph.nodes.is_empty(), "it holds no graph");
+        Ok((graph, Vec::new()))
+    }
+
     pub fn run(&self) -> Result<Outcome> {
-        let place = || self.path.display().to_string();
-        let graph = Graph::parse(&fs::read_to_string(&self.path).with_context(place)?).with_context(place)?;
+        let (graph, structure) = self.read().with_context(|| self.path.display().to_string())?;
         let math = match self.math {
             Math::Exact => roneo::Math::Exact,
             Math::Fast => roneo::Math::Fast,
         };
-        let stages = graph.stages(&self.target, &Options { math, ..Options::default() })?;
+        let stages = graph.stages(&self.target, &Options { math, structure, ..Options::default() })?;
         let program = &stages.program;
         if let Some(out) = &self.out {
-            program.save(out).with_context(|| out.display().to_string())?;
+            let saved = if self.keep_graph { program.save_with_graph(out) } else { program.save(out) };
+            saved.with_context(|| out.display().to_string())?;
         }
 
         let sizes: Value = roneo_runner::export::describe(program.image())["sizes"].take();

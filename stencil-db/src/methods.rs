@@ -64,7 +64,10 @@ impl Methods {
                 .for_each(|entry| *entry = Some((primitive, reach)));
         }
         for (id, (op, by_signature)) in ops.ops.iter().zip(&repertoire.implementations).enumerate() {
-            let latency = machine.costs.latencies.get(&op.name).copied().unwrap_or(op.latency);
+            let latency = std::iter::once(&op.name)
+                .chain(&op.aliases)
+                .find_map(|name| machine.costs.latencies.get(name))
+                .map_or(op.latency, |stated| *stated);
             methods.by_op.push(methods.by_overload.len() as u32);
             for (position, signature) in op.signatures.iter().enumerate() {
                 let overload = Overload { op: OpId(id as u16), signature: position as u16 };

@@ -288,3 +288,20 @@ fn compile_writes_an_image_that_runs_and_names_a_mistake() {
     folder.refuses("compile ramp.graph --target z80", "", "z80");
     folder.refuses("compile ramp.graph --emit tokens", "", "graph, kernel, asm, times");
 }
+
+#[test]
+fn compile_takes_a_program_that_kept_its_graph() {
+    let folder = with_ramp();
+    for command in [
+        "compile ramp.graph --target aarch64 --out ramp.prg --keep-graph",
+        "compile ramp.prg --target cortex-m4f --out again.img",
+        "compile ramp.graph --target cortex-m4f --out ramp.img",
+    ] {
+        folder.run(command, "").unwrap();
+    }
+    let read = |name| fs::read(folder.0.path().join(name)).unwrap();
+    assert_eq!(read("again.img"), read("ramp.img"));
+    folder.refuses("compile ramp.img", "", "stored without its graph");
+    fs::write(folder.0.path().join("empty.graph"), "# nothing\n").unwrap();
+    folder.refuses("compile empty.graph", "", "empty.graph: it holds no graph");
+}

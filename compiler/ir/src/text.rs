@@ -10,7 +10,7 @@ use crate::{Error, Result};
 /// The rest of a line that is being read.
 pub(crate) struct Line<'a> {
     rest: &'a str,
-    number: usize,
+    pub number: usize,
 }
 
 /// The lines that hold a statement.
@@ -74,7 +74,7 @@ impl<'a> Line<'a> {
     /// A number after its sign, such as `%3`.
     pub fn reference(&mut self, sigil: &str) -> Result<u32> {
         self.expect(sigil)?;
-        self.integer()
+        self.integer().map_err(|_| self.expected(&format!("a number after `{sigil}`")))
     }
 
     pub fn dtype(&mut self) -> Result<DType> {
@@ -111,8 +111,8 @@ impl<'a> Line<'a> {
         let mut items = Vec::new();
         self.expect(open)?;
         while !self.eat(close) {
-            if !items.is_empty() {
-                self.expect(",")?;
+            if !items.is_empty() && !self.eat(",") {
+                return Err(self.expected(&format!("`,` or `{close}`")));
             }
             items.push(item(self)?);
         }

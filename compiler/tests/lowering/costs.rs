@@ -26,7 +26,7 @@ fn iterated_map() -> Graph {
 fn one_cpu_gets_long_or_short_code_by_its_costs_alone() {
     let code_bytes =
         |archive| Program::compile(iterated_map(), archive, &Options::default()).unwrap().report().code_bytes;
-    let roomy = target_like("cortex-m4f", "straight_code = 4096\nlatencies.divide = 33").unwrap();
+    let roomy = target_like("cortex-m4f", "straight_code = 4096\nlatencies.true_divide = 33").unwrap();
     let divide = roomy.ops().find("divide").unwrap();
     assert_eq!(roomy.methods(roneo_types::Overload { op: divide, signature: 0 })[0].latency, 33);
     let (long, short) = (code_bytes(roomy), code_bytes(Archive::find("cortex-m4f").unwrap()));

@@ -47,8 +47,15 @@ fn a_wrong_graph_is_refused_with_its_place() {
         ("%1: uint8 = scalar 256", "line 2: expected a number of type uint8 at `256`"),
         ("output y %0", "line 2: expected a string in quotes at `y %0`"),
         ("next %0 %0", "line 2: only a state has a next value"),
-        ("%1: float32[3] = sin(%0)", "%1: its type or shape does not follow"),
-        ("%1: float32[2] = view %0 from 2 by [2]", "%1: its type or shape does not follow"),
+        (
+            "%1: float32[3] = sin(%0)",
+            "own shape; a `view` broadcasts others (it is float32[3], from float32[4])",
+        ),
+        ("\n%9: float32[4] = sin(%0)\n%1: float32[3] = sin(%9)", "line 4: %1: an op takes"),
+        ("%1: float32[4] = sin(%0", "line 2: expected `,` or `)` at its end"),
+        ("%1: float32[2] = param \"k\" [1.0]", "\"k\": it needs one initial number for each element"),
+        ("%1: float32 = input \"x\"", "\"x\": another port has this name"),
+        ("%1: float32[2] = view %0 from 2 by [2]", "line 2: %1: a view has"),
         ("^1 %1: int32 = counter\n%2 = loop ^1 times 0 carries []", "%2: its count is out of range"),
         (
             "^1 %1: int32 = counter\n%2 = loop ^1 times 2 carries []\n%3: int32 = negative(%1)",

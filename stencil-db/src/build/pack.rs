@@ -46,7 +46,7 @@ fn compile_musl(sources: &Sources, target: &Target, compiler: &Compiler) -> Resu
 /// A latency under a misspelt name would be ignored.
 fn check_latencies(target: &Target, ops: &OpTable, compiler: &Compiler) -> Result<(), Error> {
     let names = || ops.ops.iter().map(|op| &op.name);
-    match target.costs().latencies.keys().find(|name| !names().any(|known| known == *name)) {
+    match target.costs().latencies.keys().find(|name| ops.find(name).is_none()) {
         None => Ok(()),
         Some(name) => Err(compiler.fault(
             &format!("`[costs.latencies]` in {}", target.files[0].path),

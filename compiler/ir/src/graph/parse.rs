@@ -18,6 +18,8 @@ struct Parser {
     locations: FxHashMap<Location, LocationId>,
     /// The node that each `%n` names. The text may number them in any way.
     nodes: FxHashMap<u32, NodeId>,
+    /// For each node, its line and its number in the text.
+    places: Vec<(usize, u32)>,
     /// For each region but the step: the one that holds its owner, and whether it is no loop's body.
     parents: FxHashMap<RegionId, (RegionId, bool)>,
 }
@@ -30,13 +32,14 @@ impl Graph {
             shapes: [(Shape::new(), ShapeId(0))].into_iter().collect(),
             locations: FxHashMap::default(),
             nodes: FxHashMap::default(),
+            places: Vec::new(),
             parents: FxHashMap::default(),
         };
         for mut line in lines(text) {
             parser.statement(&mut line)?;
             line.end()?;
         }
-        let Parser { mut graph, parents, .. } = parser;
+        let Parser { mut graph, parents, places, .. } = parser;
         for region in (1..=parents.len() as u32).map(RegionId) {
             let known = parents.get(&region).filter(|(parent, _)| *parent < region);
             let &(parent, conditional) = known.ok_or_else(|| {
@@ -47,7 +50,8 @@ impl Graph {
             let depth = graph.regions[parent.0 as usize].depth + 1;
             graph.regions.push(Region { parent, depth, conditional });
         }
-        graph.verify().map(|()| graph)
+        let place = |id: NodeId| format!("line {}: %{}", places[id.0 as usize].0, places[id.0 as usize].1);
+        graph.verify_naming(place).map(|()| graph)
     }
 }
 
@@ -72,6 +76,8 @@ impl Parser {
             *next = Some(value);
         } else if line.eat("reason") {
             self.graph.reasons.push(Reason { message: line.string()?, location: location(line)? });
+        } else if line.eat("fixed") {
+            return Err(line.error("this is a kernel's text, where a graph's is needed"));
         } else {
             self.definition(line)?;
         }
@@ -98,6 +104,7 @@ impl Parser {
         } else if self.nodes.insert(name, id).is_some() {
             return Err(line.error(format!("%{name} is defined twice")));
         }
+        self.places.push((line.number, name));
         self.graph.nodes.push(Node { operation, dtype: dtype.unwrap_or(DType::Bool), shape, region });
         let origin = location(line)?.map(|location| {
             *self.locations.entry(location).or_insert_with_key(|location| {

@@ -1,17 +1,23 @@
 //! Checks all that later stages assume of a finished graph.
 
-use roneo_types::DType;
+use roneo_types::{DType, Role};
 use rustc_hash::FxHashSet;
 
-use super::{FAILURE, Graph, Node, NodeId, Operation, RegionId, SourceRole, View, limits};
+use super::{FAILURE, Graph, Node, NodeId, Operation, RegionId, Source, SourceRole, View, limits};
 use crate::Result;
 use crate::rule::{Check, broken_at, ensure};
+use crate::text::{Listed, quoted};
 
 const STEP: RegionId = RegionId(0);
 
 impl Graph {
     /// Refuses a graph that no builder could have finished, and names the first node that is wrong.
     pub fn verify(&self) -> Result<()> {
+        self.verify_naming(|id| id.to_string())
+    }
+
+    /// `place` says where a node is, in the reader's terms.
+    pub(super) fn verify_naming(&self, place: impl Fn(NodeId) -> String) -> Result<()> {
         let whole = |problem| broken_at("the graph", problem);
         limits::check_count(self.nodes.len().saturating_sub(1))?;
         self.verify_tables().map_err(whole)?;
@@ -19,17 +25,56 @@ impl Graph {
             graph: self,
             owners: vec![None; self.regions.len()],
             call_depths: vec![0; self.regions.len()],
+            names: FxHashSet::default(),
         };
         let ids = || (0..self.nodes.len() as u32).map(NodeId);
         for id in ids() {
-            verifier.placement(id).map_err(|problem| broken_at(id, problem))?;
+            verifier.placement(id).map_err(|problem| broken_at(place(id), problem))?;
             limits::check_shape(self.shape(id), self[id].dtype)?;
         }
         ensure(verifier.owners[1..].iter().all(Option::is_some), "a region has no owner").map_err(whole)?;
         for id in ids() {
-            verifier.node(id).map_err(|problem| broken_at(id, problem))?;
+            verifier
+                .node(id)
+                .map_err(|problem| broken_at(place(id), &format!("{problem}{}", self.types_at(id))))?;
         }
-        verifier.ports().map_err(whole)
+        for (position, source) in (0..).zip(&self.sources) {
+            verifier.source(position, source).map_err(|problem| broken_at(quoted(&source.name), problem))?;
+        }
+        for (name, value) in &self.outputs {
+            verifier
+                .output(name, *value)
+                .map_err(|problem| broken_at(format_args!("output {}", quoted(name)), problem))?;
+        }
+        let reports =
+            self.outputs.last().is_some_and(|(name, x)| name == FAILURE && verifier.is(*x, DType::I32, &[]));
+        ensure(
+            self.reasons.is_empty() || reports,
+            "it has reasons to fail, but its last output is not `failure`, a scalar int32",
+        )
+        .map_err(whole)
+    }
+
+    /// The types of a value and of its first operands, for the end of a message.
+    fn types_at(&self, id: NodeId) -> String {
+        const MOST_OPERANDS: usize = 4;
+        let described = |x: NodeId| match self.shape(x) {
+            [] => self[x].dtype.to_string(),
+            shape => format!("{}[{}]", self[x].dtype, Listed(shape)),
+        };
+        let mut operands = Vec::new();
+        self[id].operation.for_each_operand(|x| {
+            if self[x].operation.is_value() && operands.len() < MOST_OPERANDS && !operands.contains(&x) {
+                operands.push(x);
+            }
+        });
+        match (self[id].operation.is_value(), &operands[..]) {
+            (false, _) => String::new(),
+            (true, []) => format!(" (it is {})", described(id)),
+            (true, _) => {
+                format!(" (it is {}, from {})", described(id), Listed(operands.iter().map(|x| described(*x))))
+            }
+        }
     }
 
     fn verify_tables(&self) -> Check {
@@ -61,9 +106,11 @@ struct Verifier<'a> {
     owners: Vec<Option<NodeId>>,
     /// How deep the calls go that are made in each region.
     call_depths: Vec<usize>,
+    /// Of the ports so far. Inputs, outputs, and parameters with states each have names of their own.
+    names: FxHashSet<(Role, &'a str)>,
 }
 
-impl Verifier<'_> {
+impl<'a> Verifier<'a> {
     /// Checks the numbers that a node holds and where it stands, so that they can be followed.
     fn placement(&mut self, id: NodeId) -> Check {
         let (graph, node) = (self.graph, &self.graph[id]);
@@ -188,7 +235,7 @@ impl Verifier<'_> {
                 self.usable(&operands, node.region)?;
                 let may_be_empty = matches!(operation, Operation::Source(_) | Operation::Constant(_));
                 ensure(may_be_empty || graph.size(id) > 0, "it is empty")?;
-                ensure(self.has_its_type(id)?, "its type or shape does not follow from what it is")
+                ensure(self.has_its_type(id)?, rule_of(operation))
             }
         }
     }
@@ -287,35 +334,59 @@ impl Verifier<'_> {
         })
     }
 
-    fn ports(&self) -> Check {
-        let (graph, mut names) = (self.graph, FxHashSet::default());
-        let is_root = |x: NodeId| {
-            graph.nodes.get(x.0 as usize).is_some_and(|it| it.region == STEP && it.operation.is_value())
-        };
-        for (position, source) in (0..).zip(&graph.sources) {
-            let is_read = is_root(source.node) && graph[source.node].operation == Operation::Source(position);
-            ensure(is_read, "a source has no node")?;
-            let is_new = names.insert((Some(source.role == SourceRole::Input), &source.name));
-            ensure(is_new && !source.name.is_empty(), "a source's name is empty or taken")?;
-            if let SourceRole::Param(initial) | SourceRole::State(initial, _) = &source.role {
-                ensure(self.holds(source.node, initial), "a source's initial contents do not fit it")?;
-            }
+    fn is_root(&self, x: NodeId) -> bool {
+        self.graph.nodes.get(x.0 as usize).is_some_and(|it| it.region == STEP && it.operation.is_value())
+    }
+
+    fn name(&mut self, role: Role, name: &'a str) -> Check {
+        ensure(self.names.insert((role, name)), "another port has this name")
+    }
+
+    fn source(&mut self, position: u32, Source { name, node, role }: &'a Source) -> Check {
+        let is_read = self.is_root(*node) && self.graph[*node].operation == Operation::Source(position);
+        ensure(is_read, "no node reads it")?;
+        ensure(!name.is_empty(), "a name cannot be empty")?;
+        self.name(if *role == SourceRole::Input { Role::Input } else { Role::State }, name)?;
+        if let SourceRole::Param(initial) | SourceRole::State(initial, _) = role {
+            ensure(self.holds(*node, initial), "it needs one initial number for each element")?;
         }
-        ensure(graph.roots().all(is_root), "an output or a next value is no value of the step")?;
-        ensure(
-            graph.nexts().all(|(state, next)| self.alike(state.node, next)),
-            "a state changes its type or shape",
-        )?;
-        ensure(
-            graph.outputs.iter().all(|(name, _)| names.insert((None, name))),
-            "two outputs have one name",
-        )?;
-        let reports =
-            graph.outputs.last().is_some_and(|(name, x)| name == FAILURE && self.is(*x, DType::I32, &[]));
-        ensure(
-            graph.reasons.is_empty() || reports,
-            "it has reasons to fail, but its last output is not `failure`",
-        )
+        if let SourceRole::State(_, Some(next)) = *role {
+            ensure(self.is_root(next), "its next value is no value of the step")?;
+            ensure(self.alike(*node, next), "its next value has another type or shape")?;
+        }
+        Ok(())
+    }
+
+    fn output(&mut self, name: &'a str, value: NodeId) -> Check {
+        ensure(self.is_root(value), "it is no value of the step")?;
+        self.name(Role::Output, name)
+    }
+}
+
+/// What [`Verifier::has_its_type`] asks of an operation.
+fn rule_of(operation: &Operation) -> &'static str {
+    match operation {
+        Operation::Source(_) => "a port stands in the step, once",
+        Operation::Scalar(_) => "a scalar has no shape",
+        Operation::Constant(_) => "a constant has one number for each element",
+        Operation::Iota => "`iota` is a vector of int32",
+        Operation::Apply(..) => "an op takes scalars, or arrays of its own shape; a `view` broadcasts others",
+        Operation::View(..) => {
+            "a view has its array's type and a stride for each axis, and stays inside the array"
+        }
+        Operation::Concatenate(..) => {
+            "its parts have its type, and its shape but along the axis, which they fill"
+        }
+        Operation::Pack(_) => "`pack` is a vector of as many scalars of its type",
+        Operation::Reduce { .. } => "a reduction has its operand's type, and its shape without the last axes",
+        Operation::MatMul(..) => {
+            "`matmul` takes [..., m, k] and [..., k, n] of its type, and gives [..., m, n]"
+        }
+        Operation::Take { .. } => "`take` gives a row of its array for each int32 index",
+        Operation::Put { .. } => "`put` takes an array like itself, a scalar int32 and a row",
+        Operation::Counter => "`counter` is a scalar int32 in a loop's body",
+        Operation::Carry(_) => "its loop has no such carry, or one of another type or shape",
+        _ => "its function has no such argument",
     }
 }
 
