@@ -15,7 +15,7 @@ pub(crate) struct Line<'a> {
 
 /// The lines that hold a statement.
 pub(crate) fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
-    let numbered = text.trim_start_matches('\u{feff}').lines().zip(1..);
+    let numbered = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')).zip(1..);
     numbered.map(|(rest, number)| Line { rest, number }).filter(|line| !line.is_over())
 }
 

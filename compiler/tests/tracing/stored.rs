@@ -34,7 +34,9 @@ fn text_keeps_lines_if_asked_and_survives_an_editor() {
         "\u{feff}# A comment\r\n\r\n{}",
         text.replace('\n', "  # another\r\n").replace(" = ", "\t=  ")
     );
-    assert_eq!(format!("{:#}", Graph::parse(&saved).unwrap()), text);
+    for saved in [saved.replace("\r\n", "\r"), saved] {
+        assert_eq!(format!("{:#}", Graph::parse(&saved).unwrap()), text);
+    }
 }
 
 #[test]
