@@ -6,11 +6,11 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
+use pyo3::types::PyFloat;
 use roneo::builder::{Arg, Builder, Error, Precision};
 use roneo::graph::NodeId;
 use roneo::{DType, Literal, Scalar, Tensor, builder};
 use roneo_types::OpId;
-use smallvec::SmallVec;
 
 use crate::engine::{Engine, Operator};
 use crate::error::OrRaise;
@@ -64,7 +64,7 @@ impl Operand {
     /// Shows the trace its first numbers, if it is constant.
     pub fn witness(&self, trace: &Recording) {
         match self {
-            Operand::Literal(number) => trace.witness((), [*number]),
+            Operand::Literal(number) => trace.witness((), [number]),
             Operand::Array(Content::Constant { value, .. }) => {
                 trace.witness(value.shape(), value.elements().take(16).map(|element| element.to_literal()));
             }
@@ -173,18 +173,21 @@ pub fn apply<'py>(
     is_function: bool,
     op: impl Fn(&Engine, &Builder) -> builder::Result<OpId>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (mut args, mut trace) = (SmallVec::<[Arg; 3]>::new(), None::<&Arc<Recording>>);
-    let mut origins = [Origin::BARE; 3];
+    let (mut args, mut origins, mut trace) =
+        ([Arg::Node(NodeId(0)); 3], [Origin::BARE; 3], None::<&Arc<Recording>>);
+    let Some(args) = args.get_mut(..objects.len()) else { return apply_slowly(py, objects, &op) };
     for (position, object) in objects.iter().enumerate() {
-        if let Some(literal) = literal(object)? {
-            args.push(Arg::Literal(literal));
+        // Floats come first, and apart from other literals, whose wide copy would stall the CPU.
+        if let Ok(float) = Bound::cast_exact::<PyFloat>(object) {
+            args[position] = Arg::Literal(Literal::Float(float.value()));
         } else if let Ok(array) = Bound::cast::<Traced>(object)
             && let Content::Node(own, x, origin) = array.get().content()?
             && Arc::ptr_eq(trace.get_or_insert(own), own)
-            && position < origins.len()
         {
-            args.push(Arg::Node(*x));
+            args[position] = Arg::Node(*x);
             origins[position] = *origin;
+        } else if let Some(literal) = literal(object)? {
+            args[position] = Arg::Literal(literal);
         } else {
             return apply_slowly(py, objects, &op);
         }
@@ -195,20 +198,20 @@ pub fn apply<'py>(
         meeting.has_numpy = is_function;
         trace.witness(
             op,
-            args.iter().filter_map(|arg| if let Arg::Literal(it) = arg { Some(*it) } else { None }),
+            args.iter().filter_map(|arg| if let Arg::Literal(it) = arg { Some(it) } else { None }),
         );
-        for (arg, origin) in args.iter().zip(origins) {
+        for (arg, origin) in args.iter().zip(&origins) {
             if let Arg::Node(x) = arg {
-                meeting.add(builder.dtype(*x), origin);
+                meeting.add(builder.dtype(*x), *origin);
             }
         }
         meeting.begin(trace, builder);
-        for (arg, origin) in args.iter_mut().zip(origins).filter(|(_, origin)| origin.is_bare) {
-            if let Arg::Node(x) = *arg {
-                *arg = meeting.fit(builder, x, origin)?;
+        for (arg, origin) in args.iter_mut().zip(&origins) {
+            if let (&Arg::Node(x), true) = (&*arg, origin.is_bare) {
+                *arg = meeting.fit(builder, x, *origin)?;
             }
         }
-        let result = builder.apply(meeting.op_for(trace, builder, op, &args)?, &args)?;
+        let result = builder.apply(meeting.op_for(trace, builder, op, args)?, args)?;
         Ok((result, meeting.end(trace, builder, result)))
     };
     trace.make(py, || has_tensor(objects), record)

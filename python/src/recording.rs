@@ -1,7 +1,8 @@
 //! The builder that a function's traced values share, and the objects that stand for its nodes.
 
+use std::borrow::Borrow;
 use std::hash::{Hash, Hasher};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
@@ -41,6 +42,8 @@ pub struct Recording {
     wants_double: AtomicBool,
     /// A hash of each op, name and constant that the function has used.
     witnessed: Mutex<FxHashSet<u64>>,
+    /// Some of those, so that most ops take no lock for it.
+    recently_witnessed: [AtomicU64; 32],
     open: Mutex<Option<Open>>,
 }
 
@@ -60,6 +63,7 @@ impl Recording {
             precision,
             wants_double: AtomicBool::new(false),
             witnessed: Mutex::default(),
+            recently_witnessed: std::array::from_fn(|_| AtomicU64::new(u64::MAX)),
             open: Mutex::new(Some(Open { builder, lines: Lines::default(), items: FxHashMap::default() })),
         })
     }
@@ -90,17 +94,27 @@ impl Recording {
 
     /// Notes something that the function has used, in a way that does not depend on types.
     #[inline]
-    pub fn witness(&self, what: impl Hash, numbers: impl IntoIterator<Item = Literal>) {
+    pub fn witness(&self, what: impl Hash, numbers: impl IntoIterator<Item: Borrow<Literal>>) {
         if self.ambient {
             return;
         }
         let mut hasher = FxHasher::default();
         what.hash(&mut hasher);
         for number in numbers {
-            let rounded = number.to_scalar(roneo::DType::C64);
-            rounded.map(|it| it.bits()).unwrap_or_default().hash(&mut hasher);
+            let (re, im) = match *number.borrow() {
+                Literal::Bool(truth) => (truth.into(), 0.0),
+                Literal::Int(integer) => (integer as f64, 0.0),
+                Literal::Float(float) => (float, 0.0),
+                Literal::Complex(complex) => (complex.re, complex.im),
+            };
+            [re, im].map(|part| (part as f32).to_bits()).hash(&mut hasher);
         }
-        lock(&self.witnessed).insert(hasher.finish());
+        let hash = hasher.finish();
+        let recent = &self.recently_witnessed[hash as usize % self.recently_witnessed.len()];
+        if recent.load(Ordering::Relaxed) != hash {
+            recent.store(hash, Ordering::Relaxed);
+            lock(&self.witnessed).insert(hash);
+        }
     }
 
     /// Whether the function has used the same things here as in another trace.

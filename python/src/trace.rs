@@ -164,7 +164,7 @@ impl Trace {
 
     fn declare<'py>(&self, is_state: bool, name: &str, initial: &Object<'py>) -> PyResult<Object<'py>> {
         let operand = self.operand(initial)?;
-        self.0.witness(name, []);
+        self.0.witness(name, None::<roneo::Literal>);
         operand.witness(&self.0);
         self.object(initial.py(), |builder| {
             let initial = operand.arg(builder)?;
@@ -196,7 +196,7 @@ impl Trace {
 
     /// Begins a scope, or with no name ends one.
     fn scope(&self, py: Python<'_>, name: Option<&str>) -> PyResult<()> {
-        self.0.witness(name, []);
+        self.0.witness(name, None::<roneo::Literal>);
         self.0.read(py, |builder| {
             match name {
                 Some(name) => builder.begin_scope(name),
