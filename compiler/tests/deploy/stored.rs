@@ -159,7 +159,7 @@ fn a_graph_is_verified_even_where_the_checksum_is_right() {
     let mut graph = roneo::graph::Graph::clone(compiled.graph().unwrap());
     let sound = graph.to_bytes();
     graph.outputs[0].1 = roneo::graph::NodeId(9999);
-    assert!(matches!(with(graph.to_bytes()), Err(Error::Malformed(cause)) if cause.contains("an output")));
+    assert!(matches!(with(graph.to_bytes()), Err(Error::Malformed(cause)) if cause.contains("no value")));
     for at in 0..sound.len() {
         assert!(matches!(with(sound[..at].to_vec()), Err(Error::Malformed(_))), "{at}");
         let mut changed = sound.clone();
