@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-Function = Callable[..., Any]
+from ._tracing import Function
 
 # An object with neither a dict nor weak references cannot tell when it goes, so only the latest are remembered.
 MOST_HELD = 256

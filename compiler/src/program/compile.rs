@@ -124,7 +124,7 @@ fn blame_largest_array(graph: &Graph, error: Error) -> Error {
 impl Program {
     /// Compiles with an archive that is already at hand.
     pub fn compile(graph: Graph, archive: Arc<Archive>, options: &Options) -> Result<Program> {
-        Program::observed(graph, archive, options, &mut ())
+        Program::prepare_and_build(&graph, options.math, archive, options, &mut ())
     }
 
     /// The same program for a target's name or alias, or for `"native"`, in the same math. It needs its graph.
@@ -136,21 +136,21 @@ impl Program {
     /// As [`Program::recompile`], with an archive that is already at hand.
     pub fn recompile_with(&self, archive: Arc<Archive>) -> Result<Program> {
         let (graph, math) = (self.require_graph()?, self.math().unwrap_or_default());
-        check_ops(graph, &archive)?;
+        let options = Options { math, structure: self.image().structure.clone(), ..Options::default() };
         // Its fast math has been applied. A second round could change bits.
-        let (flat, structure) = (graph.prepared(Math::Exact)?, self.image().structure.clone());
-        Program::build(flat, archive, math, structure, Passing::Frame, &mut ())
-            .map_err(|error| blame_largest_array(graph, error))
+        Program::prepare_and_build(graph, Math::Exact, archive, &options, &mut ())
     }
 
-    pub(super) fn observed(
-        graph: Graph,
+    /// `rewrites` is the math in which the graph is prepared. It is lowered in that of `options`.
+    pub(super) fn prepare_and_build(
+        graph: &Graph,
+        rewrites: Math,
         archive: Arc<Archive>,
         options: &Options,
         observer: &mut dyn Observer,
     ) -> Result<Program> {
-        check_ops(&graph, &archive)?;
-        let graph = graph.prepared(options.math)?;
+        check_ops(graph, &archive)?;
+        let graph = graph.prepared(rewrites)?;
         observer.passed("prepare", None);
         Program::build(
             graph.clone(),

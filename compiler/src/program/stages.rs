@@ -61,7 +61,7 @@ impl Stages {
     /// As [`Graph::stages`], with an archive that is already at hand.
     pub fn of(graph: &Graph, archive: Arc<Archive>, options: &Options) -> Result<Stages> {
         let mut log = Log { ops: &graph.ops, passes: Vec::new(), since: Instant::now() };
-        let program = Program::observed(graph.clone(), archive, options, &mut log)?;
+        let program = Program::prepare_and_build(graph, options.math, archive, options, &mut log)?;
         Ok(Stages { passes: log.passes, program })
     }
 

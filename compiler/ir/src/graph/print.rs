@@ -24,10 +24,10 @@ impl Display for Graph {
             if node.region != RegionId(0) {
                 write!(f, "{} ", node.region)?;
             }
-            match self.shape(id) {
-                _ if !node.operation.is_value() => write!(f, "{id} = ")?,
-                [] => write!(f, "{id}: {} = ", node.dtype)?,
-                shape => write!(f, "{id}: {}[{}] = ", node.dtype, Listed(shape))?,
+            if node.operation.is_value() {
+                write!(f, "{id}: {} = ", self.type_text(id))?;
+            } else {
+                write!(f, "{id} = ")?;
             }
             self.write_operation(f, id)?;
             end_line(f, self.location(id))?;
@@ -50,6 +50,14 @@ fn end_line(f: &mut Formatter<'_>, location: Option<&Location>) -> fmt::Result {
 }
 
 impl Graph {
+    /// A value's type and shape, such as `float32[2, 3]`.
+    pub(super) fn type_text(&self, id: NodeId) -> String {
+        match self.shape(id) {
+            [] => self[id].dtype.to_string(),
+            shape => format!("{}[{}]", self[id].dtype, Listed(shape)),
+        }
+    }
+
     fn write_operation(&self, f: &mut Formatter<'_>, id: NodeId) -> fmt::Result {
         let dtype = self[id].dtype;
         match &self[id].operation {

@@ -58,10 +58,6 @@ impl Graph {
     /// The types of a value and of its first operands, for the end of a message.
     fn types_at(&self, id: NodeId) -> String {
         const MOST_OPERANDS: usize = 4;
-        let described = |x: NodeId| match self.shape(x) {
-            [] => self[x].dtype.to_string(),
-            shape => format!("{}[{}]", self[x].dtype, Listed(shape)),
-        };
         let mut operands = Vec::new();
         self[id].operation.for_each_operand(|x| {
             if self[x].operation.is_value() && operands.len() < MOST_OPERANDS && !operands.contains(&x) {
@@ -70,9 +66,13 @@ impl Graph {
         });
         match (self[id].operation.is_value(), &operands[..]) {
             (false, _) => String::new(),
-            (true, []) => format!(" (it is {})", described(id)),
+            (true, []) => format!(" (it is {})", self.type_text(id)),
             (true, _) => {
-                format!(" (it is {}, from {})", described(id), Listed(operands.iter().map(|x| described(*x))))
+                format!(
+                    " (it is {}, from {})",
+                    self.type_text(id),
+                    Listed(operands.iter().map(|x| self.type_text(*x)))
+                )
             }
         }
     }
