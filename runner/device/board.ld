@@ -1,7 +1,7 @@
-/* Every Cortex-M board in QEMU starts from address 0 and has RAM at 0x20000000. */
+/* Most Cortex-M boards in QEMU start from address 0 and have RAM at 0x20000000. */
 MEMORY {
-    flash (rx) : ORIGIN = 0, LENGTH = 256K
-    ram (rw) : ORIGIN = 0x20000000, LENGTH = 256K
+    flash (rx) : ORIGIN = DEFINED(board_flash) ? board_flash : 0, LENGTH = 256K
+    ram (rw) : ORIGIN = DEFINED(board_ram) ? board_ram : 0x20000000, LENGTH = 256K
 }
 ENTRY(board_reset)
 SECTIONS {

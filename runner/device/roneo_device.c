@@ -51,9 +51,12 @@ static const char cpu_words[] =
 #ifdef __ARM_FEATURE_FMA
     " vfp4"
 #endif
-/* No macro names FPv5, but every M-profile double-precision unit is one. */
-#if __ARM_ARCH >= 8 || (__ARM_ARCH_PROFILE == 'M' && __ARM_FP & 8)
+#if __ARM_ARCH >= 8 || defined __ARM_FPV5__ || (__ARM_ARCH_PROFILE == 'M' && __ARM_FP & 8)
     " fp5"
+#elif __ARM_ARCH_PROFILE == 'M'
+/* GCC's macros are the same for a Cortex-M4 and a single-precision Cortex-M7, so the FPU itself is asked. */
+#define LAST_WORD_IF_FPV5 " fp5"
+    LAST_WORD_IF_FPV5
 #endif
 #endif
 #ifdef __ARM_NEON
@@ -89,6 +92,17 @@ static const char cpu_words[] =
 #else
 static const char cpu_words[] = RONEO_CPU;
 #endif
+
+static uint32_t cpu_words_bytes(void) {
+#ifdef LAST_WORD_IF_FPV5
+    /* Only privileged code may read MVFR2, whose bits 4 to 7 are 4 for FPv5. */
+    uint32_t control, exception;
+    __asm__ volatile("mrs %0, control; mrs %1, ipsr" : "=r"(control), "=r"(exception));
+    if ((control & 1 && !exception) || (*(volatile uint32_t *)0xe000ef48 >> 4 & 15) < 4)
+        return sizeof cpu_words - sizeof LAST_WORD_IF_FPV5;
+#endif
+    return sizeof cpu_words - 1;
+}
 
 /* How a step is entered. Fuzzers replace it, since they must not run what they load. */
 #ifndef RONEO_CALL
@@ -205,7 +219,7 @@ static int find_port(const roneo_program *program, unsigned role, const roneo_sp
 }
 
 static int cpu_has(const roneo_span *wanted) {
-    roneo_span words = {(const uint8_t *)cpu_words, sizeof cpu_words - 1}, word;
+    roneo_span words = {(const uint8_t *)cpu_words, cpu_words_bytes()}, word;
     while (take_word(&words, &word))
         if (equal(&word, wanted)) return 1;
     return 0;
@@ -352,7 +366,7 @@ static roneo_status hello(roneo_device *device, const roneo_span *payload) {
     at = put_word(at, image ? word_at(image + AT_LENGTH) : 0);
     if (!within(PACKET_HEADER + 20, sizeof cpu_words, device->capacity)) return RONEO_NO_MEMORY;
     copy(at, (const uint8_t *)cpu_words, sizeof cpu_words);
-    answer(device, first, 20 + sizeof cpu_words - 1);
+    answer(device, first, 20 + cpu_words_bytes());
     return RONEO_OK;
 }
 

@@ -75,7 +75,7 @@ pub(crate) fn all_targets(catalogue: Option<&Path>) -> Result<Targets, Error> {
     Ok(catalogue.map_or_else(|| Ok(Targets::builtin()), Targets::with_directory)?)
 }
 
-/// The target that a name, an alias or `native` stands for.
+/// The target that a name, an alias, a part or `native` stands for.
 pub(crate) fn resolve(targets: &Targets, name: &str) -> Result<Target, Error> {
     if !name.eq_ignore_ascii_case("native") {
         return Ok(targets.get(name)?);
@@ -164,7 +164,7 @@ impl Search {
         Search { is_trusted: true, ..self }
     }
 
-    /// The archive for a target's name, alias or `native`. Without a directory or catalogue, whose files may
+    /// The archive for a target's name or alias, a part's name, or `native`. Without a directory or catalogue, whose files may
     /// change, each is read once in a process.
     pub fn find(&self, target: &str) -> Result<Arc<Archive>, Error> {
         type Key = (Search, Option<PathBuf>, String);
@@ -197,7 +197,14 @@ impl Search {
     /// The target's own name. One that no file here defines may still have an archive in a directory.
     fn canonical_name(&self, name: &str) -> Result<String, Error> {
         let targets = all_targets(self.catalogue.as_deref())?;
-        if targets.names().any(|known| known == name) {
+        // A user's archive may have a name that has since become an alias or a part's.
+        let is_given = Targets::is_valid_name(name)
+            && self
+                .directory
+                .iter()
+                .chain(&self.environment())
+                .any(|folder| archive_in(folder, name).is_some());
+        if is_given || self.catalogue.is_none() && targets.names().any(|known| known == name) {
             return Ok(name.to_owned());
         }
         match resolve(&targets, name) {
@@ -213,14 +220,18 @@ impl Search {
         self.catalogue.is_none() && self.toolchain == ToolchainChoice::Pinned
     }
 
+    /// The directory that `RONEO_STENCILS` names, if this search looks there.
+    fn environment(&self) -> Option<PathBuf> {
+        path_from_environment(STENCILS).filter(|_| self.is_stock())
+    }
+
     fn pinned(&self, target: &str) -> Option<&'static str> {
         Lock::builtin().sha256(target).ok().filter(|_| self.is_stock())
     }
 
     /// The archive, if one of the three directories holds it.
     pub(crate) fn in_directories(&self, target: &str) -> Result<Option<Archive>, Error> {
-        let (pinned, variable) =
-            (self.pinned(target), path_from_environment(STENCILS).filter(|_| self.is_stock()));
+        let (pinned, variable) = (self.pinned(target), self.environment());
         for directory in self.directory.iter().chain(&variable) {
             directory.read_dir().doing("look for archives in", directory)?;
             if let Some(path) = archive_in(directory, target) {

@@ -1,6 +1,6 @@
 //! Finds target files, and resolves what they inherit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use include_dir::{Dir, include_dir};
@@ -8,11 +8,14 @@ use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
 use crate::check::check;
+use crate::parts::Parts;
 use crate::{Isa, Target, TargetError, suggestion};
 
 static CPUS: Dir = include_dir!("$CARGO_MANIFEST_DIR/cpus");
 static ISAS: Dir = include_dir!("$CARGO_MANIFEST_DIR/isa");
 
+const CPUS_FOLDER: &str = "targets/cpus";
+const ISAS_FOLDER: &str = "targets/isa";
 const VERSION: u32 = 1;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const NOT_INHERITED: [&str; 3] = ["description", "aliases", "native_rank"];
@@ -35,6 +38,10 @@ impl SourceFile {
             name,
             text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"),
         }
+    }
+
+    fn is_built_in(&self) -> bool {
+        [CPUS_FOLDER, ISAS_FOLDER].iter().any(|folder| Path::new(&self.name).starts_with(folder))
     }
 
     fn error(&self, line: usize, message: String) -> TargetError {
@@ -74,11 +81,36 @@ impl SourceFile {
     }
 }
 
+/// Roneo's files of one kind and a user's, each by the name that it defines.
+#[derive(Clone, Debug, Default)]
+struct Files {
+    built_in: BTreeMap<String, SourceFile>,
+    own: BTreeMap<String, SourceFile>,
+}
+
+impl Files {
+    /// A user's file wins, so that a catalogue outlives the targets that Roneo gains.
+    fn get(&self, name: &str) -> Option<&SourceFile> {
+        self.own.get(name).or_else(|| self.built_in.get(name))
+    }
+
+    /// The files that names stand for, the user's first.
+    fn visible(&self) -> impl Iterator<Item = (&String, &SourceFile)> {
+        self.own.iter().chain(self.built_in.iter().filter(|(name, _)| !self.own.contains_key(*name)))
+    }
+
+    /// The file that `name` means in `referrer`. Roneo's files mean Roneo's, as does a file that names itself.
+    fn meant_by(&self, referrer: &SourceFile, name: &str) -> Option<&SourceFile> {
+        let own = self.own.get(name).filter(|_| !referrer.is_built_in());
+        own.filter(|own| *own != referrer).or_else(|| self.built_in.get(name)).or(own)
+    }
+}
+
 /// A set of target files. Each is parsed when it is asked for.
 #[derive(Clone, Debug)]
 pub struct Targets {
-    cpus: BTreeMap<String, SourceFile>,
-    isas: BTreeMap<String, SourceFile>,
+    cpus: Files,
+    isas: Files,
 }
 
 /// The name that a TOML file defines. Hidden files are editors' and archivers' litter.
@@ -87,13 +119,13 @@ fn defined_name(path: &Path) -> Option<String> {
     name.strip_suffix(".toml").filter(|stem| !stem.starts_with('.')).map(str::to_owned)
 }
 
-fn embedded(dir: &Dir, folder: &str) -> BTreeMap<String, SourceFile> {
+fn embedded(dir: &Dir, folder: &str) -> Files {
     let entry = |file: &include_dir::File| {
         let name = defined_name(file.path())?;
         let source = SourceFile::new(format!("{folder}/{name}.toml"), file.contents_utf8()?);
         Some((name, source))
     };
-    dir.files().filter_map(entry).collect()
+    Files { built_in: dir.files().filter_map(entry).collect(), ..Files::default() }
 }
 
 fn read_folder(
@@ -142,14 +174,14 @@ fn inherit(child: &mut Table, parent: Table) {
 impl Targets {
     /// The targets that come with Roneo.
     pub fn builtin() -> Targets {
-        Targets { cpus: embedded(&CPUS, "targets/cpus"), isas: embedded(&ISAS, "targets/isa") }
+        Targets { cpus: embedded(&CPUS, CPUS_FOLDER), isas: embedded(&ISAS, ISAS_FOLDER) }
     }
 
     /// Roneo's targets, and those in a user's catalogue: `targets/*.toml` and `isa/*.toml`.
     pub fn with_directory(catalogue: &Path) -> Result<Targets, TargetError> {
         let mut targets = Targets::builtin();
-        read_folder(catalogue, "targets", &mut targets.cpus)?;
-        read_folder(catalogue, "isa", &mut targets.isas)?;
+        read_folder(catalogue, "targets", &mut targets.cpus.own)?;
+        read_folder(catalogue, "isa", &mut targets.isas.own)?;
         Ok(targets)
     }
 
@@ -161,12 +193,14 @@ impl Targets {
 
     /// Every target's name, sorted.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.cpus.keys().map(String::as_str)
+        BTreeSet::from_iter(self.cpus.visible().map(|(name, _)| name.as_str())).into_iter()
     }
 
     /// Every target and instruction-set file.
     pub fn files(&self) -> impl Iterator<Item = &SourceFile> {
-        self.cpus.values().chain(self.isas.values())
+        [&self.cpus, &self.isas]
+            .into_iter()
+            .flat_map(|files| files.built_in.values().chain(files.own.values()))
     }
 
     /// Every target, sorted by name.
@@ -174,24 +208,40 @@ impl Targets {
         self.names().map(|name| self.load(name)).collect()
     }
 
-    /// The target with this name or alias, in any letter case.
+    /// The target with this name or alias, or else the one for this part, in any letter case.
     pub fn get(&self, name: &str) -> Result<Target, TargetError> {
-        let lower = name.to_lowercase();
-        if self.cpus.contains_key(&lower) {
-            return self.load(&lower);
+        if let Some(found) = self.defining(name)? {
+            return self.load(found);
         }
-        for (candidate, file) in &self.cpus {
-            if file.parse::<Target>()?.aliases.iter().any(|alias| alias.eq_ignore_ascii_case(name)) {
-                return self.load(candidate);
+        match Parts::builtin().target_for(name)? {
+            Some(target) => self.load(target),
+            None => Err(TargetError::Unknown {
+                name: name.to_owned(),
+                known: self.names().map(str::to_owned).collect(),
+            }),
+        }
+    }
+
+    /// The name of the file that has this name or alias.
+    pub fn defining(&self, name: &str) -> Result<Option<&str>, TargetError> {
+        let lower = name.to_lowercase();
+        for files in [&self.cpus.own, &self.cpus.built_in] {
+            if let Some((name, _)) = files.get_key_value(&lower) {
+                return Ok(Some(name));
+            }
+            for (candidate, file) in files {
+                if file.parse::<Target>()?.aliases.iter().any(|alias| alias.eq_ignore_ascii_case(name)) {
+                    return Ok(Some(candidate));
+                }
             }
         }
-        Err(TargetError::Unknown { name: name.to_owned(), known: self.cpus.keys().cloned().collect() })
+        Ok(None)
     }
 
     /// The highest ranked target that `runs` accepts.
     pub fn best(&self, runs: impl Fn(&Target) -> bool) -> Result<Option<Target>, TargetError> {
         let mut ranked = Vec::new();
-        for (name, file) in self.cpus.iter().filter(|(_, file)| file.text.contains("native_rank")) {
+        for (name, file) in self.cpus.visible().filter(|(_, file)| file.text.contains("native_rank")) {
             ranked.push((file.parse::<Target>()?.native_rank, name));
         }
         ranked.sort();
@@ -207,7 +257,7 @@ impl Targets {
     /// A target's file and its ancestors' files, with their keys merged.
     fn lineage(&self, name: &str) -> Result<(Vec<SourceFile>, Table), TargetError> {
         let (mut files, mut merged) = (Vec::new(), Table::new());
-        let mut file = &self.cpus[name];
+        let mut file = self.cpus.get(name).expect("only the names of files are loaded");
         loop {
             // Parsed alone first, because the merged table has no line numbers.
             let own: Target = file.parse()?;
@@ -218,8 +268,10 @@ impl Targets {
             files.push(file.clone());
             let Some(like) = own.like else { return Ok((files, merged)) };
             let unknown = || format!("there is no target `{like}`{}", suggestion(&like, self.names()));
-            let parent =
-                self.cpus.get(&like.to_lowercase()).ok_or_else(|| file.error_at("like", unknown()))?;
+            let parent = self
+                .cpus
+                .meant_by(file, &like.to_lowercase())
+                .ok_or_else(|| file.error_at("like", unknown()))?;
             if files.contains(parent) {
                 return Err(file.error_at("like", format!("`{like}` inherits from this file in turn")));
             }
@@ -233,8 +285,8 @@ impl Targets {
             files.iter().find(|file| file.line_of(key).is_some()).unwrap_or(&files[0]).error_at(key, message)
         };
         let mut target: Target = merged.try_into().map_err(|error| blame("like", error.to_string()))?;
-        let isa = self.isas.get(&target.isa).ok_or_else(|| {
-            let hint = suggestion(&target.isa, self.isas.keys());
+        let isa = self.isas.meant_by(&files[0], &target.isa).ok_or_else(|| {
+            let hint = suggestion(&target.isa, self.isas.visible().map(|(name, _)| name));
             blame("isa", format!("there is no file isa/{}.toml{hint}", target.isa))
         })?;
         target.encodings = isa.parse::<Isa>()?;

@@ -56,6 +56,8 @@ pub struct Target {
     pub gcc: Gcc,
     /// Which build of the device runner goes into the archive.
     pub port: Port,
+    /// Where the emulated board starts and where it has 256 KiB of RAM, if not at 0 and 0x20000000.
+    pub board_memory: Option<[u32; 2]>,
     /// The command that runs the runner, whose path is appended. With none, only the CPU itself runs it.
     /// `bochs` takes lines of its configuration instead.
     pub emulator: Vec<String>,
@@ -230,6 +232,12 @@ impl Target {
     /// How GCC builds the target, unless its triple is empty.
     pub fn gcc(&self) -> Option<&Gcc> {
         Some(&self.gcc).filter(|gcc| !gcc.triple.is_empty())
+    }
+
+    /// The linker's flags that tell `board.ld` of [`Target::board_memory`]. They go before the script.
+    pub fn board_symbols(&self) -> Vec<String> {
+        let addresses = ["board_flash", "board_ram"].into_iter().zip(self.board_memory.into_iter().flatten());
+        addresses.map(|(name, address)| format!("--defsym={name}={address}")).collect()
     }
 
     /// The reach under the first of `keys` that the file has, else under `memory`.

@@ -1,7 +1,7 @@
 //! Target files: ours load, and a user's mistakes are named by file and line.
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
-use roneo_targets::{Target, TargetError, Targets};
+use roneo_targets::{Parts, Target, TargetError, Targets};
 
 fn load(text: impl AsRef<[u8]>) -> Result<Target, TargetError> {
     let catalogue = tempfile::tempdir().unwrap();
@@ -15,7 +15,7 @@ fn every_target_loads() {
     let names: Vec<String> =
         Targets::builtin().all().unwrap().into_iter().map(|target| target.name).collect();
     let promised = "aarch64 armv6 armv7a cortex-m0 cortex-m3 cortex-m4f cortex-m7 i686 loongarch64 riscv32 riscv64 \
-                    thumbv7a x86_64 x86_64-v3 x86_64-v4";
+                    cortex-m7-sp cortex-m33 cortex-m55 rv32imc thumbv7a x86_64 x86_64-v3 x86_64-v4";
     assert!(promised.split(' ').all(|name| names.iter().any(|known| known == name)), "{names:?}");
 }
 
@@ -38,7 +38,77 @@ fn aliases_and_any_letter_case_name_a_target() {
     ] {
         assert_eq!(targets.get(alias).unwrap().name, name);
     }
-    assert!(targets.get("cortex-m4").unwrap_err().to_string().contains("did you mean `cortex-m4f`"));
+    assert!(targets.get("cortex-m4g").unwrap_err().to_string().contains("did you mean `cortex-m4f`"));
+}
+
+#[test]
+fn a_part_selects_its_target_however_it_is_written() {
+    let targets = Targets::builtin();
+    for (part, name) in [
+        ("stm32f4", "cortex-m4f"),
+        ("STM32F407VGT6", "cortex-m4f"),
+        ("stm32f746zg", "cortex-m7-sp"),
+        ("stm32f767", "cortex-m7"),
+        ("stm32h743", "cortex-m7"),
+        ("stm32wb55", "cortex-m4f"),
+        ("stm32wb05", "cortex-m0"),
+        ("rp2040", "cortex-m0"),
+        ("RP2350A", "cortex-m33"),
+        ("rp2350-riscv", "rv32imc"),
+        ("nRF52840", "cortex-m4f"),
+        ("nrf52810", "cortex-m3"),
+        ("i.MX RT1062", "cortex-m7"),
+        ("Cortex-M0+", "cortex-m0"),
+        ("esp32-c3", "rv32imc"),
+        ("esp32c3", "rv32imc"),
+        ("ESP32_C3", "rv32imc"),
+    ] {
+        assert_eq!(targets.get(part).unwrap().name, name, "{part}");
+    }
+    for (target, patterns) in &Parts::builtin().targets {
+        for part in patterns.iter().map(|pattern| pattern.replace('*', "")) {
+            assert_eq!(&targets.get(&part).unwrap().name, target, "{part}");
+        }
+    }
+}
+
+#[test]
+fn a_part_that_names_no_one_target_is_refused_with_the_way_out() {
+    for (part, expected) in [
+        ("stm32f7", "varies, so say which: `cortex-m7` for stm32f76, stm32f77; `cortex-m7-sp` for stm32f72,"),
+        ("nrf52", "`cortex-m4f` for nrf52832, nrf52833, nrf52840"),
+        ("nrf5340", "`cortex-m3` for nrf5340-net; `cortex-m33` for nrf5340-app"),
+        ("cortex-m4", "`cortex-m3` for cortex-m4-nofpu; `cortex-m4f` for cortex-m4-fpu"),
+        ("esp32", "has an Xtensa core"),
+        ("esp32-s3", "has an Xtensa core"),
+        ("rp2350-hazard3", "there is no target"),
+        ("rp2400", "did you mean `rp2040`"),
+        ("", "there is no target"),
+        ("-----", "there is no target"),
+    ] {
+        let message = Targets::builtin().get(part).unwrap_err().to_string();
+        assert!(message.contains(expected), "{part}: {message}");
+    }
+}
+
+#[test]
+fn a_users_target_wins_over_ours_and_leaves_our_others_alone() {
+    let catalogue = tempfile::tempdir().unwrap();
+    std::fs::create_dir(catalogue.path().join("targets")).unwrap();
+    for (name, keys) in [
+        ("cortex-m7-sp", "like = 'cortex-m7-sp'\n[costs]\nbranch = 77"),
+        ("stm32f4", "like = 'cortex-m7-sp'\naliases = ['rv32imc', 'rp2040']"),
+    ] {
+        std::fs::write(catalogue.path().join(format!("targets/{name}.toml")), format!("version = 1\n{keys}"))
+            .unwrap();
+    }
+    let targets = Targets::with_directory(catalogue.path()).unwrap();
+    for name in ["stm32f4", "rv32imc", "rp2040"] {
+        let target = targets.get(name).unwrap();
+        assert_eq!((target.name.as_str(), target.costs().branch), ("stm32f4", 77));
+    }
+    assert_eq!(targets.get("cortex-m33").unwrap(), Targets::builtin().get("cortex-m33").unwrap());
+    assert_eq!(targets.names().count(), Targets::builtin().names().count() + 1);
 }
 
 #[test]

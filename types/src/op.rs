@@ -93,6 +93,19 @@ pub struct OpTable {
 }
 
 impl OpTable {
+    /// Goes before the name of one of Roneo's ops when a user's op has taken that name.
+    pub const DISPLACED: &str = "roneo_";
+
+    /// Roneo's own op of this name, even if a user's op has taken the name. Rewrites must use this one.
+    pub fn own(&self, name: &str) -> Option<OpId> {
+        let displaced = |op: &Op| op.name.bytes().cmp(OpTable::DISPLACED.bytes().chain(name.bytes()));
+        self.ops
+            .binary_search_by(displaced)
+            .map(|position| OpId(position as u16))
+            .ok()
+            .or_else(|| self.find(name))
+    }
+
     /// The op with this name or alias.
     pub fn find(&self, name: &str) -> Option<OpId> {
         let by_alias = || self.ops.iter().position(|op| op.aliases.iter().any(|alias| alias == name));

@@ -19,7 +19,7 @@ enum { FLAGS = 0, HOSTILE = 0x3c00000 };
 enum { FLAGS = 0xf800009f, HOSTILE = 0x3c00011 };
 #define READ_MODE(mode) __asm__ volatile("vmrs %0, fpscr" : "=r"(mode))
 #define WRITE_MODE(mode) __asm__ volatile("vmsr fpscr, %0" : : "r"(mode))
-#elif defined __riscv
+#elif defined __riscv_flen
 enum { FLAGS = 0x1f, HOSTILE = 0x31 };
 #define READ_MODE(mode) __asm__ volatile("frcsr %0" : "=r"(mode))
 #define WRITE_MODE(mode) __asm__ volatile("fscsr %0" : : "r"(mode))
@@ -51,9 +51,9 @@ static int x87_is_as_it_was(void) {
 #endif
 
 #ifdef __arm__
-enum { STACK_ALIGN = 8 };
+enum { STACK_ALIGN = 8, LOOP_STATE = 0x70000 /* LTPSIZE, which no caller changes */ };
 #else
-enum { STACK_ALIGN = 16 };
+enum { STACK_ALIGN = 16, LOOP_STATE = 0 };
 #endif
 
 enum { PAGE_BYTES = 16384 /* LoongArch's */, STACK_BYTES = 16384 };
@@ -132,13 +132,14 @@ static void check_steps(uint32_t mode) {
 static void run(void) {
     for (size_t i = 0; i < REGISTER_BYTES; i++) before[i] = (uint8_t)(i % 251 + 1);
     watch_reference(NULL);
-    for (size_t i = 0; i < REGISTER_BYTES; i++) is_callee_saved[i] = after[i] == before[i];
+    /* The first slot is the return address, a byte of which may be the same by chance. */
+    for (size_t i = 8; i < REGISTER_BYTES; i++) is_callee_saved[i] = after[i] == before[i];
     REQUIRE(!keeps_registers(watch_vandal, NULL));
 
     REQUIRE(roneo_init(&device, memory, sizeof memory, PAGE_BYTES, STACK_BYTES) == RONEO_OK);
     usual_mode = mode_now() & ~FLAGS;
     check_steps(usual_mode);
-    check_steps(HOSTILE);
+    check_steps(HOSTILE | (usual_mode & LOOP_STATE));
     send("done", 4);
 }
 

@@ -75,6 +75,7 @@ impl<'a> Firmware<'a> {
             "main.c",
         ]);
         if self.target.port == Port::Board {
+            compiler.args(self.target.board_symbols().iter().map(|flag| format!("-Wl,{flag}")));
             compiler.args(["-DBOARD", "-T", "board.ld"]);
         }
         self.tool(compiler);

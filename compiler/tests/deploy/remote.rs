@@ -2,8 +2,11 @@
 
 use rayon::prelude::*;
 use roneo::{On, Program, Remote};
+use roneo_runner::{Device, device};
 use roneo_stencil_db::Archive;
+use roneo_targets::Targets;
 
+use crate::firmware::{Firmware, compilers};
 use crate::{ANGLES, probe};
 
 #[test]
@@ -48,6 +51,20 @@ fn a_board_refuses_code_that_its_cpu_cannot_run() {
         let error = Remote::load(device, &probe(2.0).compile(target).unwrap()).unwrap_err();
         assert!(error.to_string().contains(reason), "{error}");
     }
+}
+
+#[test]
+fn a_loader_that_gcc_built_asks_the_fpu_whether_it_is_a_cortex_m7s() {
+    let [m4, m7] = ["cortex-m4f", "cortex-m7-sp"].map(|name| Targets::builtin().get(name).unwrap());
+    let firmware = Firmware::new(&m4, "");
+    let mut gcc = compilers(&m4).pop().unwrap();
+    firmware.tool(gcc.args(device::FLAGS).args("-nostdlib -T board.ld board.c -o board".split(' ')));
+    let board = std::fs::read(firmware.as_ref().join("board")).unwrap();
+    let program = probe(2.0).compile("stm32f746").unwrap();
+    let [on_m4, on_m7] =
+        [m4.clone(), m7].map(|chip| Remote::load(Device::emulate(&chip.emulator, &board).unwrap(), &program));
+    assert!(on_m4.unwrap_err().to_string().contains("CPU feature fp5"));
+    on_m7.unwrap().step().unwrap();
 }
 
 #[test]

@@ -71,7 +71,8 @@ impl Registers<'_> {
                 ["lr", "", "bx lr; .ltorg"],
             ),
             "riscv" => (
-                [numbered("x", (3..10).chain(12..32)), numbered("f", 0..32)].concat(),
+                [numbered("x", (3..10).chain(12..32)), numbered("f", (0..32).filter(|_| float_bytes > 0))]
+                    .concat(),
                 &["x3", "x4"],
                 if is_wide {
                     ["ld @, ?(a1)", "sd @, ?(a1)", "li @, 0"]

@@ -114,7 +114,7 @@ const ISAS: &[Isa] = &[
             ("fp64", "defined __ARM_FP && __ARM_FP & 8"),
             ("vfp3", "defined __ARM_FP && __ARM_ARCH >= 7"),
             ("vfp4", "defined __ARM_FEATURE_FMA"),
-            // Only Clang names FPv5. For the others, every M-profile unit with `fp64` is one.
+            // Only Clang names FPv5. Every M-profile unit with `fp64` is one; for the rest see `ask_assembler`.
             (
                 "fp5",
                 "defined __ARM_FPV5__ || (!defined __clang__ && (__ARM_ARCH >= 8 || !defined __ARM_ARCH_ISA_ARM))",
@@ -203,6 +203,15 @@ pub(super) fn convention(platform: &Platform) -> Convention {
     isa(platform).convention
 }
 
+/// GCC's macros are the same for a Cortex-M4 and a single-precision Cortex-M7, but its assembler knows the FPU.
+fn ask_assembler(export: &str, target: &str) -> String {
+    format!(
+        "#elif defined __GNUC__ && !defined __clang__ && __ARM_ARCH < 8 && !(__ARM_FP & 8)\n\
+         /* {export} is for {target}: if this does not assemble, the FPU is no FPv5. The linker drops the section. */\n\
+         __asm__(\".pushsection .roneo.needs_fpv5, \\\"e\\\"; vrintz.f32 s0, s0; .popsection\");\n"
+    )
+}
+
 /// Preprocessor lines that stop a build for another CPU, FPU or ABI, with the first thing that it lacks.
 pub(super) fn checks(platform: &Platform, export: &str) -> Result<String, Error> {
     let (isa, pointer_bits) = (isa(platform), 8 * platform.word_bytes);
@@ -233,6 +242,7 @@ pub(super) fn checks(platform: &Platform, export: &str) -> Result<String, Error>
         .unknown_cpu
         .map(|holds| format!("#elif {holds}\n/* The compiler was told of no particular CPU. */\n"));
     let lines: String = needs.into_iter().map(check).chain(unknown).chain(features.map(check)).collect();
+    let lines = lines + &if wanted.contains("fp5") { ask_assembler(export, &target) } else { String::new() };
     Ok(format!(
         "#if defined RONEO_SKIP_CPU_CHECK\n/* For a file that only uses the struct, or that asks the CPU before it steps. */\n{lines}#endif\n"
     ))

@@ -61,6 +61,7 @@ fn compile_port(
     compiler: &Compiler,
     port: device::Port,
     more_flags: &[&str],
+    symbols: &[String],
 ) -> Result<Vec<u8>, Error> {
     let flags = [
         compiler.toolchain.cpu_flags.clone(),
@@ -70,7 +71,9 @@ fn compile_port(
     ];
     let what = format!("runner/device/{}", port.main);
     let object = compiler.compile(&what, &sources.device, port.main, &flags.concat())?;
-    compiler.link(&what, &[&object], &sources.device, port.link_flags)
+    let link_flags =
+        Vec::from_iter(symbols.iter().map(String::as_str).chain(port.link_flags.iter().copied()));
+    compiler.link(&what, &[&object], &sources.device, &link_flags)
 }
 
 /// The archive's runner, and the ROM that its emulator needs, if any.
@@ -84,9 +87,10 @@ fn compile_runner(
         Port::Board => device::BOARD,
     };
     let cpu = format!("-DRONEO_CPU=\"{} {}\"", target.arch, target.features.join(" "));
-    let mut members = vec![(member::RUNNER, compile_port(sources, compiler, port, &[&cpu])?)];
+    let mut members =
+        vec![(member::RUNNER, compile_port(sources, compiler, port, &[&cpu], &target.board_symbols())?)];
     if Emulator::needs_rom(&target.emulator) {
-        let elf = compile_port(sources, compiler, device::PC, device::PC_FLAGS)?;
+        let elf = compile_port(sources, compiler, device::PC, device::PC_FLAGS, &[])?;
         let rom = object::File::parse(&*elf).ok().and_then(|file| file.section_by_name(".rom")?.data().ok());
         let rom = rom.ok_or_else(|| compiler.fault(device::PC.main, "has no section .rom"))?;
         members.push((member::ROM, rom.to_vec()));

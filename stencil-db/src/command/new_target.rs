@@ -64,7 +64,7 @@ impl NewTarget {
         let folder =
             self.catalogue.as_ref().map_or(builtin.to_owned(), |catalogue| catalogue.join("targets"));
         let path = folder.join(format!("{name}.toml"));
-        if path.exists() || targets.get(name).is_ok() {
+        if path.exists() || targets.defining(name)?.is_some() {
             return refuse(format!("there is a target `{name}` already; pick another name"));
         }
         write_atomically(&path, file_text(&resolve(&targets, &self.like)?).as_bytes())?;

@@ -8,7 +8,7 @@ use roneo_types::{DType, Expr, Operand, Overload, Signature};
 use super::c_types::{self, Function};
 use super::entry::formula_type;
 use super::error::{CatalogueError, Mistake, line_of, parse_at};
-use super::{Catalogue, find_op, unreadable};
+use super::{Catalogue, unreadable};
 
 /// Tera's own message says only that it failed; the causes say why.
 fn causes(error: &tera::Error) -> String {
@@ -120,7 +120,7 @@ impl<'a> Body<'a> {
         let mut variables = c_types::variables(instance, lane_bytes);
         for name in &code.uses {
             let callee = parse_at(name, |name| {
-                let op = find_op(table, name)?;
+                let op = file.names(table).find(name)?;
                 let operands = vec![Operand::Typed(instance.variables[0]); table[op].operands.len()];
                 self.callee(table.resolve(op, &operands).map_err(|error| error.to_string())?)
             })?;
@@ -178,7 +178,7 @@ impl<'a> Body<'a> {
             Expr::Operand(at) => table[self.function.overload.op].operands[usize::from(*at)].clone(),
             _ => return Err("only a derivative may use `result`".into()),
         };
-        match table.overload(find_op(table, "cast")?, &[dtype], wanted) {
+        match table.overload(self.catalogue.find("cast")?, &[dtype], wanted) {
             Some(cast) => self.step(cast, &[value]),
             None => Ok(value),
         }

@@ -1,6 +1,6 @@
 //! Turns op files into entries of the op table, and checks what they say of each other.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use roneo_types::{DType, Expr, Law, Literal, Op, OpId, OpTable, Operand, Signature};
@@ -11,11 +11,14 @@ use super::error::{CatalogueError, Mistake, parse_at, unknown};
 use super::example::{self, Example};
 use super::format::{RawCode, RawOp};
 use super::signature::{self, Instance};
-use super::{find_op, formula};
+use super::{Names, formula};
 
 /// Words that an operand might be called, but that C, Python or a formula has a use for.
 const RESERVED: &str =
     "case char const default double float in int is lambda lane long np out result short signed";
+
+/// The operators, the library and the rewrites are written with the ops up to this id, so those keep their names.
+const LAST_CORE_ID: u32 = 104;
 
 /// What an op's file says beyond its entry in the op table.
 #[derive(Debug)]
@@ -30,6 +33,7 @@ pub struct OpFile {
     pub memory: Option<u8>,
     /// Its worked examples.
     pub examples: Vec<Example>,
+    is_built_in: bool,
     pub(super) functions: Vec<Function>,
     pub(super) instances: Vec<Instance>,
     pub(super) raw: RawOp,
@@ -62,6 +66,18 @@ impl OpFile {
         self.raw.operands.get_ref().iter().filter_map(rule)
     }
 
+    pub(super) fn names<'a>(&self, table: &'a OpTable) -> Names<'a> {
+        Names { table, is_built_in: self.is_built_in }
+    }
+
+    /// Gives up the names that a user's ops have, so that a catalogue outlives the ops that Roneo gains.
+    fn make_way(&mut self, taken: &HashSet<String>) {
+        self.raw.aliases.retain(|alias| !taken.contains(alias.get_ref()));
+        if taken.contains(self.raw.name.get_ref()) {
+            self.raw.name.get_mut().insert_str(0, OpTable::DISPLACED);
+        }
+    }
+
     pub(super) fn blame(&self, mistake: Mistake) -> CatalogueError {
         mistake.in_file(&self.path, &self.text)
     }
@@ -83,19 +99,32 @@ impl OpFile {
 }
 
 /// Reads `(path, text)` pairs. Of two files that clash, the later is blamed.
-pub(super) fn read_all(sources: Vec<(String, String)>) -> Result<(OpTable, Vec<OpFile>), CatalogueError> {
-    let mut files = Vec::new();
+pub(super) fn read_all(
+    built_in: Vec<(String, String)>,
+    own: Vec<(String, String)>,
+) -> Result<(OpTable, Vec<OpFile>), CatalogueError> {
+    let read_each = |sources: Vec<(String, String)>, is_built_in| -> Result<Vec<OpFile>, CatalogueError> {
+        let one = |(path, text): &(String, String)| {
+            read(path, text, is_built_in).map_err(|m| m.in_file(path, text))
+        };
+        sources.iter().map(one).collect()
+    };
+    let (mut files, own) = (read_each(built_in, true)?, read_each(own, false)?);
+    let taken = own.iter().flat_map(|file| file.raw.names()).map(|name| name.get_ref().clone()).collect();
+    files
+        .iter_mut()
+        .filter(|file| *file.raw.id.get_ref() > LAST_CORE_ID)
+        .for_each(|file| file.make_way(&taken));
+    files.extend(own);
+
     let mut owners = HashMap::new();
-    for (path, text) in sources {
-        let file = read(&path, &text).map_err(|mistake| mistake.in_file(&path, &text))?;
-        let names = std::iter::once(&file.raw.name).chain(&file.raw.aliases);
-        let claims = names.map(|name| (format!("the name `{name}`"), name.span()));
+    for file in &files {
+        let claims = file.raw.names().map(|name| (format!("the name `{name}`"), name.span()));
         for (claim, span) in claims.chain([(format!("the id {}", file.raw.id), file.raw.id.span())]) {
-            if let Some(owner) = owners.insert(claim.clone(), path.clone()) {
+            if let Some(owner) = owners.insert(claim.clone(), &file.path) {
                 return Err(file.blame(Mistake::new(span, format!("{owner} has {claim}; choose another"))));
             }
         }
-        files.push(file);
     }
     files.sort_by(|a, b| a.raw.name.cmp(&b.raw.name));
 
@@ -128,10 +157,10 @@ fn operand_position(raw: &RawOp, name: &Spanned<String>) -> Result<u8, Mistake> 
     })
 }
 
-fn read(path: &str, text: &str) -> Result<OpFile, Mistake> {
+fn read(path: &str, text: &str, is_built_in: bool) -> Result<OpFile, Mistake> {
     let raw = RawOp::parse(text)?;
     let operands = raw.operands.get_ref();
-    for name in [&raw.name].into_iter().chain(&raw.aliases).chain(operands) {
+    for name in raw.names().chain(operands) {
         parse_at(name, identifier)?;
     }
     if let Some(name) = operands.iter().find(|name| RESERVED.split(' ').any(|word| word == name.get_ref())) {
@@ -158,7 +187,17 @@ fn read(path: &str, text: &str) -> Result<OpFile, Mistake> {
     let position = |name: &Option<_>| name.as_ref().map(|name| operand_position(&raw, name)).transpose();
     let (tie, memory) = (position(&raw.tie)?.unwrap_or(0), position(&raw.memory)?);
     let (path, text) = (path.to_owned(), text.to_owned());
-    Ok(OpFile { path, text, tie, memory, examples: Vec::new(), functions: Vec::new(), instances, raw })
+    Ok(OpFile {
+        path,
+        text,
+        tie,
+        memory,
+        examples: Vec::new(),
+        is_built_in,
+        functions: Vec::new(),
+        instances,
+        raw,
+    })
 }
 
 fn declare(OpFile { raw, instances, .. }: &OpFile) -> Op {
@@ -178,12 +217,13 @@ fn declare(OpFile { raw, instances, .. }: &OpFile) -> Op {
     }
 }
 
-fn define(OpFile { raw, instances, .. }: &OpFile, declared: &Op, table: &OpTable) -> Result<Op, Mistake> {
+fn define(file: &OpFile, declared: &Op, table: &OpTable) -> Result<Op, Mistake> {
+    let (OpFile { raw, instances, .. }, names) = (file, file.names(table));
     let mut op = declared.clone();
     let formula =
-        |text, result| parse_at(text, |text| formula::parse(text, &declared.operands, table, result));
+        |text, result| parse_at(text, |text| formula::parse(text, &declared.operands, names, result));
     for name in &raw.results {
-        let part = parse_at(name, |name| find_op(table, name))?;
+        let part = parse_at(name, |name| names.find(name))?;
         if op.results.is_empty() {
             op.signatures = table[part].signatures.clone();
         }

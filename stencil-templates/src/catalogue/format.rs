@@ -65,6 +65,11 @@ pub(super) struct RawCode {
 }
 
 impl RawOp {
+    /// The op's name, then its aliases.
+    pub fn names(&self) -> impl Iterator<Item = &Text> {
+        std::iter::once(&self.name).chain(&self.aliases)
+    }
+
     pub fn parse(text: &str) -> Result<RawOp, Mistake> {
         #[derive(Deserialize)]
         struct Version {

@@ -2,8 +2,9 @@
 
 use std::f64::consts;
 
-use roneo_types::{Expr, OpTable};
+use roneo_types::Expr;
 
+use super::Names;
 use super::error::unknown;
 
 /// Infix operators and their ops, loosest first. Within a level, longer symbols come first.
@@ -34,8 +35,8 @@ const CONSTANTS: [(&str, f64); 5] = [
 const MAX_TERMS: usize = 200;
 
 /// Parses a formula over `operands`. Only a derivative may name the op's `result`.
-pub(super) fn parse(text: &str, operands: &[String], table: &OpTable, result: bool) -> Result<Expr, String> {
-    let mut parser = Parser { rest: text, operands, table, result, terms: 0 };
+pub(super) fn parse(text: &str, operands: &[String], ops: Names, result: bool) -> Result<Expr, String> {
+    let mut parser = Parser { rest: text, operands, ops, result, terms: 0 };
     let formula = parser.infix(0)?;
     match parser.rest.trim() {
         "" => Ok(formula),
@@ -46,7 +47,7 @@ pub(super) fn parse(text: &str, operands: &[String], table: &OpTable, result: bo
 struct Parser<'a> {
     rest: &'a str,
     operands: &'a [String],
-    table: &'a OpTable,
+    ops: Names<'a>,
     result: bool,
     terms: usize,
 }
@@ -134,7 +135,7 @@ impl<'a> Parser<'a> {
     }
 
     fn call(&self, name: &str, arguments: Vec<Expr>) -> Result<Expr, String> {
-        Ok(Expr::Call(super::find_op(self.table, name)?, arguments))
+        Ok(Expr::Call(self.ops.find(name)?, arguments))
     }
 }
 

@@ -50,8 +50,19 @@ fn unreadable(path: &str, cause: impl ToString) -> CatalogueError {
     CatalogueError { path: path.to_owned(), line: 1, message: cause.to_string() }
 }
 
-fn find_op(table: &OpTable, name: &str) -> Result<OpId, String> {
-    table.find(name).ok_or_else(|| error::unknown("op", name, table.ops.iter().map(|op| op.name.as_str())))
+/// The ops by the names that one file knows them by.
+#[derive(Clone, Copy)]
+struct Names<'a> {
+    table: &'a OpTable,
+    /// Roneo's files mean Roneo's ops, whichever names a user's have taken.
+    is_built_in: bool,
+}
+
+impl Names<'_> {
+    fn find(self, name: &str) -> Result<OpId, String> {
+        let found = if self.is_built_in { self.table.own(name) } else { self.table.find(name) };
+        found.ok_or_else(|| error::unknown("op", name, self.table.ops.iter().map(|op| op.name.as_str())))
+    }
 }
 
 impl Catalogue {
@@ -110,10 +121,9 @@ impl Catalogue {
         let is_op = |file: &&include_dir::File<'_>| {
             builtin && file.path().extension().is_some_and(|end| end == "toml")
         };
-        let mut sources = BUILT_IN.files().filter(is_op).map(embedded).collect::<Result<Vec<_>, _>>()?;
-        sources.extend(own);
+        let built_in = BUILT_IN.files().filter(is_op).map(embedded).collect::<Result<_, _>>()?;
         let snippets = BUILT_IN.dirs().flat_map(Dir::files).map(embedded).collect::<Result<_, _>>()?;
-        let (table, files) = entry::read_all(sources)?;
+        let (table, files) = entry::read_all(built_in, own)?;
         let mut catalogue = Catalogue { table, files, snippets, bodies: Tera::default() };
         catalogue.parse_bodies()?;
         Ok(catalogue)
@@ -134,7 +144,7 @@ impl Catalogue {
     /// # Errors
     /// If there is none, with the nearest name.
     pub fn find(&self, name: &str) -> Result<OpId, String> {
-        find_op(&self.table, name)
+        Names { table: &self.table, is_built_in: false }.find(name)
     }
 
     /// The file that defines an op.

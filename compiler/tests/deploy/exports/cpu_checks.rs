@@ -13,6 +13,10 @@ use crate::probe;
 
 const X86_64: &str = "x86_64 x86_64-v3 x86_64-v4";
 const UP_TO_M4F: &str = "cortex-m0 cortex-m3 cortex-m4f";
+const UP_TO_M7_SP: &str = "cortex-m0 cortex-m3 cortex-m4f cortex-m7-sp";
+const UP_TO_M33: &str = "cortex-m0 cortex-m3 cortex-m4f cortex-m7-sp cortex-m33";
+const UP_TO_M55: &str =
+    "cortex-m0 cortex-m3 cortex-m4f cortex-m7-sp cortex-m33 cortex-m7 cortex-m55 thumbv7a";
 const UP_TO_ARMV7: &str = "armv6 armv7a thumbv7a cortex-m0";
 
 /// Clang's triple, GCC's prefix, the flags of both, and the targets whose code runs there.
@@ -23,14 +27,15 @@ const BUILDS: &[(&str, &str, &str, &str)] = &[
     ("arm-none-eabi", "arm-none-eabi", "-mcpu=cortex-m3 -mbig-endian", ""),
     ("arm-none-eabi", "arm-none-eabi", "-mcpu=cortex-m4 -mfloat-abi=soft", "cortex-m0 cortex-m3"),
     ("arm-none-eabi", "arm-none-eabi", "-mcpu=cortex-m4 -mfloat-abi=softfp -mfpu=fpv4-sp-d16", UP_TO_M4F),
-    ("arm-none-eabi", "arm-none-eabi", "-mcpu=cortex-m7 -mfloat-abi=hard -mfpu=fpv5-sp-d16", UP_TO_M4F),
-    ("arm-none-eabi", "arm-none-eabi", "-mcpu=cortex-m33 -mfloat-abi=hard", UP_TO_M4F),
+    ("arm-none-eabi", "arm-none-eabi", "-mcpu=cortex-m7 -mfloat-abi=hard -mfpu=fpv5-sp-d16", UP_TO_M7_SP),
+    ("arm-none-eabi", "arm-none-eabi", "-mcpu=cortex-m33 -mfloat-abi=hard", UP_TO_M33),
+    ("arm-none-eabi", "arm-none-eabi", "-mcpu=cortex-m55 -mfloat-abi=hard", UP_TO_M55),
     ("arm-none-eabi", "arm-none-eabi", "-mcpu=cortex-m33+nodsp -mfloat-abi=hard", "cortex-m0 cortex-m3"),
     (
         "arm-none-eabi",
         "arm-none-eabi",
         "-mcpu=cortex-m7 -mfloat-abi=hard -mfpu=fpv5-d16",
-        "cortex-m0 cortex-m3 cortex-m4f cortex-m7 thumbv7a",
+        "cortex-m0 cortex-m3 cortex-m4f cortex-m7-sp cortex-m7 thumbv7a",
     ),
     ("arm-none-eabi", "arm-none-eabi", "-march=armv5te -marm -mfloat-abi=hard -mfpu=vfp", ""),
     (
@@ -48,7 +53,9 @@ const BUILDS: &[(&str, &str, &str, &str)] = &[
     ("riscv32-none-elf", "riscv64-linux-gnu", "-march=rv32imafc -mabi=ilp32f", "riscv32"),
     ("riscv32-none-elf", "riscv64-linux-gnu", "-march=rv32imfc -mabi=ilp32f", "riscv32"),
     ("riscv32-none-elf", "riscv64-linux-gnu", "-march=rv32imaf -mabi=ilp32f", ""),
-    ("riscv32-none-elf", "riscv64-linux-gnu", "-march=rv32imac -mabi=ilp32", ""),
+    ("riscv32-none-elf", "riscv64-linux-gnu", "-march=rv32imac -mabi=ilp32", "rv32imc"),
+    ("riscv32-none-elf", "riscv64-linux-gnu", "-march=rv32imc -mabi=ilp32", "rv32imc"),
+    ("riscv32-none-elf", "riscv64-linux-gnu", "-march=rv32ic -mabi=ilp32", ""),
     ("riscv32-none-elf", "riscv64-linux-gnu", "-march=rv32gc -mabi=ilp32d", ""),
     ("riscv64-linux-gnu", "riscv64-linux-gnu", "-march=rv64gc -mabi=lp64d", "riscv64"),
     ("riscv64-linux-gnu", "riscv64-linux-gnu", "-march=rv64gc -mabi=lp64", ""),
@@ -78,17 +85,26 @@ fn a_header_stops_a_build_for_another_cpu_fpu_or_abi() {
         source += &format!("#include \"{name}.h\"\n");
     }
     fs::write(folder.path().join("all.c"), source).unwrap();
+    let run = |line: &str| {
+        let words = Vec::from_iter(line.split(' '));
+        Command::new(words[0]).args(&words[1..]).current_dir(&folder).output().unwrap()
+    };
     BUILDS.par_iter().for_each(|&(triple, prefix, flags, runs)| {
         let clang = (!triple.is_empty()).then(|| format!("clang-19 --target={triple} -ferror-limit=0"));
         let gcc = (!prefix.is_empty()).then(|| format!("{prefix}-gcc"));
         for compiler in clang.into_iter().chain(gcc) {
             let line = format!("{compiler} {flags} -ffreestanding -Wundef -E all.c");
-            let words = Vec::from_iter(line.split(' '));
-            let output = Command::new(words[0]).args(&words[1..]).current_dir(&folder).output().unwrap();
+            let output = run(&line);
             let errors = String::from_utf8_lossy(&output.stderr);
             let passed =
                 targets.iter().filter(|target| !errors.contains(&format!(" is for {target} and needs ")));
-            let passed = BTreeSet::from_iter(passed.map(String::as_str));
+            let mut passed = BTreeSet::from_iter(passed.map(String::as_str));
+            // GCC leaves one check to its assembler.
+            passed.retain(|target| {
+                let header = format!("for_{}.h", target.replace('-', "_"));
+                let line = format!("{compiler} {flags} -ffreestanding -c -o /dev/null -xc {header}");
+                !target.starts_with("cortex") || run(&line).status.success()
+            });
             assert_eq!(passed, BTreeSet::from_iter(runs.split_whitespace()), "{line}\n{errors}");
             assert!(!errors.contains("-Wundef"), "{line}\n{errors}");
         }
