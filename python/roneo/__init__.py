@@ -102,6 +102,7 @@ from ._program import (
     Report as Report,
     load as load,
 )
+from ._qp import QpSolution as QpSolution, QpStatus as QpStatus, solve_qp as solve_qp
 from ._quaternion import quaternion as quaternion
 from ._reductions import (
     all as all,
@@ -127,6 +128,25 @@ from ._reductions import (
     std as std,
     sum as sum,
     var as var,
+)
+from ._samples import (
+    corrcoef as corrcoef,
+    cov as cov,
+    gradient as gradient,
+    histogram as histogram,
+    nanargmax as nanargmax,
+    nanargmin as nanargmin,
+    nancumprod as nancumprod,
+    nancumsum as nancumsum,
+    nanmax as nanmax,
+    nanmean as nanmean,
+    nanmedian as nanmedian,
+    nanmin as nanmin,
+    nanprod as nanprod,
+    nanstd as nanstd,
+    nansum as nansum,
+    nanvar as nanvar,
+    unwrap as unwrap,
 )
 from ._shapes import (
     astype as astype,
@@ -201,14 +221,22 @@ def use_catalogue(directory: str | _os.PathLike[str] | None) -> None:
 use_catalogue(_os.environ.get("RONEO_CATALOGUE") or None)
 
 
+# These are imported on first use.
+_SUBMODULES = ("fft", "scipy")
+
+
 def __dir__() -> list[str]:
-    return sorted({"__version__", *(name for name in globals() if name[0] != "_"), *_ops.op_names()})
+    return sorted(
+        {"__version__", *_SUBMODULES, *(name for name in globals() if name[0] != "_"), *_ops.op_names()}
+    )
 
 
 def __getattr__(name: str) -> _Any:
     # Ops are read from the archive, so they are looked up on first use.
     if name == "__all__":
         return __dir__()
+    if name in _SUBMODULES:
+        return __import__(f"roneo.{name}", fromlist=["*"])
     if name.startswith("_") or name not in _ops.op_names():
         raise AttributeError(f"module 'roneo' has no attribute {name!r}")
     return globals().setdefault(name, _ops.op(name))

@@ -74,6 +74,8 @@ _ABOUT_MEMORY = {"copy", "device", "overwrite_input", "subok"}
 def _find(module: str, name: str) -> Function | None:
     if module == "numpy.linalg":
         return getattr(linalg, name) if name in linalg.__all__ else None
+    if module == "numpy.fft":
+        return getattr(roneo.fft, name, None)
     if module not in ("numpy", "numpy.lib.stride_tricks"):
         return None
     return _SPECIAL.get(name) or getattr(roneo, name, None)

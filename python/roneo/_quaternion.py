@@ -41,6 +41,20 @@ class quaternion:
         """The right-handed rotation about an axis of any length, by an angle in radians."""
         return cls(build("quaternion_from_axis_angle", [axis, angle]))
 
+    @classmethod
+    def from_rotation_vector(cls, rotation: Array) -> quaternion:
+        """The rotation about a vector, by its length in radians. Its derivatives are right at zero too."""
+        return cls(build("rotation.from_vector", [rotation])[0])
+
+    @classmethod
+    def from_matrix(cls, matrix: Array) -> quaternion:
+        """The quaternion of a 3 by 3 rotation matrix."""
+        return cls(build("rotation.from_matrix", [matrix])[0])
+
+    def to_rotation_vector(self) -> vector:
+        """The axis times the angle, which is at most pi. Its derivatives are right at no rotation too."""
+        return vector(build("rotation.to_vector", [self._parts])[0])
+
     def _as_array(self) -> vector:
         return self._parts
 

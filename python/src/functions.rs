@@ -7,6 +7,7 @@ use roneo::graph::NodeId;
 use roneo::library::{self, Boundary, Index, Norm, Reduction, Spacing, Terms, Tolerance, Triangle};
 use roneo::{DType, Literal};
 
+use crate::numerics;
 use crate::operands::{Typing, compute};
 use crate::setting::Setting;
 
@@ -25,7 +26,8 @@ const SEVERAL: &[&str] = &["promote", "grad", "vjp", "quaternion_to_axis_angle"]
 
 const DERIVATIVES: &[&str] = &["grad", "vjp", "jvp", "jacobian", "hessian"];
 
-/// Runs the builder's function of this name on arrays or numbers, and on arguments that are fixed.
+/// Runs the builder's function of this name on arrays or numbers, and on arguments that are fixed. A name with a
+/// dot is one of [`numerics`], and gives a list.
 #[pyfunction]
 #[pyo3(signature = (name, operands, *settings))]
 pub fn build<'py>(
@@ -43,14 +45,17 @@ pub fn build<'py>(
         false if DERIVATIVES.contains(&name) => Typing::Derived,
         false => Typing::Promoted,
     };
-    let mut results = compute(py, &operands, typing, |builder, args| match SEVERAL.contains(&name) {
-        true => several(builder, name, args),
-        false => Ok(vec![with_literals(builder, name, args, &settings)?]),
+    let (family, is_several) = (name.split_once('.'), SEVERAL.contains(&name));
+    let mut results = compute(py, &operands, typing, |builder, args| match family {
+        Some((family, name)) => numerics::build(builder, family, name, args, &settings),
+        None if is_several => several(builder, name, args),
+        None => Ok(vec![with_literals(builder, name, args, &settings)?]),
     })?;
-    if SEVERAL.contains(&name) { Ok(PyList::new(py, results)?.into_any()) } else { Ok(results.remove(0)) }
+    let gives_list = is_several || family.is_some();
+    if gives_list { Ok(PyList::new(py, results)?.into_any()) } else { Ok(results.remove(0)) }
 }
 
-fn nodes(builder: &mut Builder, args: &[Arg]) -> Result<Vec<NodeId>> {
+pub fn nodes(builder: &mut Builder, args: &[Arg]) -> Result<Vec<NodeId>> {
     args.iter().map(|arg| builder.node(*arg)).collect()
 }
 
@@ -64,7 +69,7 @@ fn as_arrays(builder: &mut Builder, parts: &[Arg]) -> Result<Vec<Arg>> {
     parts.iter().map(settle).collect()
 }
 
-fn unknown<T>(name: &str) -> Result<T> {
+pub fn unknown<T>(name: &str) -> Result<T> {
     Err(Error::Type(format!("`{name}` does not take these arguments")))
 }
 
@@ -178,7 +183,15 @@ fn with_literals(b: &mut Builder, name: &str, args: &[Arg], settings: &[Setting]
     }
 }
 
-fn reduction(name: &Setting, ddof: &Setting) -> Result<Reduction> {
+pub fn norm(order: &Setting) -> Result<Norm> {
+    match order {
+        Setting::None => Ok(Norm::Euclidean),
+        Setting::Word(_) => order.one_of(&[("fro", Norm::Euclidean), ("nuc", Norm::Nuclear)]),
+        _ => order.float().map(Norm::Order),
+    }
+}
+
+pub fn reduction(name: &Setting, ddof: &Setting) -> Result<Reduction> {
     use Reduction::*;
     name.one_of(&[
         ("sum", Sum),
@@ -245,8 +258,7 @@ fn on_arrays(b: &mut Builder, name: &str, arrays: &[NodeId], settings: &[Setting
         ("accumulate", &[x], [op, axis]) => b.accumulate(b.op(op.word()?)?, x, axis.int()?),
         ("tensordot", &[x, y], [of_x, of_y]) => library::tensordot(b, x, y, &of_x.ints()?, &of_y.ints()?),
         ("norm", &[x], [order, axes, keepdims]) => {
-            let norm = order.optional(Setting::float)?.map_or(Norm::Euclidean, Norm::Order);
-            library::norm(b, x, norm, axes.axes()?.as_deref(), keepdims.flag()?)
+            library::norm(b, x, norm(order)?, axes.axes()?.as_deref(), keepdims.flag()?)
         }
         ("solve_triangular", &[x, y], [lower]) => {
             library::solve_triangular(b, x, y, if lower.flag()? { Triangle::Lower } else { Triangle::Upper })

@@ -14,6 +14,7 @@ mod location;
 mod ndarray;
 mod nest;
 mod number;
+mod numerics;
 mod operands;
 mod origin;
 mod package;

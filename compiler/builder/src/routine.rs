@@ -12,7 +12,7 @@ use crate::{Builder, Error, Result};
 /// A function of one or two arrays that has its own derivatives. With one operand, the second repeats the first.
 pub trait LibraryRoutine: Send + Sync {
     /// What tells it from every other.
-    fn name(&self) -> &'static str;
+    fn name(&self) -> &str;
 
     /// Its result, in plain operations.
     fn expand(&self, builder: &mut Builder, operands: [NodeId; 2]) -> Result<NodeId>;
@@ -50,7 +50,12 @@ impl Builder {
                 self.routines.push(Arc::new(routine));
                 self.routines.len() - 1
             });
-        self.make(Operation::Routine(Routine::Library(position as u16), operands), dtype, shape)
+        let position = position.try_into().map_err(|_| Error::Limit {
+            what: "kinds and shapes of decompositions",
+            limit: u16::MAX.into(),
+            advice: "stack matrices of one shape",
+        })?;
+        self.make(Operation::Routine(Routine::Library(position), operands), dtype, shape)
     }
 
     pub(crate) fn library_routine(&self, position: u16) -> Arc<dyn LibraryRoutine> {

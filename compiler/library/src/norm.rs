@@ -12,8 +12,10 @@ use crate::reduce::Reduction;
 pub enum Norm {
     /// The root of the sum of squares, over any axes: a vector's 2-norm and a matrix's Frobenius norm.
     Euclidean,
-    /// A vector's norm of this order, or a matrix's of order ±1 or ±infinity.
+    /// A vector's norm of this order, or a matrix's of order ±1, ±2 or ±infinity.
     Order(f64),
+    /// The sum of a matrix's singular values.
+    Nuclear,
 }
 
 /// A norm over these axes. At zero, its derivative is zero.
@@ -25,6 +27,16 @@ pub fn norm(builder: &mut Builder, x: NodeId, norm: Norm, axes: Axes<'_>, keepdi
                 let one = builder.convert(1, builder.dtype(x).real())?;
                 builder.root_of_squares(x, axes, one)
             });
+        }
+        (Norm::Order(2.0 | -2.0) | Norm::Nuclear, 2) => {
+            let reduction = if let Norm::Order(order) = norm { extreme(order) } else { Reduction::Sum };
+            return reduce::along(builder, x, axes, keepdims, |builder, x, _| {
+                let values = crate::singular_values(builder, x)?;
+                reduce::reduce_last(builder, reduction, values, 1)
+            });
+        }
+        (Norm::Nuclear, axes) => {
+            return Err(Error::Shape(format!("there is no nuclear norm over {axes} axes")));
         }
         (Norm::Order(order), _) => order,
     };

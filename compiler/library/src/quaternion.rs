@@ -11,9 +11,13 @@ fn parts(builder: &mut Builder, q: NodeId) -> Result<[NodeId; 4]> {
     products::components(builder, q, "a quaternion")
 }
 
-/// The Hamilton product.
+fn stacked_parts(builder: &mut Builder, q: NodeId) -> Result<[NodeId; 4]> {
+    products::components(builder, q, "a quaternion")
+}
+
+/// The Hamilton product, along the last axis.
 pub fn quaternion_product(builder: &mut Builder, p: NodeId, q: NodeId) -> Result<NodeId> {
-    let ([a, b, c, d], [w, x, y, z]) = (parts(builder, p)?, parts(builder, q)?);
+    let ([a, b, c, d], [w, x, y, z]) = (stacked_parts(builder, p)?, stacked_parts(builder, q)?);
     builder.vector([
         a * w - b * x - c * y - d * z,
         a * x + b * w + c * z - d * y,
@@ -90,23 +94,24 @@ pub fn quaternion_from_axis_angle(builder: &mut Builder, axis: NodeId, angle: Ar
 /// The rotation matrix of a quaternion of norm one: 3 by 3, or 4 by 4 if `homogeneous`.
 pub fn quaternion_to_matrix(builder: &mut Builder, q: NodeId, homogeneous: bool) -> Result<NodeId> {
     let q = builder.inexact(q)?;
-    let [w, x, y, z] = parts(builder, q)?;
+    let [w, x, y, z] = stacked_parts(builder, q)?;
+    let (zero, one) = (builder.zeros_like(w)?, builder.filled(&builder.dims(w), 1, builder.dtype(w))?);
     let diagonal = |a: NodeId, b: NodeId| Formula::from(1) - (a * a + b * b) * 2;
     let rows = [
-        [diagonal(y, z), (x * y - w * z) * 2, (x * z + w * y) * 2, 0.into()],
-        [(x * y + w * z) * 2, diagonal(x, z), (y * z - w * x) * 2, 0.into()],
-        [(x * z - w * y) * 2, (y * z + w * x) * 2, diagonal(x, y), 0.into()],
-        [0, 0, 0, 1].map(Formula::from),
+        [diagonal(y, z), (x * y - w * z) * 2, (x * z + w * y) * 2, zero.into()],
+        [(x * y + w * z) * 2, diagonal(x, z), (y * z - w * x) * 2, zero.into()],
+        [(x * z - w * y) * 2, (y * z + w * x) * 2, diagonal(x, y), zero.into()],
+        [zero, zero, zero, one].map(Formula::from),
     ];
     let side = 3 + usize::from(homogeneous);
     let flat = builder.vector(rows.into_iter().take(side).flat_map(|row| row.into_iter().take(side)))?;
-    builder.with_shape(flat, &[side, side])
+    builder.with_shape(flat, &[builder.shape(w), &[side, side]].concat())
 }
 
 /// `[roll, pitch, yaw]`. At a pitch of ±π/2 only their difference or sum counts: there the yaw may be any.
 pub fn quaternion_to_euler(builder: &mut Builder, q: NodeId) -> Result<NodeId> {
     let q = builder.inexact(q)?;
-    let [w, x, y, z] = parts(builder, q)?;
+    let [w, x, y, z] = stacked_parts(builder, q)?;
     // Two vectors, at the angles `(roll - yaw) / 2` and `(roll + yaw) / 2`. As one vanishes, so does its say
     // in the rotation, and both angles take the same error from it.
     let [a, b, c, d] = [w + y, x - z, w - y, x + z].map(|part| builder.eval(part));

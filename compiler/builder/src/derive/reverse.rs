@@ -157,7 +157,7 @@ impl Builder {
     }
 
     /// Whether every element is plainly zero.
-    pub(super) fn is_zero(&mut self, x: NodeId) -> Result<bool> {
+    pub fn is_zero(&mut self, x: NodeId) -> Result<bool> {
         Ok(self.uniform(x)?.is_some_and(|element| self.as_real(element) == Some(0.0)))
     }
 }

@@ -3,9 +3,29 @@
 use roneo_ir::graph::{NodeId, Routine};
 
 use super::change::Change;
+use super::cone::Cone;
+use super::totals::Totals;
 use crate::{Builder, Result};
 
 impl Builder {
+    /// The weights of some `variables`, given those of values that are linear in them. So a rule for changes also
+    /// serves for weights. A weight that is plainly zero is left out.
+    pub fn transpose_linear(
+        &mut self,
+        weighted: &[(NodeId, Change)],
+        variables: &[NodeId],
+    ) -> Result<Vec<NodeId>> {
+        let (mut totals, mut ends) = (Totals::default(), Vec::new());
+        for &(end, weight) in weighted {
+            if !self.is_zero(weight.value)? {
+                totals.add(self, end, weight)?;
+                ends.push(end);
+            }
+        }
+        self.sweep_back(&Cone::new(self, &ends, variables, variables), &mut totals)?;
+        self.take_all(&mut totals, variables)?.1.into_iter().map(|weight| self.node(weight)).collect()
+    }
+
     /// The change in a routine's result.
     pub(super) fn routine_forward(
         &mut self,

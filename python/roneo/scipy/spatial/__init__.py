@@ -1,0 +1,3 @@
+"""`scipy.spatial`, of which Roneo has the rotations."""
+
+from . import transform as transform
