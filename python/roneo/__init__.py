@@ -183,6 +183,7 @@ from ._stages import Pass as Pass, Stages as Stages, stages as stages
 from ._symbolic import lambdify as lambdify
 from ._target import Target as Target
 from ._tensor import tensor as tensor, value as value, vector as vector
+from ._translate import access as _access, operators as _operators
 from .linalg import cholesky as cholesky, det as det, inv as inv, norm as norm, solve as solve
 
 matrix = tensor
@@ -204,6 +205,8 @@ _native.register(
         "to_numpy": _convert.to_numpy,
         "is_library": _convert.is_library,
         "current": _context.current,
+        "operate": _operators.operate,
+        "item": _access.item,
     }
 )
 

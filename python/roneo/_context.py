@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from itertools import count
 from typing import Any
 
-from ._convert import Array
+from ._convert import FLOW, Array
 from ._dtypes import dtype_name
 from ._native import Trace, build, located
 
@@ -39,7 +39,10 @@ def _declare(what: str, name: str, initial: Array, dtype: object) -> Array:
     if (known := next(earlier, None)) is not None:
         return known
     typed = initial if dtype is None else build("astype", [initial], dtype_name(dtype))
-    declared.append(trace.declare(what == "state", name, typed))
+    if (flow := FLOW.get()) is not None:
+        flow.irreversible()
+    source = trace.declare(what == "state", name, typed)
+    declared.append(flow.declared.add(source) if flow is not None and what == "state" else source)
     return declared[-1]
 
 
@@ -63,7 +66,7 @@ def param(name: str, default: Array, dtype: object = None) -> Array:
 
 
 def state(name: str, initial: Array, dtype: object = None) -> Array:
-    """A value that is kept between steps. Set its `next`; all states change together, after the step.
+    """A value that is kept between steps. Set its `next`, or use `+=`; all states change together, after the step.
 
     One that starts from bare numbers takes the type that is stored in it. The function is then traced again.
     """

@@ -15,6 +15,7 @@ from ._ops import op
 from ._quaternion import quaternion
 from ._shapes import astype, broadcast_to, reshape
 from ._structure import map_leaves, split
+from ._translate.loops import confined
 
 Step = Callable[[Array, Any], tuple[Any, Any, Array]]
 
@@ -87,10 +88,10 @@ def loop(
     """
     if isinstance(n, Traced) and n._bytes() is None:
         raise TypeError(located("a loop's bound must be a constant; stop it early with `until`"))
-    count = min(max(operator.index(n), 0), sys.maxsize)
+    count, body = min(max(operator.index(n), 0), sys.maxsize), confined(body)
     if until is None:
         return _iterate(count, init, lambda counter, carry: (body(counter, carry), None, None))[0]
-    return _loop_until(count, body, init, until)
+    return _loop_until(count, body, init, confined(until))
 
 
 def _typed_like(first: Array, carry: Array) -> Array:
@@ -140,7 +141,7 @@ def scan(
         raise ValueError(located(f"a scan needs arrays with first axes of one length, not shapes {shapes}"))
 
     def step(counter: Array, carry: Any) -> tuple[Any, Any, None]:
-        pair = body(carry, map_leaves(lambda x: build("take_row", [x, counter]), xs))
+        pair = confined(body)(carry, map_leaves(lambda x: build("take_row", [x, counter]), xs))
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(located("the body of a scan must give a pair: `carry, y`"))
         return pair[0], pair[1], None
@@ -158,8 +159,8 @@ def cond(test: Array, if_true: Callable[[], Any], if_false: Callable[[], Any]) -
     def branch(truth: bool) -> list[Array]:
         nonlocal first
         if not truth:
-            return _arrays(first, if_false(), "the branches differ in structure")
-        first = if_true()
+            return _arrays(first, confined(if_false)(), "the branches differ in structure")
+        first = confined(if_true)()
         return split(first)[0]
 
     results = _settled(trace, trace.cond(test, branch))

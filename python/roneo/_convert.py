@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import os
 import sys
+from collections import deque
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _native
@@ -14,6 +16,11 @@ from ._native import MOST_AXES, Traced, build, located
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from ._translate.flow import Flow
+
+# The run of the function that this thread is compiling.
+FLOW: ContextVar[Flow | None] = ContextVar("roneo.flow", default=None)
 
 Array: TypeAlias = Any
 """A number, a nested list, or an array of NumPy's or of ours. Which a function gives follows from its operands."""
@@ -65,10 +72,14 @@ def coerce(x: Any) -> Traced | None:
         return x
     if type(x) in NUMBERS:
         return _native.number(x)
+    if (flow := FLOW.get()) is not None and (seen := flow.operand(x)) is not x:
+        return coerce(seen)
     if isinstance(x, range):
         return as_array(build("arange", [], x.start, x.stop, x.step))
     if isinstance(x, list | tuple):
         return join(*flatten(x))
+    if isinstance(x, deque):
+        return coerce(list(x))
     if hasattr(x, "_as_array"):
         return coerce(x._as_array())
     if has_own_arithmetic(x):
@@ -153,13 +164,15 @@ def to_numpy(x: Traced) -> Any:
     if known is None:
         raise unknown(
             "a NumPy array of numbers",
-            "use `astype`, `roneo.array` for a list, and `x = x.at[i].set(v)` on `roneo.zeros` to fill an array",
+            "use `astype` and `roneo.array`",
         )
     return np.frombuffer(known[1], known[0]).reshape(x.shape).copy()[()]
 
 
 def unknown(wanted: str, advice: str) -> TypeError:
     message = f"a traced value cannot become {wanted}, since it is only known when the program runs; {advice}"
+    if (flow := FLOW.get()) is not None and flow.opaque:
+        message += f". `{flow.opaque[-1]}` has no source, or its file has changed since it was imported: define it in a file"
     return TypeError(located(message))
 
 

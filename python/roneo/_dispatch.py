@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dis
 import sys
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -14,7 +13,8 @@ import numpy as np
 import roneo
 
 from . import _reductions, _shapes, linalg
-from ._convert import Array, as_array, has_own_arithmetic, ndim, shape, to_numpy
+from ._aliases import changing, in_place_of
+from ._convert import FLOW, Array, as_array, has_own_arithmetic, ndim, shape, to_numpy
 from ._dtypes import is_complex
 from ._native import Traced, build, located
 from ._ops import op, op_names
@@ -36,7 +36,11 @@ def _result_type(*args: Any) -> Any:
 
 
 def _diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    return build("diagonal", [a], offset, axis1, axis2)
+    return (
+        _shapes.diagonal(a, offset, axis1, axis2)
+        if ndim(a) > 1
+        else build("diagonal", [a], offset, axis1, axis2)
+    )
 
 
 # The functions that are not ours of the same name.
@@ -51,6 +55,7 @@ _SPECIAL: dict[str, Function] = {
     "isrealobj": lambda x: not is_complex(x),
     "max": roneo.amax,
     "min": roneo.amin,
+    "real": lambda val: as_array(val).real,  # type: ignore[attr-defined]
     "result_type": _result_type,
     "where": _where,
 }
@@ -81,9 +86,13 @@ def _find(module: str, name: str) -> Function | None:
     return _SPECIAL.get(name) or getattr(roneo, name, None)
 
 
+def has_traced(given: Any) -> bool:
+    return any(isinstance(x, Traced) and x._bytes() is None for x in split(given)[0])
+
+
 def _unsupported(function: Function, what: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Array:
     """NumPy itself serves for constants."""
-    if any(isinstance(x, Traced) and x._bytes() is None for x in split((args, kwargs))[0]):
+    if has_traced((args, kwargs)):
         raise TypeError(located(f"{what} is not supported on traced values"))
     args, kwargs = map_leaves(lambda x: to_numpy(x) if isinstance(x, Traced) else x, (args, kwargs))
     return function(*args, **kwargs)
@@ -115,7 +124,13 @@ def _is_idle(key: str, given: Any, theirs: Parameter | None) -> bool:
     return is_default or key in _ABOUT_MEMORY or (key == "order" and given in ("C", "F", "A", "K"))
 
 
-def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Array:
+def is_supported(function: Any) -> bool:
+    return _find(getattr(function, "__module__", ""), getattr(function, "__name__", "")) is not None
+
+
+def call_function(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], has_source: bool = True
+) -> Array:
     name = f"{function.__module__}.{function.__name__}"
     ours = _find(function.__module__, function.__name__)
     if ours is None:
@@ -126,8 +141,8 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     theirs, known = _parameters(function), _parameters(ours)
     names = list(theirs) or ["out"] * len(args)
     named = dict(zip(names[count:], args[count:], strict=False)) | kwargs
-    if named.get("out") is not None:
-        raise _no_out(name)
+    if (out := named.pop("out", None)) is not None:
+        return _stored(out, call_function(function, args[:count], named), has_source)
     if unknown := [
         key for key in named if key not in known and not _is_idle(key, named[key], theirs.get(key))
     ]:
@@ -135,33 +150,22 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     return ours(*args[:count], **{key: item for key, item in named.items() if key in known})
 
 
-def _no_out(name: str) -> TypeError:
-    return TypeError(located(f"`{name}` cannot write a traced value into `out`; use its result"))
-
-
-def _is_augmented_assignment() -> bool:
-    """Whether the ufunc was called for `array += traced`, which binds the name to whatever is returned."""
-    frame = sys._getframe(3)
-    return dis.opname[frame.f_code.co_code[frame.f_lasti]] == "BINARY_OP"
-
-
-@cache
-def _references_of_one_name() -> int:
-    """How many references `__array_ufunc__` counts in `array += x`, for an array that has no other name."""
-
-    class Counter:
-        def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Array, **kwargs: Any) -> int:
-            return sys.getrefcount(inputs[0])
-
-    array: Any = np.zeros(1)
-    array += Counter()
-    return int(array)
+def _stored(out: Array, result: Array, has_source: bool, where: Array = True) -> Array:
+    """Gives `out` a result. Only rewritten code can see that in one of NumPy's arrays."""
+    result = result if where is True else op("where")(where, result, out)
+    if isinstance(out, Traced) or (has_source and (flow := FLOW.get()) is not None):
+        memory = changing(out) if isinstance(out, Traced) else flow.memory  # type: ignore[union-attr]
+        memory.put(out, result, checks_kind=True)
+        return out
+    if shape(result) != out.shape:
+        raise ValueError(located(f"a result of shape {shape(result)} does not fit shape {out.shape}"))
+    return in_place_of(out, as_array(_shapes.astype(result, out.dtype)))
 
 
 def call_ufunc(
-    ufunc: Any, method: str, inputs: tuple[Array, ...], kwargs: dict[str, Any], references: int
+    ufunc: Any, method: str, inputs: tuple[Array, ...], kwargs: dict[str, Any], has_source: bool = True
 ) -> Array:
-    if any(map(_takes_ufuncs_itself, (*inputs, *kwargs.get("out", ())))):
+    if any(map(_takes_ufuncs_itself, (*inputs, *split(kwargs.get("out"))[0]))):
         return NotImplemented
     own = ufunc.__name__
     name = own if method == "__call__" else f"{own}.{method}"
@@ -171,19 +175,17 @@ def call_ufunc(
         own = _SCIPYS[own]
     else:
         return _unsupported(getattr(ufunc, method), f"another library's ufunc `{name}`", inputs, kwargs)
-    if "out" in kwargs:
-        (out, *_) = kwargs.pop("out")
-        if out is not inputs[0] or not _is_augmented_assignment():
-            raise _no_out(name)
-        if out.base is not None or references > _references_of_one_name():
-            advice = "write `x = x + y`, or start from `roneo.zeros`"
-            raise TypeError(
-                located(f"NumPy's array has other names or views, which would not change; {advice}")
-            )
-        result = call_ufunc(ufunc, method, inputs, kwargs, references)
-        if shape(result) != out.shape:
-            raise ValueError(located(f"a result of shape {shape(result)} does not fit shape {out.shape}"))
-        return result
+    if (out := kwargs.pop("out", None)) is not None:
+        outs, where = (
+            out if isinstance(out, tuple) else (out,),
+            kwargs.pop("where", True) if method == "__call__" else True,
+        )
+        result = call_ufunc(ufunc, method, inputs, kwargs)
+        results = [
+            _stored(*pair, has_source, where)
+            for pair in zip(outs, result if len(outs) > 1 else [result], strict=True)
+        ]
+        return tuple(results) if len(outs) > 1 else results[0]
     if method == "__call__" and own in ("matmul", "vecdot") and kwargs.keys() <= {"axis"}:
         return getattr(roneo, own)(*inputs, **kwargs)
     if method == "reduce" and own in _REDUCTIONS:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from . import _native, _running, _structure
 from ._convert import Array
-from ._ports import PARAM, STATE, bind, from_bytes, to_bytes
+from ._ports import PARAM, STATE, from_bytes, to_bytes
 
 if TYPE_CHECKING:
     from ._program import Program
@@ -130,13 +130,20 @@ class Instance(_native.Instance):
         An input with no such axis is held constant. `steps` gives the length if no input does.
         """
         program = self.program
-        arrays = _running.columns(program.inputs, bind(program.inputs, inputs, named))
+        arrays = _running.columns(program.inputs, program._bind(inputs, named))
         steps = _running.count_rows(program.inputs, arrays, steps, "steps")
         results = _running.allocate(program.outputs, steps)
         pace = program._series_pace if self._on is None else _running.Pace(None)
         for piece, is_long in pace.pieces(steps):
             columns = _running.cut(program.inputs, arrays, piece), [result[piece] for result in results]
+            before = self._snapshot() if program._failures.reasons else None
             self._wait(partial(self._simulate, piece.stop - piece.start, *columns), is_long)
+            if before is not None and (row := program._failures.first_row(columns[1])) is not None:
+                # The steps after the one that failed must not count.
+                status = int(columns[1][-1][row])
+                self._restore(before)
+                self._simulate(row, *([x[:row] for x in arrays] for arrays in columns))
+                raise program._failures.exception(status, piece.start + row)
         return _structure.fill(program._template, results)
 
     @_in_turn

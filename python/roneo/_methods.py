@@ -1,4 +1,4 @@
-"""Where a `jit` method keeps each object's own programs, in which the object's attributes are constants."""
+"""Where a `jit` method keeps each object's own programs, which follow that object's attributes."""
 
 from __future__ import annotations
 

@@ -7,6 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from . import _native
+from ._aliases import changing
 from ._convert import Array, build_with
 from ._native import build, located
 
@@ -104,9 +105,11 @@ def nan_to_num(
     x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None
 ) -> Array:
     """Replaces NaN, and each infinity by default with the largest number of its sign."""
-    if not copy:
-        raise TypeError(located("arrays cannot be changed in place; leave out `copy`"))
-    return build_with("nan_to_num", [x, nan], (posinf, neginf))
+    result = build_with("nan_to_num", [x, nan], (posinf, neginf))
+    if copy or not getattr(x, "shape", ()):
+        return result
+    changing(x).put(x, result)
+    return x
 
 
 def sinc(x: Array) -> Array:

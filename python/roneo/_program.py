@@ -11,7 +11,9 @@ from time import perf_counter
 from typing import Any, NamedTuple, Self
 
 from . import _native, _running, _structure
+from ._arguments import Signature, flattened, read_signature
 from ._convert import Array
+from ._failures import Failures
 from ._instance import Instance
 from ._native import Code, located
 from ._ports import INPUT, OUTPUT, PARAM, STATE, Port, bind, convert, to_bytes
@@ -63,11 +65,28 @@ class Program(_native.Program):
 
     _code: Code
     _template: Any
+    _failures: Failures
 
-    def __new__(cls, code: Code, template: Any) -> Self:
-        program = super().__new__(cls, code, template)
-        program._code, program._template = code, template
+    def __new__(cls, code: Code, template: Any, errors: Mapping[int, BaseException] | None = None) -> Self:
+        failures = Failures(code.failures, errors or {})
+        program = super().__new__(cls, code, template, failures.exception)
+        program._code, program._template, program._failures = code, template, failures
         return program
+
+    @cached_property
+    def _arguments(self) -> Signature | None:
+        return read_signature(self._code.structure)
+
+    def _bind(self, inputs: Sequence[Array], named: Mapping[str, Array]) -> list[Array]:
+        """What is given for each input: by itself, or within the argument that it is part of."""
+        flat = self._arguments and flattened(self._arguments, inputs, named)
+        return bind(self.inputs, inputs, named) if flat is None else flat
+
+    def _results(self, columns: list[Array]) -> Any:
+        """The results of many steps or instances. If one has failed, it raises the exception of the first."""
+        if (row := self._failures.first_row(columns)) is not None:
+            raise self._failures.exception(int(columns[-1].flat[row]), row)
+        return _structure.fill(self._template, columns)
 
     @cached_property
     def _ports(self) -> list[tuple[Port, ...]]:
@@ -82,7 +101,7 @@ class Program(_native.Program):
 
     @property
     def outputs(self) -> tuple[Port, ...]:
-        """The name, type and shape of each output."""
+        """The name, type and shape of each output. If a step can fail, the last is its status, `failure`."""
         return self._ports[OUTPUT]
 
     @property
@@ -106,7 +125,7 @@ class Program(_native.Program):
         return Report(*self._code.report)
 
     def _converted(self, inputs: Sequence[Array], named: Mapping[str, Array]) -> tuple[Array, ...]:
-        given = zip(self.inputs, bind(self.inputs, inputs, named), strict=True)
+        given = zip(self.inputs, self._bind(inputs, named), strict=True)
         return tuple(
             x if type(x) is float and port[1:] == ("float32", ()) else convert(port, x) for port, x in given
         )
@@ -166,7 +185,7 @@ class Program(_native.Program):
         threads = threads if _pool_owner == os.getpid() else 1
 
         tuned = [self._port(PARAM, name) for name in params or ()]
-        arrays = _running.columns(self.inputs, bind(self.inputs, inputs, named))
+        arrays = _running.columns(self.inputs, self._bind(inputs, named))
         values = _running.columns(tuned, list((params or {}).values()))
         count = _running.count_rows([*self.inputs, *tuned], arrays + values, count, "count")
         results = _running.allocate(self.outputs, count)
@@ -177,7 +196,7 @@ class Program(_native.Program):
             columns = _running.cut(self.inputs, arrays, piece), [result[piece] for result in results]
             run = partial(self._code.batch, piece.stop - piece.start, *columns, own, steps, threads)
             _running.interruptibly(run) if is_long or self._code.cost is None or self._is_long else run()
-        return _structure.fill(self._template, results)
+        return self._results(results)
 
     @property
     def batch_lanes(self) -> int:
@@ -214,7 +233,7 @@ class Program(_native.Program):
 
         `params` and `state` replace the initial values; an instance's own serve.
         """
-        bound = zip(self.inputs, bind(self.inputs, inputs, named), strict=True)
+        bound = zip(self.inputs, self._bind(inputs, named), strict=True)
         given = [(INPUT, port.name, convert(port, x).tobytes()) for port, x in bound]
         for role, values in (PARAM, params), (STATE, state):
             given += [(role, name, to_bytes(self._port(role, name), x)) for name, x in (values or {}).items()]
@@ -234,7 +253,7 @@ class Program(_native.Program):
 
     def recompile(self, target: str = "native") -> Program:
         """The same program, in the same math, for another target. One that was loaded needs its graph."""
-        return Program(self._code.recompile(target), self._template)
+        return Program(self._code.recompile(target), self._template, self._failures.errors)
 
     def save(self, path: str | os.PathLike[str], *, graph: bool = False) -> None:
         """Writes the image file, which `load`, the `roneo` command and devices read.
@@ -278,7 +297,8 @@ class Program(_native.Program):
 
 
 def _from_code(code: Code) -> Program:
-    return Program(code, _structure.read_note(code.structure, [port[0] for port in code.ports[OUTPUT]]))
+    outputs = [port[0] for port in code.ports[OUTPUT]]
+    return Program(code, _structure.read_note(code.structure, outputs[: len(outputs) - bool(code.failures)]))
 
 
 def _unpickle(file: bytes) -> Program:

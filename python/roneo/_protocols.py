@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,8 +10,6 @@ from . import _numerics, _ops
 from ._aliases import in_place
 from ._convert import Array, to_numpy, unknown
 from ._native import Traced, located
-
-_TO_FILL = "to fill an array, write `x = x.at[i].set(v)` on `roneo.zeros`"
 
 
 class Protocols(Traced):
@@ -65,17 +62,16 @@ class Protocols(Traced):
         return numbers[0]
 
     def __float__(self) -> float:
-        advice = f"use `astype`, and NumPy's functions in place of `math`'s; {_TO_FILL}"
-        return float(self._number("a Python float", advice))
+        return float(self._number("a Python float", "use `astype`, and NumPy's functions"))
 
     def __int__(self) -> int:
-        return int(self._number("a Python int", f"use `astype`; {_TO_FILL}"))
+        return int(self._number("a Python int", "use `astype`"))
 
     def __complex__(self) -> complex:
-        return complex(self._number("a Python complex", f"use `astype`; {_TO_FILL}"))
+        return complex(self._number("a Python complex", "use `astype`"))
 
     def __index__(self) -> int:
-        advice = "index a `roneo.array` with it, use `loop` for `range`, and keep lengths and slices constant"
+        advice = "keep lengths and slices constant, and write `x[i + np.arange(n)]` for `x[i : i + n]`"
         number = self._number("a Python index", advice)
         if self.shape:
             raise TypeError(located(f"an array of shape {self.shape} is no integer"))
@@ -102,17 +98,16 @@ class Protocols(Traced):
         return np.fromiter(self.values, object).reshape(self.shape)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Array, **kwargs: Any) -> Array:
-        references = sys.getrefcount(inputs[0])
         from ._dispatch import call_ufunc
 
-        return call_ufunc(ufunc, method, inputs, kwargs, references)
+        return call_ufunc(ufunc, method, inputs, kwargs, has_source=False)
 
     def __array_function__(
         self, func: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Array:
         from ._dispatch import call_function
 
-        return call_function(func, args, kwargs)
+        return call_function(func, args, kwargs, has_source=False)
 
     def __getattr__(self, name: str) -> Callable[..., Array]:
         # NumPy computes `sin` of an array of objects by calling each one's `sin`.

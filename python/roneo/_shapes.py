@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Sequence
 from typing import Any
 
-from ._aliases import viewed
+from ._aliases import memory_of, numpy, viewed
 from ._convert import Array, Axes, Shape, as_array, ndim, shape
 from ._dtypes import dtype_name
-from ._native import build, located
+from ._native import Traced, build, located
 
 
 def listed(items: Any) -> list[Any]:
@@ -37,6 +36,8 @@ def size(a: Array, axis: int | None = None) -> int:
 
 def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
     """Converts to another type. Floats truncate and saturate on their way to integers, and NaN gives 0."""
+    if not copy and isinstance(x, Traced) and x._dtype == dtype_name(dtype) and not x._is_bare:
+        return x
     return build("astype", [x], dtype_name(dtype))
 
 
@@ -47,16 +48,19 @@ def typed(x: Array, dtype: Any) -> Array:
 
 def bitcast(x: Array, dtype: Any) -> Array:
     """Reads each element's bits as another type of the same size."""
-    return build("bitcast", [astype(x, as_array(x)._dtype)], dtype_name(dtype))
+    made = build("bitcast", [astype(x, as_array(x)._dtype)], dtype_name(dtype))
+    if (memory := memory_of(x)) is not None and made.shape:
+        memory.reread(made, x, lambda y, kind: build("bitcast", [y], kind))
+    return made
 
 
 def reshape(a: Array, shape: Shape, order: str = "C") -> Array:
     """The same elements in another shape. One length may be -1, for whatever is left."""
     if order == "F":
         return transpose(reshape(transpose(a), listed(shape)[::-1]))
-    if order != "C":
+    if order not in ("C", "K", "A") or (order != "C" and ndim(a) > 1):
         raise ValueError(located(f"the order is 'C' or 'F', not {order!r}: arrays have no layout"))
-    return viewed(build("reshape", [a], listed(shape)), a, lambda x: x.reshape(shape))
+    return viewed(build("reshape", [a], listed(shape)), a, lambda x: x.reshape(shape), may_copy=True)
 
 
 def ravel(a: Array, order: str = "C") -> Array:
@@ -121,7 +125,7 @@ def atleast_2d(*arys: Array) -> Array:
 
 def broadcast_to(array: Array, shape: Shape) -> Array:
     """Repeats an array along new leading axes and along axes of length one."""
-    return build("broadcast_to", [array], shape)
+    return viewed(build("broadcast_to", [array], shape), array, lambda x: numpy().broadcast_to(x, shape))
 
 
 def broadcast_arrays(*args: Array) -> tuple[Array, ...]:
@@ -143,7 +147,7 @@ def meshgrid(*xi: Array, indexing: str = "xy") -> tuple[Array, ...]:
 
 def flip(m: Array, axis: Axes = None) -> Array:
     """Reverses the order along these axes."""
-    return viewed(build("flip", [m], axis), m, lambda x: sys.modules["numpy"].flip(x, axis))
+    return viewed(build("flip", [m], axis), m, lambda x: numpy().flip(x, axis))
 
 
 def flipud(m: Array) -> Array:
@@ -199,12 +203,14 @@ def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
 
 def diag(v: Array, k: int = 0) -> Array:
     """A matrix's diagonal, or the matrix that has a vector as its diagonal."""
-    return build("diag", [v], k)
+    return diagonal(v, k) if ndim(v) == 2 else build("diag", [v], k)
 
 
 def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """A diagonal of two axes, as in NumPy; or, as in Copapy, the matrix that has a vector as its diagonal."""
-    return diag(a, offset) if ndim(a) == 1 else build("diagonal", [a], offset, axis1, axis2)
+    if ndim(a) == 1:
+        return diag(a, offset)
+    return viewed(build("diagonal", [a], offset, axis1, axis2), a, lambda x: x.diagonal(offset, axis1, axis2))
 
 
 def tril(m: Array, k: int = 0) -> Array:
@@ -221,5 +227,12 @@ def sliding_window_view(x: Array, window_shape: Shape, axis: Axes = None) -> Arr
     """Every window of this shape, in new last axes."""
     axes = range(ndim(x)) if axis is None else [normal_axis(one, ndim(x)) for one in listed(axis)]
     for length, one in zip(listed(window_shape), axes, strict=True):
-        x = build("sliding_windows", [x], length, one)
+        x = _windows(x, length, one)
     return x
+
+
+def _windows(x: Array, length: int, axis: int) -> Array:
+    def viewer(base: Array) -> Array:
+        return numpy().lib.stride_tricks.sliding_window_view(base, length, axis)
+
+    return viewed(build("sliding_windows", [x], length, axis), x, viewer)

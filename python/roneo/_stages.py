@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from . import _native
 from ._convert import Array
-from ._tracing import Function, compile_function, is_fast
+from ._tracing import Function, Settings, compile_function, is_fast
 
 
 class Pass(NamedTuple):
@@ -31,11 +31,20 @@ class Stages(NamedTuple):
 
 
 def stages(
-    fn: Function, /, *examples: Array, target: str = "native", math: str = "exact", **named: Array
+    fn: Function,
+    /,
+    *examples: Array,
+    target: str = "native",
+    math: str = "exact",
+    precision: str | None = None,
+    max_iterations: int | None = None,
+    **named: Array,
 ) -> Stages:
     """Compiles as `compile` does, and gives the graph, the kernels, the machine code and each pass's time."""
     fast = is_fast(math)
     # Exact math leaves the graph as it was traced, so either math can start from it.
-    program = compile_function(fn, examples, named, target, "exact")
+    program = compile_function(
+        fn, examples, named, Settings(target, "exact", precision, max_iterations)
+    ).program
     graph, kernel, asm, times, passes = _native.stages(program._code, fast)
     return Stages(graph, kernel, asm, times, tuple(map(Pass._make, passes)))

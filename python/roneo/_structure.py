@@ -9,6 +9,14 @@ from typing import Any
 NOTE_VERSION = 1
 
 
+class Assembled(tuple[Any, ...]):
+    """The template of a result that is put together from its arrays by a function."""
+
+    @staticmethod
+    def by(make: Callable[[Any], Any], count: int) -> Any:
+        return type("Assembled", (Assembled,), {"_make": staticmethod(make)})([...] * count)
+
+
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """The same structure, with the function's result for each array."""
     if tree is None:
@@ -85,13 +93,18 @@ def _decode(note: Any) -> Any:
     return make(note["name"], note["fields"], rename=True)(*items)
 
 
-def write_note(template: Any, outputs: list[str]) -> bytes:
-    """What an image must carry for its results to nest in this way again."""
-    if template == _implied(outputs) and not hasattr(template, "_fields"):
+def write_note(template: Any, outputs: list[str], arguments: Any = None) -> bytes:
+    """What an image must carry for its results, and its arguments, to nest in this way again."""
+    # Objects come back from a file as a dict of their numbers.
+    template = dict.fromkeys(outputs, ...) if isinstance(template, Assembled) else template
+    if template == _implied(outputs) and not hasattr(template, "_fields") and arguments is None:
         return b""
     import json
 
-    return json.dumps({"version": NOTE_VERSION, "results": _encode(template)}).encode()
+    return json.dumps(
+        {"version": NOTE_VERSION, "results": _encode(template)}
+        | ({"arguments": arguments} if arguments else {})
+    ).encode()
 
 
 def read_note(note: bytes, outputs: list[str]) -> Any:

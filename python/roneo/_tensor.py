@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 import numbers
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from types import GenericAlias
 from typing import Any, Self
 
 from . import _convert, _native, _numerics, _ops, _reductions, _shapes
-from ._aliases import viewed
+from ._aliases import changing, memory_of, viewed
 from ._context import variable
-from ._convert import NUMBERS, Array, Axes, Shape, as_array, flatten, is_traced, join
-from ._dtypes import COPAPYS_NAMES, KindName, dtype_name
+from ._convert import FLOW, NUMBERS, Array, Axes, Shape, as_array, flatten, is_traced, join
+from ._dtypes import COPAPYS_NAMES, KindName, dtype_name, is_complex
 from ._indexing import At, index
 from ._native import Traced, build, located
 from ._protocols import Protocols
@@ -26,7 +27,9 @@ class Size(int):
 
 
 class tensor(Protocols):
-    """An immutable array: a traced value, or a constant. It follows NumPy's `ndarray`, and Copapy's `tensor`.
+    """A traced value, or a constant. It follows NumPy's `ndarray`, and Copapy's `tensor`.
+
+    It can be changed in place only by the traced function that has made it.
 
     `values` is a number, nested lists, or any array; with `shape`, its elements are taken row-major.
     """
@@ -87,7 +90,9 @@ class tensor(Protocols):
     def next(self, value: Array) -> None:
         if self._trace is None:
             raise RuntimeError(located("only a state has a next value"))
-        self._trace.set_next(self, value)
+        flow = FLOW.get()
+        if flow is None or not flow.declared.set_next(self, value):
+            self._trace.set_next(self, value)
 
     @property
     def net(self) -> int | None:
@@ -107,12 +112,40 @@ class tensor(Protocols):
     @property
     def real(self) -> Array:
         """The real parts."""
-        return _ops.op("real")(self)
+        return (
+            _ops.op("real")(self)
+            if is_complex(self) or not self.shape
+            else viewed(self.copy(), self, lambda x: x[...])
+        )
 
     @property
     def imag(self) -> Array:
         """The imaginary parts."""
         return _ops.op("imag")(self)
+
+    @property
+    def flat(self) -> Array:
+        """The elements along one axis. A store to them changes the array."""
+        return viewed(_shapes.ravel(self.copy()), self, lambda x: x.reshape(-1))
+
+    def fill(self, value: Array) -> None:
+        """Sets every element."""
+        changing(self).put(self, value)
+
+    def sort(self, axis: int = -1, kind: str | None = None) -> None:
+        """Sorts along an axis, in place."""
+        changing(self).put(self, _reductions.sort(self, axis))
+
+    def put(self, indices: Array, values: Array) -> None:
+        """Sets the elements at these row-major positions."""
+        self.flat[indices] = values
+
+    def setflags(self, write: bool | None = None) -> None:
+        """Does nothing: a program's arrays have no flags."""
+
+    def is_integer(self) -> Array:
+        """Whether a float is a whole number."""
+        return self % 1 == 0
 
     all, any, argmax, argmin = _reductions.all, _reductions.any, _reductions.argmax, _reductions.argmin
     max, min, mean, prod = _reductions.amax, _reductions.amin, _reductions.mean, _reductions.prod
@@ -178,19 +211,22 @@ class tensor(Protocols):
             raise IndexError(located(f"an array of shape {self.shape} needs {self.ndim} indices"))
         return element.values[0] if isinstance(element, tensor) else element
 
-    def item(self) -> Array:
-        """The only element."""
+    def item(self, *position: Any) -> Array:
+        """The only element, or the one at a row-major position or at these indices."""
+        if position:
+            key = position[0] if len(position) == 1 else position
+            return as_array((self if isinstance(key, tuple) else self.flat)[key])._as(tensor).item()
         if self.size != 1:
             raise ValueError(located(f"an array of shape {self.shape} is not one element"))
-        return self.values[0]
+        return _pythons(self.values[0])
 
     def tolist(self) -> Array:
         """The elements as nested lists."""
         if self.ndim < 2:
-            return list(self.values) if self.ndim else self.item()
+            return list(map(_pythons, self.values)) if self.ndim else self.item()
         return [row.tolist() for row in self]
 
-    def copy(self) -> Self:
+    def copy(self, order: str = "C") -> Self:
         """The same elements, which `+=` on the original does not concern."""
         made: Self = tensor.__new__(type(self), self) if self.shape else self
         return made
@@ -209,10 +245,15 @@ class tensor(Protocols):
             found = found._as(vector) if type(found) is tensor and found.ndim == 1 else found
         elif not isinstance(found, Traced):
             found = tensor(found)
-        return viewed(found, self, lambda x: x[key])
+        parts = key if isinstance(key, tuple) else (key,)
+        is_view = isinstance(found, Traced) and found.shape and not any(map(_has_axes, parts))
+        if is_view and (memory := memory_of(self)) is not None:
+            memory.indexed(found, self, parts)
+        return found
 
     def __setitem__(self, key: Any, values: Array) -> None:
-        raise TypeError(located("arrays cannot be changed in place; write `x = x.at[i].set(v)`"))
+        memory = changing(self)
+        memory.assign(self, memory.updated(self, values, key))
 
     def __class_getitem__(cls, item: Any) -> GenericAlias:
         return GenericAlias(cls, item)
@@ -260,8 +301,14 @@ class tensor(Protocols):
         return f"<traced {name} {self._dtype}{lengths}>"
 
 
+def _pythons(x: Array) -> Array:
+    """A traced scalar as one of Python's own numbers."""
+    flow = FLOW.get()
+    return flow.as_pythons(x) if flow is not None and is_traced(x) and not x._trace.is_ambient else x
+
+
 def _has_axes(item: Array) -> bool:
-    return isinstance(item, list | tuple) or bool(getattr(item, "shape", ()))
+    return isinstance(item, list | tuple | range) or bool(getattr(item, "shape", ()))
 
 
 def _restore(cls: type[tensor], dtype: str, shape: tuple[int, ...], data: bytes, bare: bool) -> tensor:
@@ -306,6 +353,34 @@ class value(tensor):
         made: Self = (source if is_traced(source) else variable(source))._as(cls)
         return made
 
+
+def _updating(operator: Callable[[Array, Array], Array]) -> Callable[[state, Array], state]:
+    def method(self: state, other: Array) -> state:
+        result, flow = operator(self, other), FLOW.get()
+        if flow is not None:
+            flow.declared.update(self._state, result)
+        return state.of(result, self._state)
+
+    return method
+
+
+class state(value):
+    """A scalar `roneo.state`, or what `+=` and the like have made of one. They give it its next value."""
+
+    __slots__ = ("_state",)
+    __hash__ = object.__hash__
+
+    _state: int
+
+    @staticmethod
+    def of(x: Traced, node: int) -> state:
+        made = x._as(state)
+        made._state = node
+        return made
+
+
+for _name in "add sub mul truediv floordiv mod pow lshift rshift and or xor".split():
+    setattr(state, f"__i{_name}__", _updating(getattr(operator, f"__{_name}__")))
 
 # This is what `numpy.isscalar` asks.
 numbers.Number.register(value)

@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyTuple};
+use roneo::graph::limits::ITERATIONS;
+use roneo::graph::{Node, Operation};
 use roneo::{DType, Instance, Literal, Program, Role, Scalar};
 use roneo_runner::{Frame, Port};
 use smallvec::SmallVec;
@@ -31,9 +33,18 @@ const ROUTINE_COST: u64 = 16;
 /// From this many ops, the slowest routines make a step long, though most do not.
 const WORK_TO_TIME: u64 = 1 << 18;
 
-/// The most ops in a step, weighted by how slow they may be, unless only the image is known.
+/// The most ops in a step, unless only the image is known, or only the data ends a loop.
+fn work(program: &Program) -> Option<u64> {
+    let is_endless =
+        |node: &Node| matches!(&node.operation, Operation::Loop(it) if it.count as usize == ITERATIONS);
+    program.work().filter(|work| {
+        *work < ITERATIONS as u64 || !program.graph().is_some_and(|it| it.nodes.iter().any(is_endless))
+    })
+}
+
+/// That, weighted by how slow they may be.
 pub fn cost(program: &Program) -> Option<u64> {
-    Some(program.work()?.saturating_mul(if program.library_bytes()? > 0 { ROUTINE_COST } else { 1 }))
+    Some(work(program)?.saturating_mul(if program.library_bytes()? > 0 { ROUTINE_COST } else { 1 }))
 }
 
 /// Below this many bytes of inputs and outputs, copying them is quicker than lending them.
@@ -45,6 +56,8 @@ pub struct Plan {
     inputs: Vec<Port>,
     outputs: Vec<Port>,
     nest: Nest,
+    /// If a step can fail: gives the exception for its status, which is the last output.
+    failure: Option<Py<PyAny>>,
     has_only_scalars: bool,
     is_small: bool,
     releases_gil: bool,
@@ -93,29 +106,24 @@ impl Given<'_> {
         }
     }
 
-    /// Whether it has the port's type and shape, a bare number's being the default ones.
+    /// Whether it is an array of the port's type and shape.
     #[inline]
     fn matches(&self, port: &Port) -> bool {
-        match self {
-            Given::Number(number) => port.shape.is_empty() && number.default_dtype() == port.dtype,
-            Given::Scalar(scalar) => port.shape.is_empty() && scalar.dtype() == port.dtype,
-            Given::Array(array) => {
-                array.dtype == port.dtype
-                    && array.shape().iter().copied().eq(port.shape.iter().map(|&n| n as usize))
-            }
-        }
+        matches!(self, Given::Array(array) if array.dtype == port.dtype
+            && array.shape().iter().copied().eq(port.shape.iter().map(|&n| n as usize)))
     }
 }
 
 impl Plan {
-    pub fn new(program: Program, template: &Object<'_>) -> PyResult<Plan> {
-        let mut leaves = 0;
+    pub fn new(program: Program, template: &Object<'_>, failure: Py<PyAny>) -> PyResult<Plan> {
+        let failure = (!program.image().failures.is_empty()).then_some(failure);
+        let mut leaves = usize::from(failure.is_some());
         let nest = Nest::of(template, &mut leaves)?;
         let outputs = program.ports(Role::Output).to_vec();
         if leaves != outputs.len() {
             return Err(PyValueError::new_err("the image's note on how its results nest does not fit them"));
         }
-        let (inputs, work) = (program.ports(Role::Input).to_vec(), program.work());
+        let (inputs, work) = (program.ports(Role::Input).to_vec(), work(&program));
         let releases_gil = work.is_none_or(|work| work >= WORK_WITHOUT_GIL);
         let is_long = cost(&program) >= Some(WORK_TO_INTERRUPT)
             || work.is_none_or(|work| work >= WORK_TO_TIME && program.library_bytes() > Some(0));
@@ -129,6 +137,7 @@ impl Plan {
             inputs,
             outputs,
             nest,
+            failure,
             releases_gil,
         })
     }
@@ -144,24 +153,14 @@ impl Plan {
         self.program.borrowing()?.instance()
     }
 
+    /// Raises the exception for a step that has failed, given the bytes of its last output.
     #[inline]
-    pub fn matches(&self, givens: &[Given<'_>]) -> bool {
-        givens.len() == self.inputs.len()
-            && givens.iter().zip(&self.inputs).all(|(given, port)| given.matches(port))
-    }
-
-    /// Whether the arguments are the bare numbers that this program was made for.
-    #[inline]
-    pub fn matches_numbers(&self, arguments: &[Borrowed<'_, '_, PyAny>]) -> bool {
-        let matches = |(argument, port): (&Borrowed<PyAny>, &Port)| match argument
-            .is_exact_instance_of::<PyFloat>()
-        {
-            true => port.dtype == DType::F32,
-            false => matches!(literal(argument), Ok(Some(number)) if number.default_dtype() == port.dtype),
-        };
-        self.has_only_scalars
-            && arguments.len() == self.inputs.len()
-            && arguments.iter().zip(&self.inputs).all(matches)
+    fn check<'a>(&self, py: Python<'_>, last_output: impl FnOnce() -> &'a [u8]) -> PyResult<()> {
+        let Some(failure) = &self.failure else { return Ok(()) };
+        match last_output().first_chunk().map_or(0, |bytes| i32::from_le_bytes(*bytes)) {
+            0 => Ok(()),
+            status => Err(PyErr::from_value(failure.bind(py).call1((status,))?)),
+        }
     }
 
     /// Steps in this process, or declines.
@@ -174,7 +173,7 @@ impl Plan {
     ) -> PyResult<Option<Object<'py>>> {
         if self.has_only_scalars && self.write_numbers(instance.frame_mut().memory_mut(), arguments).is_some()
         {
-            self.advance(py, instance);
+            self.advance(py, instance)?;
             let (memory, mut outputs) = (instance.frame().memory(), self.outputs.iter());
             let mut next = || {
                 let port = outputs.next().expect("a leaf for each output");
@@ -187,8 +186,13 @@ impl Plan {
     }
 
     #[inline]
-    fn advance(&self, py: Python<'_>, instance: &mut Instance) {
-        if self.releases_gil { py.detach(|| instance.step()) } else { instance.step() }
+    fn advance(&self, py: Python<'_>, instance: &mut Instance) -> PyResult<()> {
+        if self.releases_gil {
+            py.detach(|| instance.step())
+        } else {
+            instance.step()
+        }
+        self.check(py, || instance.frame().bytes(self.inputs.len() + self.outputs.len() - 1))
     }
 
     #[inline]
@@ -222,7 +226,7 @@ impl Plan {
                 false => instance.step_into(inputs, outputs),
             });
         }
-        self.advance(py, instance);
+        self.advance(py, instance)?;
         let mut outputs = (self.inputs.len()..).zip(&self.outputs);
         let mut next = || {
             let (id, port) = outputs.next().expect("a leaf for each output");
@@ -283,6 +287,7 @@ impl Plan {
         });
         step(&inputs.collect::<SmallVec<[_; 4]>>(), &mut outputs.collect::<SmallVec<[_; 4]>>())
             .or_raise(py)?;
+        self.check(py, || if let Some(Place::Number(_, bytes)) = results.last() { bytes } else { &[] })?;
 
         let mut results = results.into_iter();
         let mut next = || match results.next().expect("a leaf for each output") {
@@ -303,7 +308,10 @@ enum Place<'py> {
 fn read_number<'py>(py: Python<'py>, dtype: DType, bytes: &[u8]) -> PyResult<Object<'py>> {
     match (dtype, bytes.first_chunk()) {
         (DType::F32, Some(bytes)) => Ok(PyFloat::new(py, f32::from_le_bytes(*bytes).into()).into_any()),
-        _ => number(py, Scalar::from_bytes(dtype, bytes).to_literal()),
+        _ => match (dtype, bytes.first_chunk()) {
+            (DType::F64, Some(bytes)) => Ok(PyFloat::new(py, f64::from_le_bytes(*bytes)).into_any()),
+            _ => number(py, Scalar::from_bytes(dtype, bytes).to_literal()),
+        },
     }
 }
 

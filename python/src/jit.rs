@@ -2,11 +2,15 @@
 
 use std::sync::OnceLock;
 
+use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple, PyType};
-use roneo::Literal;
+use pyo3::types::{PyDict, PyFloat, PyTuple, PyType};
+use roneo::{DType, Literal};
 
+use crate::Object;
 use crate::call::{Given, Givens, decline, read_givens};
+use crate::guards::Guards;
+use crate::number::literal;
 use crate::program::Program;
 use crate::raw::{Arguments, Entry, FastMethod, allocate};
 use crate::recording::any_open;
@@ -24,32 +28,57 @@ pub struct Dispatcher {
 
 struct Specialised {
     program: Py<Program>,
-    /// Whether each argument was a bare float, which takes the width of what it meets.
-    bare_floats: Vec<bool>,
-    /// Whether they became `float64` inputs.
-    is_double: bool,
+    guards: Py<Guards>,
+    kinds: Vec<Kind>,
     takes_only_numbers: bool,
 }
 
-impl Specialised {
-    fn matches(&self, givens: &mut [Given<'_>]) -> bool {
-        let is_bare_float = |given: &Given<'_>| matches!(given, Given::Number(Literal::Float(_)));
-        if !givens.iter().map(is_bare_float).eq(self.bare_floats.iter().copied()) {
-            return false;
-        } else if !self.is_double {
-            return self.program.get().plan.matches(givens);
+/// What an argument must be.
+#[derive(PartialEq)]
+enum Kind {
+    /// One of Python's, with its default type.
+    Number(DType),
+    Scalar(DType),
+    Array(DType, Vec<usize>),
+}
+
+impl Kind {
+    fn of(given: &Given<'_>) -> Kind {
+        match given {
+            Given::Number(number) => Kind::Number(number.default_dtype()),
+            Given::Scalar(scalar) => Kind::Scalar(scalar.dtype()),
+            Given::Array(array) => Kind::Array(array.dtype, array.shape().to_vec()),
         }
-        let mut swap = |typed: bool| {
-            for (given, _) in givens.iter_mut().zip(&self.bare_floats).filter(|(_, is_bare)| **is_bare) {
-                match *given {
-                    Given::Number(Literal::Float(x)) if typed => *given = Given::Scalar(x.into()),
-                    Given::Scalar(x) => *given = Given::Number(x.to_literal()),
-                    _ => {}
-                }
+    }
+
+    #[inline]
+    fn fits(&self, given: &Given<'_>) -> bool {
+        match (self, given) {
+            (Kind::Array(dtype, shape), Given::Array(array)) => {
+                *dtype == array.dtype && shape == array.shape()
             }
-            typed && self.program.get().plan.matches(givens)
+            (_, Given::Array(_)) => false,
+            _ => *self == Kind::of(given),
+        }
+    }
+
+    #[inline]
+    fn fits_number(&self, argument: &Object<'_>) -> bool {
+        let dtype = match argument.is_exact_instance_of::<PyFloat>() {
+            true => Some(DType::F32),
+            false => literal(argument).ok().flatten().map(Literal::default_dtype),
         };
-        swap(true) | swap(false)
+        matches!(self, Kind::Number(own) if Some(*own) == dtype)
+    }
+}
+
+impl Specialised {
+    #[inline]
+    fn serves<T>(&self, py: Python<'_>, arguments: &[T], fits: impl Fn(&Kind, &T) -> bool) -> bool {
+        self.kinds.len() == arguments.len()
+            && self.kinds.iter().zip(arguments).all(|(kind, argument)| fits(kind, argument))
+            && !self.program.get().plan.is_long()
+            && self.guards.get().all_hold(py)
     }
 }
 
@@ -64,30 +93,27 @@ impl Dispatcher {
         &self,
         py: Python<'py>,
         arguments: &[Borrowed<'_, 'py, PyAny>],
-    ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let mut on_numbers = self.programs().filter(|it| it.takes_only_numbers).map(|it| it.program.get());
-        if let Some(program) =
-            on_numbers.find(|program| program.plan.matches_numbers(arguments) && !program.plan.is_long())
-        {
-            return program.fresh(py, |plan, instance| plan.step(py, instance, arguments));
+    ) -> PyResult<Option<Object<'py>>> {
+        let mut on_numbers = self.programs().filter(|it| it.takes_only_numbers);
+        match on_numbers.find(|it| it.serves(py, arguments, |kind, argument| kind.fits_number(argument))) {
+            Some(it) => it.program.get().fresh(py, |plan, instance| plan.step(py, instance, arguments)),
+            None => dispatch_arrays(py, self, arguments),
         }
-        self.dispatch_arrays(py, arguments)
     }
+}
 
-    #[inline(never)]
-    fn dispatch_arrays<'py>(
-        &self,
-        py: Python<'py>,
-        arguments: &[Borrowed<'_, 'py, PyAny>],
-    ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let mut givens = Givens::new();
-        let found = read_givens(arguments, &mut givens)
-            .and_then(|()| self.programs().find(|it| it.matches(&mut givens)));
-        let Some(program) = found.map(|it| it.program.get()).filter(|program| !program.plan.is_long()) else {
-            return Ok(None);
-        };
-        program.fresh(py, |plan, instance| plan.step_given(py, instance, &givens))
-    }
+#[inline(never)]
+fn dispatch_arrays<'py>(
+    py: Python<'py>,
+    dispatcher: &Dispatcher,
+    arguments: &[Borrowed<'_, 'py, PyAny>],
+) -> PyResult<Option<Object<'py>>> {
+    let mut givens = Givens::new();
+    let found = read_givens(arguments, &mut givens).and_then(|()| {
+        dispatcher.programs().find(|it| !it.takes_only_numbers && it.serves(py, &givens, Kind::fits))
+    });
+    let Some(found) = found else { return Ok(None) };
+    found.program.get().fresh(py, |plan, instance| plan.step_given(py, instance, &givens))
 }
 
 #[pymethods]
@@ -97,11 +123,21 @@ impl Dispatcher {
         Dispatcher { entry: Entry::new(), programs: Default::default() }
     }
 
-    /// Lets calls with this program's inputs, by position, go straight to it.
-    fn _add(&self, program: Py<Program>, bare_floats: Vec<bool>, is_double: bool, takes_only_numbers: bool) {
-        if let Some(place) = self.programs.iter().find(|place| place.get().is_none()) {
-            place.get_or_init(|| Specialised { program, bare_floats, is_double, takes_only_numbers });
+    /// Lets a call with arguments like these, by position, go straight to the program while its guards hold.
+    fn _serve(&self, program: Py<Program>, guards: Py<Guards>, arguments: &Bound<'_, PyTuple>) {
+        let mut givens = Givens::new();
+        if read_givens(&arguments.iter_borrowed().collect::<Arguments>(), &mut givens).is_none() {
+            return;
         }
+        let kinds: Vec<Kind> = givens.iter().map(Kind::of).collect();
+        let takes_only_numbers = kinds.iter().all(|kind| matches!(kind, Kind::Number(_)));
+        if let Some(place) = self.programs.iter().find(|place| place.get().is_none()) {
+            place.get_or_init(|| Specialised { program, guards, kinds, takes_only_numbers });
+        }
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.programs().try_for_each(|it| visit.call(&it.guards).and_then(|()| visit.call(&it.program)))
     }
 
     #[pyo3(signature = (*arguments, **keywords))]

@@ -7,8 +7,10 @@ mod command;
 mod engine;
 mod error;
 mod functions;
+mod guards;
 mod instance;
 mod jit;
+mod known;
 mod limits;
 mod location;
 mod ndarray;
@@ -16,6 +18,7 @@ mod nest;
 mod number;
 mod numerics;
 mod operands;
+mod operators;
 mod origin;
 mod package;
 mod program;
@@ -46,15 +49,19 @@ mod _native {
     #[pymodule_export]
     use crate::functions::build;
     #[pymodule_export]
+    use crate::guards::Guards;
+    #[pymodule_export]
     use crate::instance::{Instance, Snapshot, add_step};
     #[pymodule_export]
     use crate::jit::Dispatcher;
     #[pymodule_export]
     use crate::limits::{check_count, check_shape};
     #[pymodule_export]
-    use crate::location::located;
+    use crate::location::{located, user_line};
     #[pymodule_export]
     use crate::number::encode;
+    #[pymodule_export]
+    use crate::operators::{item, operate};
     #[pymodule_export]
     use crate::package::register;
     #[pymodule_export]
@@ -64,7 +71,7 @@ mod _native {
     #[pymodule_export]
     use crate::trace::Trace;
     #[pymodule_export]
-    use crate::traced::{Traced, bare_number, constant};
+    use crate::traced::{Traced, bare_number, constant, tick};
 
     #[pymodule_export]
     const LONG_WORK: u64 = crate::call::WORK_TO_INTERRUPT;

@@ -143,14 +143,18 @@ impl Lines {
     }
 }
 
+/// The file and line of the user's code that is running.
+#[pyfunction]
+pub fn user_line(py: Python<'_>) -> Option<(String, u32)> {
+    let mut callers = std::iter::successors(Caller::innermost(py), Caller::outer)
+        .filter(|caller| !caller.is_standard().unwrap_or(false));
+    let (mut source, caller) = callers.find_map(|caller| Some((caller.source()?, caller)))?;
+    let (file, stretch) = source.at(caller.instruction());
+    Some((file.to_string(), stretch.line))
+}
+
 /// The message, followed by the user's line.
 #[pyfunction]
 pub fn located(py: Python<'_>, message: &str) -> String {
-    let mut callers = std::iter::successors(Caller::innermost(py), Caller::outer)
-        .filter(|caller| !caller.is_standard().unwrap_or(false));
-    let Some((mut source, caller)) = callers.find_map(|caller| Some((caller.source()?, caller))) else {
-        return message.to_owned();
-    };
-    let (file, stretch) = source.at(caller.instruction());
-    format!("{message} (at {file}:{})", stretch.line)
+    user_line(py).map_or_else(|| message.to_owned(), |(file, line)| format!("{message} (at {file}:{line})"))
 }

@@ -35,7 +35,7 @@ impl Operand {
         if let Some(literal) = literal(object)? {
             return Ok(Some(Operand::Literal(literal)));
         } else if let Ok(array) = object.cast::<Traced>() {
-            return Ok(Some(match array.get().content()? {
+            return Ok(Some(match &*array.get().content()? {
                 Content::Constant { value, bare: true } if value.shape().is_empty() => {
                     Operand::Literal(value.element(0).to_literal())
                 }
@@ -181,7 +181,7 @@ pub fn apply<'py>(
         if let Ok(float) = Bound::cast_exact::<PyFloat>(object) {
             args[position] = Arg::Literal(Literal::Float(float.value()));
         } else if let Ok(array) = Bound::cast::<Traced>(object)
-            && let Content::Node(own, x, origin) = array.get().content()?
+            && let Some(Content::Node(own, x, origin)) = array.get().unchanged()
             && Arc::ptr_eq(trace.get_or_insert(own), own)
         {
             args[position] = Arg::Node(*x);
@@ -211,6 +211,7 @@ pub fn apply<'py>(
                 *arg = meeting.fit(builder, x, *origin)?;
             }
         }
+        meeting.fit_integers(builder, op, args, origins)?;
         let result = builder.apply(meeting.op_for(trace, builder, op, args)?, args)?;
         Ok((result, meeting.end(trace, builder, result)))
     };
@@ -224,11 +225,13 @@ fn apply_slowly<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let operands = Operands::of(py, objects)?;
     let mut results = operands.compute(py, Typing::Promoted, |engine, builder, args| {
-        let mut op = op(engine, builder)?;
+        let (mut op, args) = (op(engine, builder)?, &mut args.to_vec()[..]);
         if let Some(trace) = &operands.trace {
-            op = meeting(builder, &operands.list).op_for(trace, builder, op, args)?;
+            let meeting = meeting(builder, &operands.list);
+            meeting.fit_integers(builder, op, args, operands.list.iter().map(Operand::origin))?;
+            op = meeting.op_for(trace, builder, op, args)?;
         }
-        Ok(vec![match (args, &operands.list[..]) {
+        Ok(vec![match (&*args, &operands.list[..]) {
             // Only a literal exponent turns `2 ** -1` into a float.
             ([base, _], [_, Operand::Literal(exponent)]) if op == engine.operator(Operator::Power) => {
                 builder.apply(op, &[*base, Arg::Literal(*exponent)])?
@@ -268,7 +271,7 @@ impl Operands {
         let own =
             || objects.iter().filter_map(|object| Bound::cast::<Traced>(object).ok()?.get().content().ok());
         let has_own_scalar = own()
-            .any(|content| matches!(content, Content::Constant { value, .. } if value.shape().is_empty()));
+            .any(|content| matches!(&*content, Content::Constant { value, .. } if value.shape().is_empty()));
         Ok(Operands {
             list,
             trace,
@@ -296,7 +299,14 @@ impl Operands {
                 };
                 let made = |x: NodeId, builder: &Builder| {
                     let origin = meeting.end(trace, builder, x);
-                    (x, Origin { is_bare: origin.is_bare && typing != Typing::Stated, ..origin })
+                    (
+                        x,
+                        Origin {
+                            is_bare: origin.is_bare && typing != Typing::Stated,
+                            is_weak: false,
+                            ..origin
+                        },
+                    )
                 };
                 let results = function(&trace.engine, builder, &args?)?;
                 Ok(results.into_iter().map(|x| made(x, builder)).collect())

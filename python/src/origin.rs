@@ -19,11 +19,22 @@ pub struct Origin {
     pub has_double: bool,
     /// Something of NumPy's. A plain call would then hold NumPy's scalars, whose bools do not count as Python's do.
     pub has_numpy: bool,
+    /// Nothing but Python's own integers. Such a value takes the type of the integer or float that it meets.
+    pub is_weak: bool,
 }
 
 impl Origin {
-    pub const BARE: Origin = Origin { is_bare: true, has_double: false, has_numpy: false };
-    pub const NUMPYS: Origin = Origin { is_bare: false, has_double: false, has_numpy: true };
+    pub const BARE: Origin = Origin { is_bare: true, has_double: false, has_numpy: false, is_weak: false };
+    pub const NUMPYS: Origin = Origin { is_bare: false, has_double: false, has_numpy: true, is_weak: false };
+
+    /// As the package's Python half holds it.
+    pub fn bits(self) -> u8 {
+        u8::from(self.is_bare) | u8::from(self.has_numpy) << 1 | u8::from(self.is_weak) << 2
+    }
+
+    pub fn from_bits(bits: u8) -> Origin {
+        Origin { is_bare: bits & 1 != 0, has_numpy: bits & 2 != 0, is_weak: bits & 4 != 0, has_double: false }
+    }
 }
 
 /// The operands of one call.
@@ -37,6 +48,9 @@ pub struct Meeting {
     has_long_integer: bool,
     has_double: bool,
     pub has_numpy: bool,
+    has_weak_integer: bool,
+    /// The type of an integer that is not weak.
+    integer: Option<DType>,
 }
 
 impl Meeting {
@@ -51,7 +65,11 @@ impl Meeting {
                 self.stated = self.stated.max(Some(precision));
                 self.has_double |= precision == Precision::Double;
             }
-            None => self.has_long_integer |= dtype.bytes() == 8,
+            None if origin.is_weak => self.has_weak_integer = true,
+            None => {
+                self.has_long_integer |= dtype.bytes() == 8;
+                self.integer = self.integer.or(dtype.is_integer().then_some(dtype));
+            }
         }
     }
 
@@ -80,6 +98,37 @@ impl Meeting {
         Ok(Arg::Node(x))
     }
 
+    /// Gives the weak integers among an op's operands the type of what they meet. One that does not fit fails the step.
+    #[inline]
+    pub fn fit_integers(
+        &self,
+        builder: &mut Builder,
+        op: OpId,
+        args: &mut [Arg],
+        origins: impl IntoIterator<Item = Origin>,
+    ) -> Result<()> {
+        if !self.has_weak_integer {
+            return Ok(());
+        }
+        let has_float = self.stated.is_some() || self.has_bare != [false; 2];
+        let float = has_float.then(|| builder.precision().applied_to(DType::F32));
+        // These take any two integers exactly.
+        let name = builder.ops()[op].name.as_str();
+        let is_exact =
+            name == "divide" || ["less", "greater", "equal"].iter().any(|word| name.contains(word));
+        let Some(dtype) = float.or(self.integer.filter(|_| !is_exact)) else { return Ok(()) };
+        for (arg, _) in args.iter_mut().zip(origins).filter(|(_, origin)| origin.is_weak) {
+            let (weak, fitted) = (builder.node(*arg)?, builder.astype(*arg, dtype)?);
+            if dtype.is_integer() && !builder.dtype(weak).can_cast(dtype) {
+                let overflows = builder.eval(fitted.differs(weak))?;
+                builder
+                    .fail_if(overflows, &format!("OverflowError: a Python integer does not fit {dtype}"))?;
+            }
+            *arg = fitted.into();
+        }
+        Ok(())
+    }
+
     /// The op that Python's `+` is for these operands, if `op` is that.
     #[inline]
     pub fn op_for(&self, trace: &Recording, builder: &Builder, op: OpId, args: &[Arg]) -> Result<OpId> {
@@ -104,6 +153,10 @@ impl Meeting {
             is_bare: self.stated.is_none() && !is_stated,
             has_double: self.has_double,
             has_numpy: self.has_numpy,
+            is_weak: self.has_weak_integer
+                && self.integer.is_none()
+                && !self.has_numpy
+                && builder.dtype(result).is_integer(),
         }
     }
 }

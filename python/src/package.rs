@@ -22,6 +22,9 @@ pub struct Package {
     pub is_library: Py<PyAny>,
     /// Gives the trace of the function that this thread is compiling, or `None`.
     pub current: Py<PyAny>,
+    /// What converted code does for an operator and for a subscript, unless the operands are plain.
+    pub operate: Py<PyAny>,
+    pub item: Py<PyAny>,
 }
 
 static PACKAGE: PyOnceLock<Package> = PyOnceLock::new();

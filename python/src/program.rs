@@ -6,7 +6,10 @@ use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use roneo::{Batch, Budget, Footprint, Instance, ProgramFile, Role, Tensor};
+use roneo::builder::Precision;
+use roneo::graph::{NodeId, Operation};
+use roneo::{Batch, Budget, DType, Footprint, Instance, ProgramFile, Role, Tensor};
+use roneo_machine::Class;
 
 use crate::Object;
 use crate::call::{Plan, converted, cost, decline, with_columns};
@@ -92,6 +95,37 @@ impl Code {
     #[getter]
     fn structure(&self) -> &[u8] {
         &self.0.image().structure
+    }
+
+    /// The message, file and line of each reason for a step to fail.
+    #[getter]
+    fn failures(&self) -> Vec<(&str, &str, u32)> {
+        self.0.image().failures.iter().map(|it| (&*it.message, &*it.file, it.line)).collect()
+    }
+
+    /// If the target computes `float64` in software: the lines at which one comes from none.
+    fn soft_double_lines(&self, py: Python<'_>) -> PyResult<Vec<(String, u32)>> {
+        let (graph, archive) =
+            (self.0.require_graph().or_raise(py)?, Engine::current(py)?.archive(self.0.target()));
+        if archive.or_raise(py)?.machine().classes[DType::F64 as usize] == Class::Float {
+            return Ok(Vec::new());
+        }
+        let is_double = |x: NodeId| Precision::of(graph[x].dtype) == Some(Precision::Double);
+        let (mut is_computed, mut lines) = (Vec::new(), Vec::new());
+        for (id, node) in (0..).map(NodeId).zip(&graph.nodes) {
+            let mut inherits = false;
+            node.operation.for_each_operand(|operand| inherits |= is_computed[operand.0 as usize]);
+            let is_own =
+                is_double(id) && matches!(node.operation, Operation::Apply(..) | Operation::MatMul(..));
+            let is_passed = matches!(node.operation, Operation::Carry(_) | Operation::Result(..));
+            is_computed.push(is_double(id) && (inherits || is_own || is_passed));
+            lines.extend(
+                graph.location(id).filter(|_| is_own && !inherits).map(|at| (at.file.to_string(), at.line)),
+            );
+        }
+        lines.sort_unstable();
+        lines.dedup();
+        Ok(lines)
     }
 
     /// The most ops in a step, weighted by how slow they may be, if that is known.
@@ -201,10 +235,13 @@ impl Program {
 
 #[pymethods]
 impl Program {
-    /// `template` is the results' structure, with `...` for each.
+    /// `template` is the results' structure, with `...` for each. `failure` gives the exception for a status.
     #[new]
-    fn new(code: &Code, template: &Object<'_>) -> PyResult<Program> {
-        Ok(Program { plan: Arc::new(Plan::new(code.0.clone(), template)?), instance: Mutex::new(None) })
+    fn new(code: &Code, template: &Object<'_>, failure: Py<PyAny>) -> PyResult<Program> {
+        Ok(Program {
+            plan: Arc::new(Plan::new(code.0.clone(), template, failure)?),
+            instance: Mutex::new(None),
+        })
     }
 
     #[pyo3(signature = (*inputs, **named))]

@@ -4,11 +4,12 @@ use std::sync::{Arc, Mutex, Weak};
 
 use pyo3::prelude::*;
 use roneo::builder::{Arg, Builder, Iteration, LoopEnd, Precision, Sources};
-use roneo::graph::NodeId;
-use roneo::{Graph, Math, Options, builder};
+use roneo::graph::{Location, NodeId, Reason};
+use roneo::{DType, Graph, Math, Options, builder};
 
 use crate::engine::Engine;
 use crate::error::OrRaise;
+use crate::known::{self, Span};
 use crate::number::dtype_named;
 use crate::operands::{Operand, args, meeting};
 use crate::origin::{Meeting, Origin};
@@ -54,6 +55,12 @@ impl Trace {
         self.0.make(py, || false, |_| Ok(made))
     }
 
+    /// A bare float has the trace's precision.
+    fn typed_as(&self, py: Python<'_>, dtype: &str, origin: u8) -> PyResult<(DType, Origin)> {
+        let (dtype, origin) = (dtype_named(py, dtype)?, Origin::from_bits(origin));
+        Ok((if origin.is_bare { self.0.precision.applied_to(dtype) } else { dtype }, origin))
+    }
+
     /// `value`, as it is stored in a state or a carry.
     fn stored(&self, builder: &mut Builder, (place, origin): Made, value: &Operand) -> builder::Result<Arg> {
         let mut both = Meeting::default();
@@ -84,6 +91,13 @@ impl Trace {
         let (engine, precision) =
             (Engine::current(py)?, if is_double { Precision::Double } else { Precision::Single });
         Ok(Trace(Recording::new(engine.clone(), engine.builder(), false, precision)))
+    }
+
+    fn run_in_single_precision(&self, py: Python<'_>) -> PyResult<()> {
+        self.record(py, |builder| {
+            builder.run_in_single_precision();
+            Ok(())
+        })
     }
 
     /// The trace of free values. It lives as long as any of them does.
@@ -146,20 +160,99 @@ impl Trace {
         name: &str,
         dtype: &str,
         shape: Vec<usize>,
-        is_bare: bool,
-        has_numpy: bool,
+        origin: u8,
     ) -> PyResult<Object<'py>> {
-        let mut dtype = dtype_named(py, dtype)?;
-        if is_bare {
-            dtype = self.0.precision.applied_to(dtype);
+        let (dtype, origin) = self.typed_as(py, dtype, origin)?;
+        self.0.make(py, || false, |builder| Ok((builder.input(name, dtype, &shape)?, origin)))
+    }
+
+    /// A value of this trace with the same numbers, and with this type and origin.
+    fn lift<'py>(&self, x: &Object<'py>, dtype: &str, origin: u8) -> PyResult<Object<'py>> {
+        let (operand, (dtype, origin)) = (self.operand(x)?, self.typed_as(x.py(), dtype, origin)?);
+        self.object(x.py(), |builder| {
+            let mut both = meeting(builder, [&operand]);
+            both.add(dtype, origin);
+            both.begin(&self.0, builder);
+            let x = operand.arg(builder).and_then(|x| builder.astype(x, dtype))?;
+            // An array of bare numbers would still take the type of what is stored in it.
+            let x =
+                if builder.is_bare(x) { builder.stored(x).and_then(|it| builder.constant(&it))? } else { x };
+            Ok((x, origin))
+        })
+    }
+
+    /// The number of the next new value.
+    #[getter]
+    fn position(&self, py: Python<'_>) -> PyResult<u32> {
+        self.0.read(py, |builder| Ok(builder.position().0))
+    }
+
+    /// The first of each pair if `test` holds, else the second. A pair has one type, shape and origin.
+    fn choose<'py>(
+        &self,
+        test: &Object<'py>,
+        pairs: Vec<[Object<'py>; 2]>,
+        since: u32,
+    ) -> PyResult<Vec<Object<'py>>> {
+        let (py, test, operands) = (test.py(), self.operand(test)?, self.operands(pairs.as_flattened())?);
+        self.0.make_all(py, false, |builder| {
+            let node = |operand: &Operand| operand.arg(builder).and_then(|x| builder.node(x));
+            let nodes = operands.iter().chain([&test]).map(node).collect::<builder::Result<Vec<_>>>()?;
+            let (pairs, test) = nodes.as_chunks();
+            let chosen = builder.choose(test[0], pairs, NodeId(since))?;
+            Ok(chosen.into_iter().zip(operands.iter().step_by(2).map(Operand::origin)).collect())
+        })
+    }
+
+    /// The number of the first reason to fail that has come true in this loop or cond, or 0.
+    #[getter]
+    fn status<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        match self.0.read(py, |builder| Ok(builder.status()))? {
+            Some(status) => self.object(py, |_| Ok((status, Origin::default()))),
+            None => Ok(0u8.into_pyobject(py)?.into_any()),
         }
-        self.0.make(
-            py,
-            || false,
-            |builder| {
-                Ok((builder.input(name, dtype, &shape)?, Origin { is_bare, has_numpy, ..Origin::default() }))
-            },
-        )
+    }
+
+    #[setter]
+    fn set_status(&self, status: &Object<'_>) -> PyResult<()> {
+        let operand = self.operand(status)?;
+        self.0.read(status.py(), |builder| {
+            let status = operand.arg(builder).and_then(|x| builder.node(x))?;
+            builder.set_status(Some(status));
+            Ok(())
+        })
+    }
+
+    /// Fails the step if `test` holds, and gives the reason's number.
+    fn fail(&self, test: &Object<'_>, message: String, file: &str, line: u32) -> PyResult<usize> {
+        let (operand, location) = (self.operand(test)?, Some(Location { file: file.into(), line }));
+        self.record(test.py(), |builder| {
+            operand.arg(builder).and_then(|test| builder.fail_for(test, Reason { message, location }))
+        })
+    }
+
+    /// Whether the values from `since` on that follow from `known` ones alone are what Python would compute.
+    /// If so, it gives the least and greatest value of each integer that is `asked` for.
+    fn known_ranges(
+        &self,
+        py: Python<'_>,
+        since: u32,
+        known: Vec<(u32, Option<Span>)>,
+        asked: Vec<u32>,
+        may_round: bool,
+    ) -> PyResult<Option<Vec<Option<Span>>>> {
+        self.0.read(py, |builder| Ok(known::ranges(builder, NodeId(since), &known, &asked, may_round)))
+    }
+
+    /// Whether a bare float has met a `float64`. Code whose trace is dropped must leave it as it was.
+    #[getter]
+    fn wants_double(&self) -> bool {
+        self.0.wants_double()
+    }
+
+    #[setter]
+    fn set_wants_double(&self, wants: bool) {
+        self.0.reset_wants_double(wants);
     }
 
     fn declare<'py>(&self, is_state: bool, name: &str, initial: &Object<'py>) -> PyResult<Object<'py>> {
@@ -207,7 +300,7 @@ impl Trace {
     }
 
     /// `body(counter, carries)` gives the next carries, the values to keep, and the test that stops the loop.
-    /// The result is the last carries, then the kept values.
+    /// The result is the last carries, then the kept values. Any further carries that it gives start from zeros.
     fn iterate<'py>(
         &self,
         count: usize,
@@ -234,9 +327,14 @@ impl Trace {
                 let end = self.record(py, |builder| {
                     let nexts =
                         slots.iter().zip(&carries).map(|(slot, next)| self.stored(builder, *slot, next));
-                    let carries = nexts.collect::<builder::Result<_>>()?;
+                    let mut nexts: Vec<Arg> = nexts.collect::<builder::Result<_>>()?;
+                    for further in carries.iter().skip(slots.len()) {
+                        let last = further.arg(builder).and_then(|x| builder.node(x))?;
+                        builder.add_result(&mut open, last)?;
+                        nexts.push(last.into());
+                    }
                     let (stacks, until) = (args(builder, &stacks)?, args(builder, &until)?.pop());
-                    builder.end_loop(open, &Iteration { carries, stacks, until })
+                    builder.end_loop(open, &Iteration { carries: nexts, stacks, until })
                 })?;
                 match end {
                     LoopEnd::Again(again) => open = again,
@@ -245,7 +343,8 @@ impl Trace {
                             is_bare: slot.is_bare && next.origin().is_bare,
                             ..next.origin()
                         });
-                        let origins = lasts.chain(stacks.iter().map(Operand::origin));
+                        let origins =
+                            lasts.chain(carries.iter().skip(slots.len()).chain(&stacks).map(Operand::origin));
                         return self.objects(
                             py,
                             results.carries.into_iter().chain(results.stacks).zip(origins).collect(),

@@ -2,11 +2,13 @@
 // PyO3 trips this lint in the operators that a macro declares.
 #![allow(unsafe_op_in_unsafe_fn)]
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use pyo3::basic::CompareOp;
 use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyInt, PyList, PyTuple, PyType};
 use roneo::graph::{NodeId, Operation};
@@ -14,14 +16,13 @@ use roneo::{DType, Scalar, Tensor};
 
 use crate::engine::Operator;
 use crate::error::OrRaise;
-use crate::location::located;
 use crate::number::{dtype_named, literal, number};
-use crate::operands::{self, apply};
+use crate::operands::{self, Operand, apply};
 use crate::origin::Origin;
 use crate::package::package;
 use crate::recording::Recording;
 use crate::trace::Trace;
-use crate::{Object, raw};
+use crate::{Object, lock, raw};
 
 #[derive(Clone)]
 pub enum Content {
@@ -39,8 +40,20 @@ pub enum Content {
 #[pyclass(frozen, subclass, mapping, module = "roneo._native")]
 pub struct Traced {
     content: OnceLock<Content>,
-    /// Whether NumPy would have changed it in place.
-    stale: AtomicBool,
+    /// Whether it has been changed in place, and so is what `latest` says.
+    is_changed: AtomicBool,
+    /// An array, or a function that gives one.
+    latest: Mutex<Option<Py<PyAny>>>,
+    born: u64,
+}
+
+/// Orders arrays and the branches and loops that they are made in.
+static CLOCK: AtomicU64 = AtomicU64::new(0);
+
+/// A time that is later than every array's birth so far.
+#[pyfunction]
+pub fn tick() -> u64 {
+    CLOCK.fetch_add(1, Ordering::Relaxed) + 1
 }
 
 impl Traced {
@@ -52,20 +65,27 @@ impl Traced {
     }
 
     #[inline]
-    pub fn content(&self) -> PyResult<&Content> {
-        if self.stale.load(Ordering::Relaxed) {
-            return Err(changed_in_place());
-        }
-        self.any_content()
+    pub fn unchanged(&self) -> Option<&Content> {
+        self.content.get().filter(|_| !self.is_changed.load(Ordering::Relaxed))
     }
 
     #[inline]
-    fn any_content(&self) -> PyResult<&Content> {
-        self.content.get().ok_or_else(|| PyValueError::new_err("the array was not made by its constructor"))
+    pub fn content(&self) -> PyResult<Cow<'_, Content>> {
+        self.unchanged().map_or_else(|| self.latest().map(Cow::Owned), |content| Ok(Cow::Borrowed(content)))
+    }
+
+    fn latest(&self) -> PyResult<Content> {
+        Python::attach(|py| {
+            let latest = lock(&self.latest).as_ref().map(|latest| latest.bind(py).clone());
+            let latest =
+                latest.ok_or_else(|| PyValueError::new_err("the array was not made by its constructor"))?;
+            let array = if latest.is_instance_of::<Traced>() { latest } else { latest.call0()? };
+            Ok(array.cast::<Traced>()?.get().content()?.into_owned())
+        })
     }
 
     fn describe(&self, py: Python<'_>) -> PyResult<(DType, Vec<usize>)> {
-        match self.any_content()? {
+        match &*self.content()? {
             Content::Node(trace, x, _) => {
                 trace.read(py, |builder| Ok((builder.dtype(*x), builder.shape(*x).to_vec())))
             }
@@ -78,18 +98,11 @@ impl Traced {
 
     /// Its numbers, unless they are only known at run time.
     fn known(&self, py: Python<'_>) -> PyResult<Option<Tensor>> {
-        match self.content()? {
+        match &*self.content()? {
             Content::Node(trace, x, _) => trace.read(py, |builder| builder.evaluate(*x)),
             Content::Constant { value, .. } => Ok(Some((**value).clone())),
         }
     }
-}
-
-#[cold]
-fn changed_in_place() -> PyErr {
-    let message = "NumPy would have changed this array in place, by `+=` or the like on another name or a view; \
-        write `x = x + y` to leave it alone, or `x = x.at[i].add(y)` to change a part";
-    PyTypeError::new_err(Python::attach(|py| located(py, message)))
 }
 
 /// The constant with these row-major bytes.
@@ -170,11 +183,41 @@ methods! {
 
     #[new]
     fn new() -> Traced {
-        Traced { content: OnceLock::new(), stale: AtomicBool::new(false) }
+        let born = CLOCK.load(Ordering::Relaxed);
+        Traced { content: OnceLock::new(), is_changed: false.into(), latest: Mutex::new(None), born }
     }
 
-    fn _set_stale(&self, stale: bool) {
-        self.stale.store(stale, Ordering::Relaxed);
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.latest.try_lock().map_or(Ok(()), |latest| visit.call(&*latest))
+    }
+
+    fn __clear__(&self) {
+        let _dropped_unlocked = lock(&self.latest).take();
+    }
+
+    /// Changes it in place to another array, or to what a function gives whenever it is used.
+    fn _become(&self, latest: Py<PyAny>) {
+        let _dropped_unlocked = lock(&self.latest).replace(latest);
+        self.is_changed.store(true, Ordering::Relaxed);
+    }
+
+    /// The time at which it was made.
+    #[getter]
+    fn _born(&self) -> u64 {
+        self.born
+    }
+
+    /// Whether its numbers are at hand.
+    #[getter]
+    fn _is_constant(&self, py: Python<'_>) -> PyResult<bool> {
+        let Content::Node(trace, x, _) = &*self.content()? else { return Ok(true) };
+        trace.read(py, |builder| Ok(builder.stored_size(*x).is_some()))
+    }
+
+    /// What went into it.
+    #[getter]
+    fn _origin(&self) -> PyResult<u8> {
+        Ok(Operand::Array(self.content()?.into_owned()).origin().bits())
     }
 
     fn __pow__<'py>(this: &Bound<'py, Self>, other: &Object<'py>, modulus: &Object<'py>) -> PyResult<Object<'py>> {
@@ -199,7 +242,7 @@ methods! {
 
     fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Object<'py>) -> PyResult<Object<'py>> {
         let position = key.cast_exact::<PyInt>().ok().and_then(|key| key.extract::<i64>().ok());
-        match (this.get().content()?, position) {
+        match (&*this.get().content()?, position) {
             (Content::Node(trace, x, origin), Some(position))
                 if !trace.is_ambient() && trace.read(this.py(), |builder| Ok(builder.rank(*x) == 1))? =>
             {
@@ -222,23 +265,23 @@ methods! {
 
     #[getter]
     fn _is_bare(&self) -> PyResult<bool> {
-        Ok(matches!(self.content()?, Content::Constant { bare: true, .. }))
+        Ok(matches!(*self.content()?, Content::Constant { bare: true, .. }))
     }
 
     #[getter]
     fn _trace(&self) -> PyResult<Option<Trace>> {
-        Ok(if let Content::Node(trace, ..) = self.content()? { Some(Trace(trace.clone())) } else { None })
+        Ok(if let Content::Node(trace, ..) = &*self.content()? { Some(Trace(trace.clone())) } else { None })
     }
 
     #[getter]
     fn _node(&self) -> PyResult<Option<u32>> {
-        Ok(if let Content::Node(_, x, _) = self.content()? { Some(x.0) } else { None })
+        Ok(if let Content::Node(_, x, _) = *self.content()? { Some(x.0) } else { None })
     }
 
     /// The name of the input, parameter or state that it is.
     #[getter]
     fn _source(&self, py: Python<'_>) -> PyResult<Option<String>> {
-        let Content::Node(trace, x, _) = self.content()? else { return Ok(None) };
+        let Content::Node(trace, x, _) = &*self.content()? else { return Ok(None) };
         trace.read(py, |builder| {
             let Operation::Source(position) = builder.graph()[*x].operation else { return Ok(None) };
             Ok(builder.graph().sources.get(position as usize).map(|source| source.name.clone()))
@@ -250,7 +293,7 @@ methods! {
         if !subclass.is_subclass_of::<Traced>()? {
             return Err(PyTypeError::new_err("not a class of arrays"));
         }
-        Traced::make(subclass, self.content()?.clone())
+        Traced::make(subclass, self.content()?.into_owned())
     }
 
     /// The type and row-major bytes of its numbers, if they are known.
@@ -267,7 +310,7 @@ methods! {
 
     /// Its elements, row-major: a number for each constant, and a value for each of the others.
     fn _elements<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyList>>> {
-        let Content::Node(trace, x, origin) = self.content()? else { return self._numbers(py) };
+        let Content::Node(trace, x, origin) = &*self.content()? else { return self._numbers(py) };
         let mut constants = Vec::new();
         let values = trace.make_all(py, false, |builder| {
             let elements = builder.elements(*x)?;

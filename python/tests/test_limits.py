@@ -42,8 +42,7 @@ REFUSALS = [
         "ValueError",
         "8388608 values",
     ),
-    ("ro.compile(sum, vector(10**8))", "ValueError", "8388608 values"),
-    ("ro.compile(np.asarray, vector(10**8))", "ValueError", "8388608 values"),
+    ("ro.compile(list, vector(10**8))", "ValueError", "8388608 values"),
     ("ro.compile(np.sin, vector(10**9))", "ValueError", "shape (1000000000,)"),
     *[
         (

@@ -4,6 +4,7 @@ import inspect
 import os
 import pickle
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -33,7 +34,10 @@ def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code = blocks(page, "python")
     assert code
-    exec(compile("\n".join(code), page, "exec"), {})  # noqa: S102
+    # Functions are rewritten from their files.
+    script = tmp_path / "manual.py"
+    script.write_text("\n".join(code), "utf-8")
+    runpy.run_path(str(script))
 
 
 def test_the_pid_settles_and_rejects_a_load(tmp_path):

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import math
 import pickle
+import queue
 
 import numpy as np
 import pytest
@@ -21,14 +22,13 @@ def set_next(state, x):
     return x
 
 
-def fill(array, key, x):
-    array[key] = x
+def escape():
+    kept = queue.SimpleQueue()
+    ro.compile(lambda x: kept.put(x), 0.0)
+    return kept.get()
 
 
-def escaped():
-    kept = []
-    ro.compile(lambda x: kept.append(x), 0.0)
-    return kept[0]
+ESCAPED = escape()
 
 
 def from_a_loop(x):
@@ -38,23 +38,15 @@ def from_a_loop(x):
 
 
 WHILE_TRACING = [
-    (lambda x, v: 1 if x > 0 else 2, TypeError, "`where`.*`loop`"),
-    (lambda x, v: max(x, 1), TypeError, "`maximum`"),
-    (lambda x, v: math.sin(x), TypeError, "NumPy's functions"),
-    (lambda x, v: range(x.astype(int)), TypeError, "`loop`"),
+    (lambda x, v: list(range(x.astype(int))), TypeError, "`for` statement"),
     (lambda x, v: v[: x.astype(int)], TypeError, "slices constant"),
     (lambda x, v: v + ro.zeros(2), ValueError, r"\(3,\).*\(2,\)"),
     (lambda x, v: v @ np.ones((2, 2)), ValueError, r"\(3,\).*\(2, 2\)"),
     (lambda x, v: v[3], IndexError, "3"),
     (lambda x, v: v[v > 0], (TypeError, IndexError, ValueError), "where"),
-    (lambda x, v: v.__setitem__(0, x), TypeError, r"at\[i\].set"),
-    (lambda x, v: fill(np.zeros(2), 0, x), TypeError, r"at\[i\].set.*roneo.zeros"),
-    (lambda x, v: fill(np.zeros(2, int), 0, x), TypeError, r"at\[i\].set.*roneo.zeros"),
-    (lambda x, v: fill(np.zeros((2, 3)), 0, v), TypeError, r"at\[i\].set.*roneo.zeros"),
     (lambda x, v: np.interp(x, v, v, period=1), TypeError, "`numpy.interp` with `period`"),
     (lambda x, v: np.average(v, 0, v, True), TypeError, "`numpy.average` with `returned`"),
     (lambda x, v: np.add(v, v, where=v > 0), TypeError, "`numpy.add` with `where`"),
-    (lambda x, v: np.sum(v, 0, None, np.zeros(())), TypeError, "`out`"),
     (lambda x, v: np.einsum("ii", v[None]), ValueError, "not square"),
     (lambda x, v: v.astype(int).at[0].set(x), TypeError, "astype"),
     (lambda x, v: x.astype("int8") + 300, OverflowError, "300"),
@@ -63,10 +55,8 @@ WHILE_TRACING = [
     (lambda x, v: x.astype("float16"), TypeError, "float16"),
     (lambda x, v: ro.min(x, 1), TypeError, "`minimum` or `maximum`"),
     (lambda x, v: ro.atan2(x=x, y=1), TypeError, "by position"),
-    (lambda x, v: np.asarray(v, dtype=float), TypeError, "roneo.array"),
     (lambda x, v: ro.sin(x, x), TypeError, "1 operand"),
     (lambda x, v: ro.sin("text"), TypeError, "str"),
-    (lambda x, v: np.add(v, v, out=np.zeros(3)), TypeError, "`out`"),
     (lambda x, v: ro.array([[x], [x, x]]), ValueError, "differ in length"),
     (lambda x, v: ro.zeros((10**6, 10**6)), ValueError, "limit"),
     (lambda x, v: ro.state("a", 0) + ro.param("a", 0), ValueError, "`a`"),
@@ -79,8 +69,8 @@ WHILE_TRACING = [
     (lambda x, v: ro.cond(x > 0, lambda: x, lambda: (x, x)), TypeError, "structure"),
     (lambda x, v: ro.cond(x > 0, lambda: {"a": x}, lambda: {"b": x}), TypeError, "structure"),
     (lambda x, v: ro.scan(lambda c, r: (c, r), x, (v, v[1:])), ValueError, "one length"),
-    (lambda x, v: from_a_loop(x), RuntimeError, "outside"),
-    (lambda x, v: x + escaped(), RuntimeError, "after its function"),
+    (lambda x, v: from_a_loop(x), TypeError, "outside itself"),
+    (lambda x, v: x + ESCAPED, RuntimeError, "after its function"),
     (lambda x, v: ro.compile(lambda y: x + y, 0.0), RuntimeError, "two programs"),
     (lambda x, v: ro.compile(ro.sin, 0.0)(x), TypeError, "takes numbers"),
     (lambda x, v: ro.grad(x, ro.zeros(2)), TypeError, "variable"),
@@ -177,12 +167,14 @@ def test_odd_arguments_raise_and_do_not_crash():
                         function(*arguments)
         return x
 
+    # Rewritten code could not pass over a refusal.
+    attempt.__code__ = attempt.__code__.replace(co_filename="<no source>")
     assert ro.compile(attempt, np.eye(2))(np.eye(2)).trace() == 2
 
 
 def test_traced_values_copy_and_do_not_pickle():
     x = ro.value(1.0)
-    assert copy.deepcopy([x])[0] is x and "float32" in repr(x) and "compiled" in repr(escaped())
+    assert copy.deepcopy([x])[0] is x and "float32" in repr(x) and "compiled" in repr(ESCAPED)
     with pytest.raises(TypeError):
         pickle.dumps(x)
     assert pickle.loads(pickle.dumps(ro.vector([0.1, 2]))).values == (0.1, 2)

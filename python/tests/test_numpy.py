@@ -272,7 +272,7 @@ def test_each_type_passes_in_and_out(dtype):
     assert ro.compile(lambda x: x, 0.0)(np.float64(0.1)) == np.float32(0.1)
 
 
-@pytest.mark.parametrize("name", ["fft.fft", "linalg.eig", "unique", "nonzero"])
+@pytest.mark.parametrize("name", ["unique", "nonzero"])
 def test_an_unsupported_function_is_refused_by_name(name):
     with pytest.raises(TypeError, match=f"numpy.{name}"):
         ro.compile(eval(f"np.{name}"), np.eye(2))
@@ -311,18 +311,11 @@ def run_lines(lines):
 @pytest.mark.parametrize(
     "lines",
     [
-        "r = m[0]; r /= 2; return m",
-        "for r in m: r /= 2; return 0, m",
-        "a = m; a += 1; return m + 1",
-        "t = m.T[1:]; m *= 2; return t",
-        "a, b = np.split(m.ravel(), 2); c = m[0]; a -= 1; return c",
-        "r = m[np.argmax(m[0])]; r += 1; return m",
-        "r = m; for _ in range(2000): r = r[:]; r += 1; return m",
         "a = np.zeros(2); b = a; b += m[0]; return a",
         "a = np.zeros((2, 2)); r = a[0]; r += m[0]; return a",
     ],
 )
-def test_a_change_in_place_that_would_be_lost_is_an_error(lines):
+def test_with_no_source_a_change_to_numpys_array_that_would_be_lost_is_an_error(lines):
     with pytest.raises(TypeError, match="x = x . y"):
         ro.compile(run_lines(lines), np.eye(2))
 
@@ -332,9 +325,17 @@ def test_a_change_in_place_that_would_be_lost_is_an_error(lines):
     [
         "m += 1; m *= m; m @= m.T; return m",
         "a = m.copy(); b = m.flatten(); c = m[[0]]; s = m[0, 0]; m += 1; return a, b, c, s, m",
+        "r = m[0]; r /= 2; return m",
+        "for r in m: r /= 2; return 0, m",
+        "a = m; a += 1; return m + 1",
+        "t = m.T[1:]; m *= 2; return t",
+        "a, b = np.split(m.ravel(), 2); c = m[0]; a -= 1; return c",
+        "r = m[np.argmax(m[0])]; r += 1; return m",
+        "r = m; for _ in range(2000): r = r[:]; r += 1; return m",
+        "a = np.zeros(2); a += m[0]; return a",
         "p, v = m; v += 1; p += v; return p, v",
         "s = t = m[0, 0]; s += 1; s /= 2; return s, t, m",
     ],
 )
-def test_other_changes_in_place_give_numpys_results(lines):
+def test_with_no_source_other_changes_in_place_give_numpys_results(lines):
     agree(ro.jit(run_lines(lines))(np.eye(2) + 1), run_lines(lines)(np.eye(2) + 1))

@@ -138,7 +138,7 @@ def test_a_product_of_masks_picks_elements():
     y = ro.array([10.0, 20, 30, 40])
     assert y[(y > 15) * (y < 35)].tolist() == [20, 30]
     assert y[~((y > 15) * (y < 35))].tolist() == y[(y < 15) + (y > 35)].tolist() == [10, 40]
-    with pytest.raises(IndexError, match="traced mask"):
+    with pytest.raises(TypeError, match="depends on the data"):
         ro.compile(lambda y: y[(y > 15) * (y < 35)], [0.0] * 4)
 
 
@@ -161,8 +161,13 @@ def test_a_function_that_runs_differently_in_double_precision_is_refused():
         return ro.compile(scaled, np.float32(0), np.float64(0))
 
     assert compile_with([2.0, 3.0])(1.0, 1.0) == (6, 0.1)
-    with pytest.raises(RuntimeError, match="did something else"):
+    with pytest.raises(TypeError, match="an iterator from outside"):
         compile_with(iter([2.0, 3.0]))
+    names = {"ro": ro, "gains": iter([2.0, 3.0])}
+    with pytest.raises(RuntimeError, match="did something else"):
+        ro.compile(
+            eval("lambda x, t: (x * sum(gains), t * ro.param('k', 0.1))", names), np.float32(0), np.float64(0)
+        )
 
 
 def test_integer_weights_do_not_widen_an_average():

@@ -109,7 +109,7 @@ static uint32_t cpu_words_bytes(void) {
 #define RONEO_CALL(address, frame) ((void (*)(void *))(address))(frame)
 #endif
 
-enum { IMAGE_VERSION = 1, PROTOCOL_VERSION = 2 };
+enum { IMAGE_VERSION = 2, PROTOCOL_VERSION = 2 };
 
 /* Offsets in an image's header. */
 enum {
@@ -234,7 +234,7 @@ static roneo_status take_image(roneo_device *device, roneo_span *rest, roneo_pro
 
     if (rest->bytes < AT_TEXT || word_at(image) != 0x454e4f52 || word_at(image + 4) != 0x474d494f) /* RONEOIMG */
         return RONEO_BAD_IMAGE;
-    if (word_at(image + AT_VERSION) != IMAGE_VERSION) return RONEO_BAD_VERSION;
+    if (word_at(image + AT_VERSION) - 1 >= IMAGE_VERSION) return RONEO_BAD_VERSION;
     if (!take(rest, word_at(image + AT_LENGTH), &file)) return RONEO_BAD_IMAGE;
     for (uint32_t i = AT_CHECKSUM + 4; i < file.bytes; i++) crc = crc_add(crc, image[i]);
     if (~crc != word_at(image + AT_CHECKSUM)) return RONEO_BAD_IMAGE;

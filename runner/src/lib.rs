@@ -20,6 +20,6 @@ mod swap;
 pub use error::Error;
 pub use files::{FileSet, replace_file};
 pub use host::{Borrow, Executable, Frame, host_runs};
-pub use image::{Contents, Image, Platform, Port, PortId, ProgramFile, Role, StoredGraph};
+pub use image::{Contents, Failure, Image, Platform, Port, PortId, ProgramFile, Role, StoredGraph};
 pub use remote::{Device, Emulator, Status};
 pub use snapshot::Snapshot;

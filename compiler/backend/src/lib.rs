@@ -63,6 +63,7 @@ impl Code {
             initial_offset: 0,
             initial: Vec::new(),
             structure: Vec::new(),
+            failures: Vec::new(),
         }
     }
 }

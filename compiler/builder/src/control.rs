@@ -175,6 +175,14 @@ impl Builder {
         })
     }
 
+    /// Adds a carry that the body only sets, like `last`. It starts from zeros.
+    pub fn add_result(&mut self, open: &mut OpenLoop, last: NodeId) -> Result<()> {
+        let first = self.zeros_like(last)?;
+        open.slots.push(self.slot(first.into()));
+        open.firsts.push(first);
+        Ok(())
+    }
+
     /// Ends a loop's body. The loop is closed even if this fails.
     pub fn end_loop(&mut self, mut open: OpenLoop, step: &Iteration) -> Result<LoopEnd> {
         let Some(it) = self.leave(open.body, |builder| builder.close_body(&mut open, step))? else {

@@ -38,16 +38,34 @@ impl Builder {
     /// Makes the step fail if this place is reached and `test` is true. A failed step leaves all state as it was,
     /// and gives the number of its first reason as the output [`FAILURE`].
     pub fn fail_if(&mut self, test: impl Into<Arg>, message: &str) -> Result<()> {
-        let test = self.condition(test.into(), "the test of `fail_if`")?;
         let location = self.location.0.checked_sub(1).map(|at| self.graph.locations[at as usize].clone());
+        self.fail_for(test.into(), Reason { message: message.into(), location }).map(drop)
+    }
+
+    /// As [`Builder::fail_if`], for a reason at any line. Gives the reason's number.
+    pub fn fail_for(&mut self, test: Arg, reason: Reason) -> Result<usize> {
+        let test = self.condition(test, "the test of `fail_if`")?;
         let Failures { reasons, numbers, .. } = &mut self.failures;
-        let number =
-            *numbers.entry(Reason { message: message.into(), location }).or_insert_with_key(|reason| {
-                reasons.push(reason.clone());
-                reasons.len()
-            });
+        let number = *numbers.entry(reason).or_insert_with_key(|reason| {
+            reasons.push(reason.clone());
+            reasons.len()
+        });
         let status = self.eval(select(test, number, 0))?;
-        self.fail_with(status)
+        self.fail_with(status).map(|()| number)
+    }
+
+    /// The current region's status, unless nothing in it can have failed.
+    pub fn status(&self) -> Option<NodeId> {
+        self.failures.status_of(self.open[self.depth()])
+    }
+
+    /// Replaces that, as when the sides of a branch are traced in turn and then [joined](Builder::choose).
+    pub fn set_status(&mut self, status: Option<NodeId>) {
+        let region = self.open[self.depth()];
+        match status.filter(|status| self.as_scalar(*status) != Some(0.into())) {
+            Some(status) => self.failures.statuses.insert(region, status),
+            None => self.failures.statuses.remove(&region),
+        };
     }
 
     /// Makes this the current region's status, unless that has failed already.
@@ -68,10 +86,10 @@ impl Builder {
         finish: impl FnOnce(&mut Builder, &[(String, NodeId)]) -> Result<Graph>,
     ) -> Result<Graph> {
         let Some(status) = self.failures.status_of(STEP) else { return finish(self, outputs) };
-        let mut sources = self.graph.sources.clone();
+        let (mut sources, succeeds) = (self.graph.sources.clone(), self.eval(status.equals(0))?);
         for source in &mut sources {
             if let SourceRole::State(_, Some(next)) = &mut source.role {
-                *next = self.eval(select(status.equals(0), *next, source.node))?;
+                *next = self.choose(succeeds, &[[*next, source.node]], self.position())?[0];
             }
         }
         let unguarded = std::mem::replace(&mut self.graph.sources, sources);

@@ -28,6 +28,8 @@ struct Live {
     /// Whether any node waits to be rewritten: a routine, a composition, a view of a concatenation, or a cond
     /// with a constant test.
     unfinished: bool,
+    /// Whether they are to be computed in single precision.
+    narrows: bool,
 }
 
 /// A substitution that keeps the rules of derivatives for the nodes that they made.
@@ -78,7 +80,7 @@ impl Builder {
             return Err(Error::Name(format!("two outputs are named `{name}`")));
         }
         outputs.iter().try_for_each(|(_, output)| self.check_visible(*output))?;
-        let live = self.mark(outputs, sources, |_| false);
+        let live = Live { narrows: self.narrows, ..self.mark(outputs, sources, |_| false) };
         self.complete(outputs, &live)
     }
 
@@ -100,8 +102,10 @@ impl Builder {
     }
 
     fn complete(&mut self, outputs: &[(String, NodeId)], live: &Live) -> Result<Graph> {
-        let graph = self.extract(outputs, live);
-        if !live.unfinished {
+        let mut graph = self.extract(outputs, live);
+        if live.narrows {
+            graph = self.narrowed(graph)?;
+        } else if !live.unfinished {
             return Ok(graph);
         }
         let mut derived: Vec<bool> = live.nodes.iter().map(|id| self.derived.made(*id)).collect();

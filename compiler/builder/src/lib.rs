@@ -9,6 +9,7 @@
 //! A [`NodeId`] means nothing to another builder, which may panic on it.
 
 mod assemble;
+mod choose;
 mod control;
 mod convolve;
 mod create;
@@ -21,6 +22,7 @@ mod formula;
 mod function;
 mod interpret;
 mod magnitude;
+mod narrow;
 mod op_set;
 mod precision;
 mod products;
@@ -100,6 +102,8 @@ pub struct Builder {
     chosen_precision: Option<Precision>,
     /// That of the widest source.
     source_precision: Precision,
+    /// Whether the finished program has only single precision.
+    narrows: bool,
     /// Scratch for extraction, all [`NO_NODE`] between calls.
     renumbered: Vec<NodeId>,
 }
@@ -130,6 +134,7 @@ impl Builder {
             weak: weak::WeakValues::default(),
             chosen_precision: None,
             source_precision: Precision::Single,
+            narrows: false,
             renumbered: Vec::new(),
         }
     }

@@ -96,6 +96,7 @@ impl Builder {
             let mut fresh = Builder::on(self.op_set.clone());
             fresh.graph.locations = self.graph.locations.clone();
             (fresh.chosen_precision, fresh.source_precision) = (self.chosen_precision, self.source_precision);
+            fresh.narrows = self.narrows;
             fresh.names.states = self.names.states.clone();
             fresh.names.states.values_mut().for_each(|slot| slot.provisional = false);
             fresh

@@ -3,7 +3,7 @@
 use std::mem::take;
 use std::sync::{Arc, OnceLock};
 
-use roneo_runner::{Contents, Executable, Image, Role};
+use roneo_runner::{Contents, Executable, Failure, Image, Role};
 use roneo_stencil_db::{Archive, Search, Symbol};
 
 use super::batch::Variants;
@@ -80,7 +80,7 @@ pub(super) fn target(archive: &Archive, math: Math) -> Target<'_> {
 pub(super) fn assemble(
     lowered: Lowered,
     archive: &Archive,
-    structure: Vec<u8>,
+    (structure, failures): (Vec<u8>, Vec<Failure>),
     observer: &mut dyn Observer,
 ) -> Result<(Image, Notes)> {
     let Lowered { kernel, layout } = lowered;
@@ -93,9 +93,25 @@ pub(super) fn assemble(
     };
     let Layout { ports, initial_offset, initial, .. } = layout;
     Ok((
-        Image::new(Contents { ports, initial_offset, initial, structure, ..code.into_contents(archive) })?,
+        Image::new(Contents {
+            ports,
+            initial_offset,
+            initial,
+            structure,
+            failures,
+            ..code.into_contents(archive)
+        })?,
         notes,
     ))
+}
+
+fn failures(graph: &Graph) -> Vec<Failure> {
+    let failure = |reason: &crate::graph::Reason| {
+        let (file, line) =
+            reason.location.as_ref().map(|at| (at.file.to_string(), at.line)).unwrap_or_default();
+        Failure { message: reason.message.clone(), file, line }
+    };
+    graph.reasons.iter().map(failure).collect()
 }
 
 fn check_ops(graph: &Graph, archive: &Archive) -> Result<()> {
@@ -174,7 +190,7 @@ impl Program {
         graph.check_room_to_compile()?;
         let lowered = lower::lower(&graph, target(&archive, math), passing)?;
         observer.passed("lower", Some(&lowered.kernel));
-        let (image, notes) = assemble(lowered, &archive, structure, observer)?;
+        let (image, notes) = assemble(lowered, &archive, (structure, failures(&graph)), observer)?;
         let source = Source {
             graph,
             archive,

@@ -27,6 +27,7 @@ pub(super) fn header(image: &Image, names: &Names, notices: &str) -> Result<Stri
     };
     let state = image.span(Role::State, Role::State);
     let (state_start, state_end) = (state.start, state.end);
+    let failures = failures(image, names);
     let notices: String =
         notices.lines().map(|line| format!("// {line}").trim_end().to_owned() + "\n").collect();
     Ok(format!(
@@ -80,7 +81,7 @@ typedef struct {name} {{
 struct {name}_after_byte {{ char _byte; {name} _instance; }};
 typedef char {name}_align_check[offsetof(struct {name}_after_byte, _instance) % {align} == 0 ? 1 : -1];
 typedef char {name}_size_check[sizeof({name}) == {frame} ? 1 : -1];
-{checks}
+{checks}{failures}
 /* Runs one step: reads `in`, `param` and `state`, then writes `out` and `state`. It allocates nothing, cannot
  * trap, and may run in an interrupt. Different instances may step at the same time. */
 #if defined __GNUC__ || defined __clang__
@@ -126,6 +127,20 @@ static inline void {name}_reset({name} *self_) {{
 
 {notices}"#
     ))
+}
+
+fn failures(image: &Image, names: &Names) -> String {
+    if image.failures.is_empty() {
+        return String::new();
+    }
+    let status = &names.members[image.ids(Role::Output).end - 1].name;
+    let lines = (1..)
+        .zip(&image.failures)
+        .map(|(number, it)| format!(" * {number:3}  {}\n", commented(&it.to_string())));
+    format!(
+        "\n/* A step has failed unless `out.{status}` is 0. The state is then as it was, and the other outputs mean nothing.\n{} */\n",
+        lines.collect::<String>()
+    )
 }
 
 /// The members of the struct, with every gap spelled out, since ABIs differ on the alignment of 64-bit types.

@@ -9,13 +9,11 @@ use crate::{Image, Role};
 /// The JSON Schema that every manifest follows.
 pub const SCHEMA: &str = include_str!("../../export.schema.json");
 
-const VERSION: u32 = 1;
-
 /// What a manifest says of any image: its target, sizes and values.
 pub fn describe(image: &Image) -> Value {
     let (platform, footprint) = (&image.platform, Footprint::of(image));
     let mut description = json!({
-        "version": VERSION,
+        "version": 1,
         "target": platform.target,
         "isa": platform.isa,
         "features": platform.features,
@@ -40,6 +38,13 @@ pub fn describe(image: &Image) -> Value {
                     "bytes": port.bytes(),
                 })
             })
+            .collect();
+    }
+    if !image.failures.is_empty() {
+        // A reader of version 1 would take a failed step's outputs for results.
+        description["version"] = json!(2);
+        description["failures"] = ((1..).zip(&image.failures))
+            .map(|(status, it)| json!({ "status": status, "message": it.message, "file": it.file, "line": it.line }))
             .collect();
     }
     description

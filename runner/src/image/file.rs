@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use roneo_types::DType;
 
-use super::{Contents, Image, Platform, Port, Role, require};
+use super::{Contents, Failure, Image, Platform, Port, Role, require};
 use crate::Error;
 
 const MAGIC: &[u8; 8] = b"RONEOIMG";
@@ -28,20 +28,34 @@ impl Contents {
             + ports
             + platform
             + self.structure.len()
+            + self.failure_table().map_or(0, |table| 4 + table.len())
+    }
+
+    /// The section that version 2 adds. An image that needs none stays at version 1, which every loader takes.
+    fn failure_table(&self) -> Option<Vec<u8>> {
+        let mut table = Vec::new();
+        for Failure { message, file, line } in &self.failures {
+            table.extend(line.to_le_bytes());
+            for text in [file, message] {
+                table.extend((text.len() as u32).to_le_bytes());
+                table.extend(text.as_bytes());
+            }
+        }
+        (!table.is_empty()).then_some(table)
     }
 }
 
 impl Image {
-    /// The version of the file format.
-    pub const VERSION: u32 = 1;
+    /// The newest version of the file format.
+    pub const VERSION: u32 = 2;
 
     /// The image as a file. Equal images give equal bytes.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let platform = &*self.platform;
+        let (platform, failures) = (&*self.platform, self.failure_table());
         let mut file = Vec::with_capacity(self.file_bytes());
         file.extend(MAGIC);
         let header = [
-            Image::VERSION,
+            1 + u32::from(failures.is_some()),
             self.file_bytes() as u32,
             0,
             self.load_align,
@@ -68,7 +82,7 @@ impl Image {
             &platform.elf_attributes,
             &self.structure,
         ];
-        for section in sections {
+        for section in sections.into_iter().chain(failures.as_deref()) {
             file.extend((section.len() as u32).to_le_bytes());
             file.extend(section);
         }
@@ -100,7 +114,7 @@ impl Image {
             return Err(Error::Length { expected: HEADER_BYTES, found: file.len() });
         }
         let [version, length, checksum] = reader.words()?;
-        if version != Image::VERSION {
+        if !(1..=Image::VERSION).contains(&version) {
             return Err(Error::Version { found: version, supported: Image::VERSION });
         }
         if length as usize != file.len() {
@@ -109,7 +123,7 @@ impl Image {
         if checksum != crc32fast::hash(reader.0) {
             return Err(Error::Checksum);
         }
-        Image::new(reader.contents()?)
+        Image::new(reader.contents(version)?)
     }
 }
 
@@ -145,7 +159,7 @@ impl<'a> Reader<'a> {
         self.take(length)
     }
 
-    fn contents(mut self) -> Result<Contents, Error> {
+    fn contents(mut self, version: u32) -> Result<Contents, Error> {
         let [load_align, thumb, code_bytes, frame_bytes, frame_align, stack_bytes] = self.words()?;
         let [initial_offset, word_bytes, elf_machine, elf_flags] = self.words()?;
         require(thumb <= 1, "the entry is not at the start")?;
@@ -173,6 +187,11 @@ impl<'a> Reader<'a> {
             elf_attributes: self.section()?.to_vec(),
         };
         let structure = self.section()?.to_vec();
+        let (mut table, mut failures) = (Reader(if version > 1 { self.section()? } else { &[] }), Vec::new());
+        while !table.0.is_empty() {
+            let (line, file) = (table.word()?, text(table.section()?)?);
+            failures.push(Failure { line, file, message: text(table.section()?)? });
+        }
         require(self.0.is_empty(), "bytes follow the last section")?;
         Ok(Contents {
             platform: Arc::new(platform),
@@ -186,6 +205,7 @@ impl<'a> Reader<'a> {
             initial_offset,
             initial,
             structure,
+            failures,
         })
     }
 

@@ -4,12 +4,15 @@ mod file;
 mod port;
 mod program_file;
 
+use std::fmt;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 pub(crate) use port::Expect;
 pub use port::{Port, PortId, Role};
 pub use program_file::{ProgramFile, StoredGraph};
+
+use roneo_types::DType;
 
 use crate::Error;
 
@@ -79,6 +82,26 @@ pub struct Contents {
     pub initial: Vec<u8>,
     /// A note for front ends, which rebuild tuples and dicts from it. Loaders ignore it.
     pub structure: Vec<u8>,
+    /// Why a step may fail. If there is any, the last output is an `int32`: 0, or the number of one, from 1.
+    pub failures: Vec<Failure>,
+}
+
+/// Why a step may fail. One that does leaves the state as it was, and its other outputs mean nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// What has gone wrong.
+    pub message: String,
+    /// The source file that says so, or nothing if it is not known.
+    pub file: String,
+    /// The line in that file, from 1.
+    pub line: u32,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        if self.file.is_empty() { Ok(()) } else { write!(f, " (at {}:{})", self.file, self.line) }
+    }
 }
 
 /// [`Contents`] whose sizes and offsets have been checked. Clones share them.
@@ -109,6 +132,9 @@ impl Image {
     pub fn new(mut contents: Contents) -> Result<Image, Error> {
         contents.check_sizes()?;
         contents.check_ports()?;
+        let status = contents.ports.iter().rfind(|port| port.role == Role::Output);
+        let has_status = status.is_some_and(|port| port.dtype == DType::I32 && port.shape.is_empty());
+        require(has_status || contents.failures.is_empty(), "no output tells of its failures")?;
         let significant = contents.initial.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
         contents.initial.truncate(significant);
 
@@ -120,6 +146,11 @@ impl Image {
             return Err(Error::Malformed(format!("two {role}s are named {name:?}")));
         }
         Ok(Image(Arc::new(Checked { contents, by_name })))
+    }
+
+    /// The failure that a step's last output names, unless that is 0.
+    pub fn failure(&self, status: i32) -> Option<&Failure> {
+        self.failures.get(usize::try_from(status).ok()?.checked_sub(1)?)
     }
 
     /// The size of the constants.

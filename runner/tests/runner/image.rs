@@ -32,6 +32,7 @@ fn the_bytes_are_those_that_the_manual_describes() {
         initial_offset: 16,
         initial: vec![0, 0, 0x80, 0x3f, 0, 0, 0, 0],
         structure: vec![0x55],
+        failures: Vec::new(),
     };
     let rest = "04000000 01000000 02000000 20000000 10000000 08000000 10000000 04000000 28000000 00000005 \
         03000000 704709  06000000 61726d207637  04000000 0000803f \

@@ -52,6 +52,11 @@ impl Derived {
         self.ranges.get(position).is_some_and(|range| range.contains(&id))
     }
 
+    /// Lets the newest node count as made by a derivative if the one that it copies was.
+    pub fn copy_mark(&mut self, old: NodeId, new: NodeId) {
+        self.ranges.extend(self.made(old).then_some(new..NodeId(new.0 + 1)));
+    }
+
     /// The stacked value that equals `x`, or else `x`: the slope of a cosine may be a sine that was stacked.
     pub fn recall(&self, x: NodeId) -> NodeId {
         self.recalled.get(&x).copied().unwrap_or(x)

@@ -1,0 +1,50 @@
+"""What Python would find in a value's class."""
+
+from __future__ import annotations
+
+import sys
+from types import FunctionType
+from typing import Any
+
+from .._native import Traced
+from .outside import is_foreign_file
+from .values import MISSING, NUMPY, is_array
+
+_PYTHONS = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+
+
+def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
+    """An attribute of a class or of its bases, not yet bound."""
+    bases = cls.__mro__
+    for base in bases if after is None else bases[bases.index(after) + 1 :]:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return MISSING
+
+
+def is_users(function: Any) -> bool:
+    return type(function) is FunctionType and not is_foreign_file(function.__code__.co_filename)
+
+
+def special(x: Any, name: str) -> Any:
+    """A special method, bound and rewritten, if the user's code defines it. Otherwise None."""
+    # The flag for a class that is made at run time.
+    if (
+        not type(x).__flags__ & 0x200
+        or isinstance(x, Traced)
+        or not is_users(method := class_attribute(type(x), name))
+    ):
+        return None
+    from .calls import callee
+
+    return callee(method.__get__(x))
+
+
+def plain_type(x: Any) -> type:
+    """The class that a value would have in a plain call."""
+    if not isinstance(x, Traced):
+        return type(x)
+    numpy = sys.modules.get("numpy")
+    if is_array(x):
+        return list if numpy is None else numpy.ndarray  # type: ignore[no-any-return]
+    return numpy.dtype(x._dtype).type if numpy and x._origin & NUMPY else _PYTHONS[x._dtype[0]]  # type: ignore[no-any-return]

@@ -1,0 +1,100 @@
+"""Calls that reach beyond a function's values: messages, clocks and random numbers."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from .._native import Traced, located
+from .flow import Flow
+from .plain import with_plain
+from .values import Choice, refusal
+
+Function = Callable[..., Any]
+
+_CLOCKS = {"time", "monotonic", "perf_counter", "process_time", "thread_time", "now", "utcnow", "today"}
+_MESSAGES = {"debug", "info", "warning", "warn", "error", "exception", "critical", "log", "print", "pprint"}
+
+
+def _say(flow: Flow, function: Function, /, *args: Any, **kwargs: Any) -> None:
+    """A program says nothing when it runs. While it is traced, it says what every step would."""
+    is_formatted = function is not print and any(isinstance(x, Traced | Choice) for x in args)
+    if not flow.is_conditional and not flow.tries and not is_formatted:
+        function(*args, **kwargs)
+
+
+def _read_clock(flow: Flow, clock: Function, /, *args: Any) -> Any:
+    """A `jit` call reads it beforehand."""
+    if flow.read_beforehand is not None and not flow.rolled and type(now := clock(*args)) in (int, float):
+        flow.irreversible()
+        return flow.read_beforehand(partial(clock, *args), now)
+    return Choice(
+        [], located("a compiled program has no clock; pass the time, or the time step, as an argument")
+    )
+
+
+def _is_shared(flow: Flow, generator: Any) -> bool:
+    """Whether a generator of random numbers goes on from where the last call left it."""
+    numpys, pythons = sys.modules.get("numpy.random"), sys.modules.get("random")
+    defaults = [module.random.__self__ for module in (numpys, pythons) if module]
+    return id(generator) not in flow.seeded and (id(generator) in flow.outside.paths or generator in defaults)
+
+
+def _draw(flow: Flow, function: Any, generator: Any, /, *args: Any, **kwargs: Any) -> Any:
+    name = function.__name__
+    if name == "seed" and any(x is not None for x in [*args, *kwargs.values()]):
+        flow.seeded[id(generator)] = flow.new(generator)
+    elif _is_shared(flow, generator) or type(generator).__name__ == "SystemRandom":
+        return _draw_afresh(flow, generator, name)(*args, **kwargs)
+    if flow.is_conditional:
+        flow.consume(generator, "a draw from a seeded generator in a branch or a loop")
+    flow.irreversible()
+    return with_plain(flow, (args, kwargs), lambda given, _: function(*given[0], **given[1]))
+
+
+def _draw_afresh(flow: Flow, generator: Any, name: str) -> Function:
+    raise refusal(
+        f"`{name}` would give the same random numbers at every step; draw them outside, and pass them in"
+    )
+
+
+def _make_generator(flow: Flow, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    made = flow.new(function(*args, **kwargs))
+    if all(x is None for x in [*args, *kwargs.values()]):
+        flow.outside.mark(made, "generator")
+    return made
+
+
+def find(flow: Flow, function: Any, module: str, name: str) -> Function | None:
+    owner = getattr(function, "__self__", None)
+    if name in _MESSAGES and module in (
+        "builtins",
+        "logging",
+        "warnings",
+        "_warnings",
+        "_py_warnings",
+        "pprint",
+    ):
+        return partial(_say, flow, function)
+    if name in ("write", "flush") and any(owner is stream for stream in (sys.stdout, sys.stderr)):
+        return partial(_say, flow, function)
+    if name.removesuffix("_ns") in _CLOCKS and (
+        module == "time" or getattr(owner, "__module__", "") == "datetime"
+    ):
+        return partial(_read_clock, flow, function)
+    if module.startswith(("numpy.random", "random", "_random")):
+        if name in ("default_rng", "RandomState", "Random"):
+            return partial(_make_generator, flow, function)
+        if name == "seed" and module.startswith("numpy") and owner is None:
+            owner = sys.modules["numpy.random"].random.__self__
+        if hasattr(owner, "random"):
+            return partial(_draw, flow, function, owner)
+    if name in ("input", "urandom", "uuid4") or module == "secrets":
+        return partial(_from_outside, name)
+    return None
+
+
+def _from_outside(name: str, /, *_: object, **__: object) -> None:
+    raise refusal(f"a compiled program cannot call `{name}`; pass what it gives as an argument")

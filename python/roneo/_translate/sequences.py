@@ -1,0 +1,214 @@
+"""Iteration, and sequences whose items can be picked by a traced position."""
+
+from __future__ import annotations
+
+import operator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from .._joining import stack
+from .._native import Traced, check_count
+from .classes import special
+from .flow import Flow, current
+from .join import picked
+from .masked import Masked
+from .plain import bound
+from .values import ABSENT, Choice, is_ndarray, is_optional, joint, marked, python_int, refusal
+
+
+class Rows:
+    """An iterator that can also give the item at a traced position. Its `count` may be traced too."""
+
+    def __init__(
+        self, count: Any, at: Callable[[Any], Any], has: Callable[[int], bool] | None = None
+    ) -> None:
+        """`has(position)` serves for a list, which may change its length on the way."""
+        self.count, self.at, self.has, self.taken = count, at, has or (lambda position: position < count), 0
+
+    def __iter__(self) -> Rows:
+        if type(self.count) is not int:
+            raise refusal("a `range` of a traced count serves only in a `for` statement")
+        return self
+
+    def __next__(self) -> Any:
+        if not self.has(self.taken):
+            raise StopIteration
+        self.taken += 1
+        return self.at(self.taken - 1)
+
+
+class TracedRange:
+    def __init__(self, flow: Flow, start: Any, stop: Any, step: Any) -> None:
+        if any(getattr(flow.leaf(x), "rank", 2) > 1 for x in (start, stop, step)):
+            raise marked(TypeError("'float' object cannot be interpreted as an integer"), refuses=False)
+        integer = python_int(flow.is_wide)
+        start, stop, step = (
+            flow.lift(x, integer) if isinstance(x, Traced) else x for x in (start, stop, step)
+        )
+        flow.raise_if(step == 0, ValueError("range() arg 3 must not be zero"))
+        count = stop - start if type(step) is int and step == 1 else -((start - stop) // step)
+        self.start, self.stop, self.step, self.count = start, stop, step, picked(flow, count > 0, count, 0)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(Rows(self.count, int))
+
+
+def pick(flow: Flow, items: Sequence[Any], position: Traced) -> Any:
+    """The item at a traced position that is in range, and may count from the end."""
+    leaves = [flow.leaf(item) for item in items]
+    if all(leaf is not None and not leaf.shape for leaf in leaves):
+        common: Any = leaves[0]
+        for leaf in set(filter(None, leaves)):
+            common = joint(common, leaf)
+        return flow.lift(stack([flow.lift(item, common) for item in items])[position], common)
+    from .access import wrapped
+
+    position, found = wrapped(position, len(items)), items[-1]
+    for at in reversed(range(len(items) - 1)):
+        found = picked(flow, position == at, items[at], found)
+    return found
+
+
+def rows_of(flow: Flow, x: Any) -> Rows | None:
+    from .access import item
+
+    if type(x) is Rows:
+        return x if flow.is_new(x) else None
+    if type(x) is range or type(x) is TracedRange:
+        count = len(x) if type(x) is range else x.count
+        return Rows(count, _affine(x.start, x.step))
+    if type(x) in (list, tuple) and not (flow.has_optional_items and any(map(is_optional, x))):
+        flow.use(x)
+        return Rows(
+            len(x), lambda at: x[at] if type(at) is int else _pick_number(flow, x, at), lambda at: at < len(x)
+        )
+    if (isinstance(x, Traced) or is_ndarray(x)) and x.shape and not special(x, "__iter__"):
+        return Rows(x.shape[0], lambda at: item(x, at))
+    return None
+
+
+def _affine(start: Any, step: Any) -> Callable[[Any], Any]:
+    is_count = (type(start), type(step)) == (int, int) and (start, step) == (0, 1)
+    return (lambda at: at) if is_count else lambda at: start + at * step
+
+
+def _pick_number(flow: Flow, items: Sequence[Any], position: Traced) -> Any:
+    """A loop over anything but a table is better unrolled."""
+
+    def is_table(x: Sequence[Any]) -> bool:
+        return len(set(map(flow.leaf, x))) == 1 and getattr(flow.leaf(x[0]), "shape", None) == ()
+
+    if is_table(items):
+        return pick(flow, items, position)
+    if all(type(x) is tuple and len(x) == len(items[0]) for x in items):
+        return tuple(_pick_number(flow, column, position) for column in zip(*items, strict=True))
+    raise refusal("a loop over these objects cannot be rolled")
+
+
+def iterate(flow: Flow, x: Any) -> Iterator[Any]:
+    """An iterator whose items may be optional."""
+    if type(x) is Choice:
+        return iterate(flow, flow.split(x, lambda one: tuple(items(bound(one)))))
+    if isinstance(x, Traced):
+        if not x.shape:
+            raise marked(TypeError("a scalar is not iterable"), refuses=False)
+        check_count(x.shape[0])
+    if method := special(x, "__iter__"):
+        x = method()
+    if method := special(x, "__next__"):
+        return _until_stop(method)
+    if method := None if is_ndarray(x) or hasattr(x, "__iter__") else special(x, "__getitem__"):
+        return _until_stop(map(method, range(2**62)).__next__, IndexError)
+    if is_ndarray(x) and x.shape:
+        return iter(rows_of(flow, x) or x)
+    if hasattr(x, "__next__") and type(x).__module__ != "_io":
+        flow.consume(x, "an iterator from outside a branch, a loop or the function")
+    return iter(flow.use(x) if isinstance(x, list | deque) else flow.see(x))
+
+
+def _until_stop(next_item: Callable[[], Any], end: type[Exception] = StopIteration) -> Iterator[Any]:
+    while True:
+        try:
+            yield next_item()
+        except end:
+            return
+
+
+def _certain(item: Any) -> Any:
+    return current().see([item])[0] if is_optional(item) else item
+
+
+def items(x: Any) -> Iterable[Any]:
+    """What unpacking, a comprehension or a function iterates over."""
+    return x if type(x) is range else map(_certain, iterate(current(), x))
+
+
+def optional(test: Any, item: Callable[[], Any]) -> Any:
+    """An item of a comprehension with a filter."""
+    from .operators import truth
+
+    return current().select(truth(test), item, lambda: ABSENT, (item,))
+
+
+def present(optionals: Iterable[Any]) -> Iterator[Any]:
+    return (item for item in optionals if item is not ABSENT)
+
+
+def fold(iterable: Any, combine: Callable[[Any, Any], Any], total: Any) -> Any:
+    """`functools.reduce`, which passes over the items that are absent."""
+    flow = current()
+    for item in iterate(flow, iterable):
+        if is_optional(item):
+            total = flow.split(item, lambda one, total=total: total if one is ABSENT else combine(total, one))  # type: ignore[misc]
+        else:
+            total = combine(total, item)
+    return total
+
+
+def length(x: Any) -> Any:
+    flow = current()
+    if type(x) is Choice:
+        return flow.split(x, lambda one: length(bound(one)))
+    if method := special(x, "__len__"):
+        return method()
+    if type(x) is Masked or type(x) is TracedRange:
+        return flow.lift(x.count, python_int(flow.is_wide))
+    if isinstance(x, Traced) and not x.shape:
+        raise marked(TypeError("a scalar has no len()"), refuses=False)
+    if flow.has_optional_items and isinstance(x, list | deque):
+        return fold(x, lambda count, _: count + 1, 0)
+    return len(x if is_ndarray(x) else flow.see(x))
+
+
+def numbered(iterable: Any, start: Any = 0) -> Any:
+    """`enumerate`."""
+    flow = current()
+    rows = rows_of(flow, iterable)
+    if rows is None or rows.taken:
+        return flow.new(enumerate(items(iterable), operator.index(start)))
+    return flow.new(Rows(rows.count, lambda at: (at + start, rows.at(at)), rows.has))
+
+
+def zipped(*iterables: Any, strict: bool = False) -> Any:
+    """`zip`."""
+    flow = current()
+    every = [
+        rows for x in iterables if (rows := rows_of(flow, x)) and not rows.taken and type(rows.count) is int
+    ]
+    counts = {rows.count for rows in every}
+    is_shared = len({id(rows) for rows in every}) < len(iterables)
+    if is_shared or not every or (strict and len(counts) > 1):
+        return flow.new(zip(*map(items, iterables), strict=strict))
+    return flow.new(Rows(min(counts), lambda at: tuple(rows.at(at) for rows in every)))
+
+
+def backwards(sequence: Any) -> Any:
+    """`reversed`."""
+    flow = current()
+    if method := special(sequence, "__reversed__"):
+        return method()
+    rows = None if type(sequence) is Rows else rows_of(flow, sequence)
+    if rows is None:
+        return flow.new(reversed(flow.see(sequence)))
+    return flow.new(Rows(rows.count, lambda at: rows.at(rows.count - 1 - at)))
