@@ -1,3 +1,4 @@
-/* musl's float functions, real and complex. */
+/* musl's float functions, real and complex, and what Roneo's own share. */
 #include "libm.h"
+#include "far_angle.h"
 #include "float_sources.h"

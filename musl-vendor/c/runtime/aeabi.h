@@ -10,12 +10,12 @@
     int __aeabi_##x##cmpgt(Word a, Word b) { return __aeabi_##x##cmplt(b, a); }               \
     int __aeabi_##x##cmpge(Word a, Word b) { return __aeabi_##x##cmple(b, a); }               \
     int __aeabi_##x##cmpun(Word a, Word b) { return format##_unordered(a, b); }               \
-    int32_t __aeabi_##x##2iz(Word a) { return format##_to_integer(a); }                       \
-    uint32_t __aeabi_##x##2uiz(Word a) { return format##_to_integer(a); }                     \
+    int32_t __aeabi_##x##2iz(Word a) { return format##_to_integer32(a); }                     \
+    uint32_t __aeabi_##x##2uiz(Word a) { return format##_to_integer32(a); }                   \
     int64_t __aeabi_##x##2lz(Word a) { return format##_to_integer(a); }                       \
     uint64_t __aeabi_##x##2ulz(Word a) { return format##_to_integer(a); }                     \
-    Word __aeabi_i2##x(int32_t a) { return format##_from_signed(a); }                         \
-    Word __aeabi_ui2##x(uint32_t a) { return format##_from_unsigned(a); }                     \
+    Word __aeabi_i2##x(int32_t a) { return format##_from_signed32(a); }                       \
+    Word __aeabi_ui2##x(uint32_t a) { return format##_from_unsigned32(a); }                   \
     Word __aeabi_l2##x(int64_t a) { return format##_from_signed(a); }                         \
     Word __aeabi_ul2##x(uint64_t a) { return format##_from_unsigned(a); }
 FLOAT_HELPERS(f, uint32_t, f32)

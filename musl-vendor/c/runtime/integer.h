@@ -4,6 +4,11 @@
 
 #define HELPER static inline __attribute__((unused))
 
+/* Thumb-1 has only the low half of a product. */
+#if defined __thumb__ && !defined __thumb2__
+#define NARROW_MULTIPLIER
+#endif
+
 typedef struct {
     uint64_t quotient, remainder;
 } division;
@@ -12,9 +17,10 @@ HELPER uint64_t join(uint32_t high, uint32_t low) { return (uint64_t)high << 32 
 
 HELPER int leading_zeros(uint32_t x) {
     int count = 0;
-    for (int step = 16; step != 0; step /= 2)
+    _Pragma("GCC unroll 3") for (int step = 16; step > 2; step /= 2)
         if (x >> (32 - step) == 0) x <<= step, count += step;
-    return count;
+    /* A table of two bits for each value of the leading four. */
+    return count + (0x55acu >> (x >> 28 << 1) & 3);
 }
 
 HELPER uint64_t shift_left(uint64_t x, int count) {
@@ -34,10 +40,22 @@ HELPER int64_t shift_right_signed(int64_t x, int count) {
     return shift_right(x ^ sign, count) ^ sign;
 }
 
+HELPER uint64_t multiply_by_halves(uint32_t a, uint32_t b) {
+    uint32_t a0 = a & 0xffff, a1 = a >> 16, b0 = b & 0xffff, b1 = b >> 16;
+    uint32_t first = a1 * b0 + (a0 * b0 >> 16), second = a0 * b1 + (first & 0xffff);
+    return join(a1 * b1 + (first >> 16) + (second >> 16), a * b);
+}
+
+HELPER uint64_t multiply_wide(uint32_t a, uint32_t b) {
+#ifdef NARROW_MULTIPLIER
+    return multiply_by_halves(a, b);
+#else
+    return (uint64_t)a * b;
+#endif
+}
+
 HELPER uint64_t multiply(uint64_t a, uint64_t b) {
-    uint32_t a0 = a & 0xffff, a1 = (uint32_t)a >> 16, b0 = b & 0xffff, b1 = (uint32_t)b >> 16;
-    uint32_t upper = (uint32_t)(a >> 32) * (uint32_t)b + (uint32_t)a * (uint32_t)(b >> 32);
-    return join(a1 * b1 + upper, a0 * b0) + ((uint64_t)(a0 * b1) << 16) + ((uint64_t)(a1 * b0) << 16);
+    return multiply_by_halves(a, b) + join((uint32_t)(a >> 32) * (uint32_t)b + (uint32_t)a * (uint32_t)(b >> 32), 0);
 }
 
 /* Long division, one step for each bit of the quotient. A zero divisor gives zero. */

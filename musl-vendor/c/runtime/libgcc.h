@@ -13,12 +13,12 @@
     int __lt##x##2(Float, Float) __attribute__((alias("__le" #x "2")));                                      \
     int __gt##x##2(Float, Float) __attribute__((alias("__ge" #x "2")));                                      \
     int __unord##x##2(Float a, Float b) { return format##_unordered(x##_bits(a), x##_bits(b)); }             \
-    int32_t __fix##x##si(Float a) { return format##_to_integer(x##_bits(a)); }                               \
-    uint32_t __fixuns##x##si(Float a) { return format##_to_integer(x##_bits(a)); }                           \
+    int32_t __fix##x##si(Float a) { return format##_to_integer32(x##_bits(a)); }                             \
+    uint32_t __fixuns##x##si(Float a) { return format##_to_integer32(x##_bits(a)); }                         \
     int64_t __fix##x##di(Float a) { return format##_to_integer(x##_bits(a)); }                               \
     uint64_t __fixuns##x##di(Float a) { return format##_to_integer(x##_bits(a)); }                           \
-    Float __floatsi##x(int32_t a) { return x##_value(format##_from_signed(a)); }                             \
-    Float __floatunsi##x(uint32_t a) { return x##_value(format##_from_unsigned(a)); }                        \
+    Float __floatsi##x(int32_t a) { return x##_value(format##_from_signed32(a)); }                           \
+    Float __floatunsi##x(uint32_t a) { return x##_value(format##_from_unsigned32(a)); }                      \
     Float __floatdi##x(int64_t a) { return x##_value(format##_from_signed(a)); }                             \
     Float __floatundi##x(uint64_t a) { return x##_value(format##_from_unsigned(a)); }
 FLOAT_HELPERS(sf, float, uint32_t, f32)

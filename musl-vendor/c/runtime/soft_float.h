@@ -2,16 +2,67 @@
 #pragma once
 #include "integer.h"
 
-/* The upper half of a product, with its last bit set if any of the lower half is. */
-HELPER uint32_t f32_upper_product(uint32_t a, uint32_t b) {
-    uint64_t product = (uint64_t)a * b;
-    return product >> 32 | ((uint32_t)product != 0);
+#ifdef NARROW_MULTIPLIER
+#define CLZ32 leading_zeros
+#else
+#define CLZ32 __builtin_clz
+#endif
+/* What is rarely run is kept small. */
+#define RARE static __attribute__((cold, minsize, noinline, unused))
+#define RARELY(test) __builtin_expect(test, 0)
+/* Stops the compiler from turning a branch into conditional moves, which cost more here. */
+#define KEEP_BRANCH __asm__ volatile("")
+
+/* 2^31 / x, short by less than one part in 2^13, for x above 2^15 and up to 2^16: a line, then two of Newton's steps. */
+HELPER uint32_t reciprocal(uint32_t x) {
+    uint32_t y = 92521 - (x * 241 >> 8);
+    y = y * (-(x * y) >> 16) >> 15;
+    return y * (-(x * y) >> 16) >> 15;
 }
 
-HELPER uint64_t f64_upper_product(uint64_t a, uint64_t b) {
-    uint64_t a0 = (uint32_t)a, a1 = a >> 32, b0 = (uint32_t)b, b1 = b >> 32;
-    uint64_t low = a0 * b0, first = a1 * b0 + (low >> 32), second = a0 * b1 + (uint32_t)first;
-    return (a1 * b1 + (first >> 32) + (second >> 32)) | ((uint32_t)(low | second) != 0);
+/* These give the upper half of two significands' product, or a number moved right. `lost` gets the next 32 bits, and
+ * has one of its lowest set if any later one is. */
+HELPER uint32_t f32_product(uint32_t a, uint32_t b, uint32_t *lost) {
+#ifdef NARROW_MULTIPLIER
+    uint32_t low = (a & 0xffff) * (b & 0xffff), high = (a >> 16) * b + (a & 0xffff) * (b >> 16) + (low >> 16);
+    *lost = a * b << 8;
+    return high >> 8;
+#else
+    uint64_t product = (uint64_t)(a << 8) * b;
+    *lost = product;
+    return product >> 32;
+#endif
+}
+
+HELPER uint64_t f64_product(uint64_t a, uint64_t b, uint32_t *lost) {
+    a <<= 11;
+    uint64_t low = multiply_wide(a, b), first = multiply_wide(a >> 32, b) + (low >> 32);
+    uint64_t second = multiply_wide(a, b >> 32) + (uint32_t)first;
+    *lost = (uint32_t)second | ((uint32_t)low != 0) << 1;
+    return multiply_wide(a >> 32, b >> 32) + (first >> 32) + (second >> 32);
+}
+
+HELPER uint32_t f32_align(uint32_t x, uint32_t count, uint32_t *lost) {
+    *lost = x << 1 << (31 - count);
+    return x >> count;
+}
+
+HELPER uint64_t f64_align(uint64_t x, uint32_t count, uint32_t *lost) {
+    uint32_t high = x >> 32, low = x, middle;
+    if (RARELY(count >= 32)) {
+        high = f32_align(high, count - 32, &middle), low = f32_align(low, count - 32, lost);
+        *lost = middle | low | (*lost != 0) << 1;
+        return high;
+    }
+    high = f32_align(high, count, &middle);
+    return join(high, middle | f32_align(low, count, lost));
+}
+
+/* The low bits of a product with a digit of at most 16 bits. */
+HELPER uint32_t f32_times_digit(uint32_t x, uint32_t digit) { return x * digit; }
+
+HELPER uint64_t f64_times_digit(uint64_t x, uint32_t digit) {
+    return multiply_wide(x, digit & 0xffff) + join((uint32_t)(x >> 32) * digit, 0);
 }
 
 #define Word uint32_t
@@ -31,6 +82,7 @@ HELPER uint64_t f64_upper_product(uint64_t a, uint64_t b) {
 HELPER uint64_t f64_from_f32(uint32_t a) {
     uint64_t sign = join(a & 0x80000000, 0);
     a &= 0x7fffffff;
+    if (a - 0x00800000 < 0x7f000000) return sign | join((a >> 3) + ((1023 - 127) << 20), a << 29);
     if (a == 0) return sign;
     if (a >= 0x7f800000) return sign | join(a == 0x7f800000 ? 0x7ff00000 : 0x7ff80000, 0);
     int exponent;
@@ -41,6 +93,28 @@ HELPER uint64_t f64_from_f32(uint32_t a) {
 HELPER uint32_t f32_from_f64(uint64_t a) {
     uint32_t sign = a >> 32 & 0x80000000;
     int exponent = a >> 52 & 0x7ff;
+    if (exponent - (1023 - 126) < 254u) return sign | f32_round_bits((a >> 29) - ((1023u - 127) << 23), a << 3);
     if (exponent == 0x7ff && a << 12 != 0) return 0x7fc00000;
     return f32_round(sign, exponent - 1023 + 127, 1 << 30 | (a << 12 >> 34) | (a << 42 != 0));
+}
+
+/* a * b + c, rounded once, with no float64 arithmetic. */
+HELPER uint32_t f32_fused(uint32_t a, uint32_t b, uint32_t c) {
+    uint32_t x = a & 0x7fffffff, y = b & 0x7fffffff, z = c & 0x7fffffff, sign = (a ^ b) & 0x80000000;
+    if (x - 1 >= 0x7f7fffff || y - 1 >= 0x7f7fffff) return f32_add(f32_multiply_any(a, b), c);
+    if (z - 1 >= 0x7f7fffff) return z == 0 ? f32_multiply_any(a, b) : c;
+
+    /* Both terms have their units at bit 60, and zeros in their last 14 bits. */
+    int exponent, y_exponent, z_exponent;
+    uint64_t sum = multiply_wide(f32_split(x, &exponent) << 7, f32_split(y, &y_exponent) << 7);
+    uint64_t term = (uint64_t)f32_split(z, &z_exponent) << 37;
+    exponent += y_exponent - 127;
+    if (exponent < z_exponent) sum = f64_shift_sticky(sum, z_exponent - exponent), exponent = z_exponent;
+    else term = f64_shift_sticky(term, exponent - z_exponent);
+    sum = (sign ^ c) >> 31 ? sum - term : sum + term;
+    if (sum == 0) return 0;
+    if (sum >> 63) sum = -sum, sign ^= 0x80000000;
+    int shift = __builtin_clzll(sum) - 1;
+    sum <<= shift;
+    return f32_round(sign, exponent + 2 - shift, sum >> 32 | ((uint32_t)sum != 0));
 }

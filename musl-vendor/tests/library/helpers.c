@@ -46,6 +46,11 @@ static uint64_t draw(int width, int fraction) {
         CHECK(format##_compare(a, b, 2) == (x < y ? -1 : x == y ? 0 : x > y ? 1 : 2));              \
         CHECK(!(fabs(x) < 0x1p63) || format##_to_integer(a) == (uint64_t)(int64_t)x);               \
         CHECK(!(x >= 0 && x < 0x1p64) || format##_to_integer(a) == (uint64_t)x);                    \
+        CHECK(!(fabs(x) < 0x1p31) || format##_to_integer32(a) == (uint32_t)(int32_t)x);             \
+        CHECK(!(x >= 0 && x < 0x1p32) || format##_to_integer32(a) == (uint32_t)x);                  \
+        CHECK(SAME(Float, Word, format##_from_unsigned32(whole), (Float)(uint32_t)whole));          \
+        CHECK(SAME(Float, Word, format##_from_signed32(whole), (Float)(int32_t)whole));             \
+        CHECK(width == 64 || SAME(float, uint32_t, f32_fused(a, b, AS(Word, Float, z)), fmaf(x, y, z))); \
         CHECK(SAME(Float, Word, format##_from_unsigned(whole), (Float)whole));                      \
         CHECK(SAME(Float, Word, format##_from_signed(whole), (Float)(int64_t)whole));               \
     } while (0)
@@ -71,6 +76,12 @@ int main(void) {
         CHECK(multiply(a, b) == a * b && leading_zeros(b) == __builtin_clz(b));
         CHECK(shift_left(a, count) == a << count && shift_right(a, count) == a >> count);
         CHECK(shift_right_signed(a, count) == (int64_t)a >> count);
+    }
+
+    /* Long division relies on this bound. */
+    for (uint64_t a = 0x8001, b; a <= 0x10000; a++) {
+        b = a * reciprocal(a);
+        CHECK(b <= 1u << 31 && b > (1u << 31) - (1 << 18) * 5 / 8);
     }
 
     /* The two cases that musl 1.2.5 gets wrong. */

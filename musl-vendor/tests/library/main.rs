@@ -60,6 +60,11 @@ fn soft_float_integer_helpers_and_fma_match_the_host() {
     let renames =
         ["--redefine-sym=fma=our_fma", "--redefine-sym=fmaf=our_fmaf", "-G", "our_fma", "-G", "our_fmaf"];
     run(Command::new("objcopy").args(renames).arg("ours.o"), folder);
-    run(Command::new("cc").args(["-O1", "-ffp-contract=off", "helpers.c", "ours.o", "-lm"]), folder);
-    run(&mut Command::new(folder.join("a.out")), folder);
+    for multiplier in ["-UNARROW_MULTIPLIER", "-DNARROW_MULTIPLIER"] {
+        run(
+            Command::new("cc").args(["-O1", "-ffp-contract=off", multiplier, "helpers.c", "ours.o", "-lm"]),
+            folder,
+        );
+        run(&mut Command::new(folder.join("a.out")), folder);
+    }
 }

@@ -4,14 +4,36 @@ use std::collections::{BTreeMap, HashMap};
 
 use object::{Object as _, ObjectSection, ObjectSymbol, SectionIndex, SymbolKind, elf};
 
-use super::compile::frame_name;
-use super::elf::{Destination, references, section_flags};
-use super::sample::{Jump, Sampler};
+use super::compile::{Object, frame_name};
+use super::elf::{Destination, Reference, references, section_flags};
+use super::sample::Sampler;
 use super::store::Store;
+use crate::Error;
 use crate::index::{Referent, Relocation, Routine};
 
 /// musl's functions that scale a subnormal and then call themselves, once.
 const RECURSE_ONCE: [&str; 2] = ["frexp", "frexpf"];
+
+/// No op's routine has this name, since theirs end in a type.
+const FORWARDER: &str = "forwarder";
+
+/// A routine that only passes its arguments on. It is a jump, or on a CPU without a far one, a call and a return.
+pub(super) fn forwarder(sampler: &Sampler) -> Result<Object, Error> {
+    let callee =
+        format!("__attribute__((visibility(\"hidden\"))) {} word roneo_callee(word);", sampler.cpu.attribute);
+    let routine = roneo_templates::unit::Routine {
+        name: FORWARDER.to_owned(),
+        returns: "word".to_owned(),
+        parameters: vec!["word a".to_owned()],
+        body: "return roneo_callee(a)".to_owned(),
+    };
+    let flags = [sampler.compiler.toolchain.flags(), vec!["-ffunction-sections".to_owned()]].concat();
+    sampler.compiler.compile_text(
+        "a routine that only calls another",
+        sampler.cpu.routines(&callee, &[routine]),
+        &flags,
+    )
+}
 
 #[derive(Clone, Copy)]
 enum Visit {
@@ -59,17 +81,22 @@ impl<'a> Library<'a> {
         Ok(Routine { name: name.to_owned(), section, offset: place.1, stack, demotion: None })
     }
 
-    /// Where a section goes that is nothing but a jump, so that its callers can go there themselves.
-    fn forwards_to(&self, index: SectionIndex) -> Option<(SectionIndex, u32)> {
+    /// The code of a section that refers to just one thing, and that reference with its offset.
+    fn with_one_reference(&self, index: SectionIndex) -> Option<(&'a [u8], u32, Reference)> {
         let section = self.file.section_by_index(index).ok()?;
-        let [(offset, Ok(reference))] = &references(&self.file, &section, &self.sampler.target.encodings)[..]
-        else {
-            return None;
-        };
-        let Jump { bytes: jump, lead, addend: bias } = &self.sampler.jump;
+        let [(offset, reference)] =
+            references(&self.file, &section, &self.sampler.target.encodings).try_into().ok()?;
+        Some((section.data().ok()?, offset, reference.ok()?))
+    }
+
+    /// Where a section goes that has the code of the [`forwarder`], so that its callers can go there themselves.
+    fn forwards_to(&self, index: SectionIndex) -> Option<(SectionIndex, u32)> {
+        let (code, offset, reference) = self.with_one_reference(index)?;
+        let (model, model_offset, Reference { addend: bias, .. }) =
+            self.with_one_reference(self.globals.get(format!("roneo_{FORWARDER}").as_str())?.0)?;
         let Destination::Section(callee, _) = reference.destination else { return None };
-        let is_jump = section.data().ok()? == jump && offset == lead;
-        Some((callee, u32::try_from(reference.addend - bias).ok().filter(|_| is_jump)?))
+        let forwards = (code, offset) == (model, model_offset);
+        Some((callee, u32::try_from(reference.addend - bias).ok().filter(|_| forwards)?))
     }
 
     fn visit(&mut self, index: SectionIndex, store: &mut Store) -> Result<(u32, u32), String> {

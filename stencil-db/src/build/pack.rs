@@ -13,7 +13,7 @@ use roneo_types::{OpId, OpTable};
 use super::cache::{encode, sha256};
 use super::compile::{Compiler, OWN_HEADERS, Object, note_frame};
 use super::derive::Deriver;
-use super::library::Library;
+use super::library::{self, Library};
 use super::ops::{self, Built, BuiltOp, Typed};
 use super::primitives::{self, Primitives, call_registers, call_shape};
 use super::sample::Sampler;
@@ -137,7 +137,9 @@ pub(super) fn pack(
     let (primitives, musl, runner) = (primitives?, musl?, runner?);
     let built = each(&catalogue.ops().collect::<Vec<_>>(), build_op)?;
 
-    let objects: Vec<&Object> = built.iter().flat_map(|op| &op.routines).chain(&musl).collect();
+    let forwarder = library::forwarder(&deriver.sampler)?;
+    let objects: Vec<&Object> =
+        built.iter().flat_map(|op| &op.routines).chain(&musl).chain([&forwarder]).collect();
     // Without --unique, sections of one name would merge, and an image would take them all or none.
     let merged = compiler.link("the routines", &objects, &[], &["-r", "--unique"])?;
     let mut frames = BTreeMap::new();

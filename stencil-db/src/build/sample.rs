@@ -72,7 +72,6 @@ pub(super) struct Jump {
     pub bytes: Vec<u8>,
     /// Where in it its relocation is.
     pub lead: u32,
-    pub addend: i32,
 }
 
 /// What surrounds the stencil in its function.
@@ -111,8 +110,8 @@ impl Function {
         let mark = self.bytes.windows(MARK.len()).position(|bytes| bytes == MARK.as_bytes())?;
         let start = mark.checked_sub(length)?;
         let bytes = self.bytes[start..mark].to_vec();
-        let (lead, addend) = (first.checked_sub(start as u32)?, self.references[0].1.as_ref().ok()?.addend);
-        self.bytes[mark + MARK.len()..].starts_with(&bytes).then_some(Jump { bytes, lead, addend })
+        let lead = first.checked_sub(start as u32)?;
+        self.bytes[mark + MARK.len()..].starts_with(&bytes).then_some(Jump { bytes, lead })
     }
 }
 
@@ -306,7 +305,7 @@ impl<'a> Sampler<'a> {
     /// Splits a function into what lies between its two jumps, and the rest.
     fn cut(&self, function: &Function) -> Result<(Wrapping, Code), Reject> {
         let other = |reason: &str| Reject::Other(reason.to_owned());
-        let Jump { bytes: jump, lead, .. } = &self.jump;
+        let Jump { bytes: jump, lead } = &self.jump;
         let (opening, closing) = match function.jumps()[..] {
             [opening, closing] => {
                 (opening.saturating_sub(*lead) as usize, closing.saturating_sub(*lead) as usize)

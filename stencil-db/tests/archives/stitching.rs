@@ -114,7 +114,7 @@ fn a_branch_needs_a_label_within_its_reach() {
 #[test]
 fn a_routine_is_linked_once_and_only_if_called() {
     let archive = Archive::find("cortex-m4f").unwrap();
-    let overload = archive.ops().overload(archive.ops().find("arctan").unwrap(), &[F32], F32).unwrap();
+    let overload = archive.ops().named("rint", &[F32], F32).unwrap();
     let Some(Implementation::Call(call)) = archive.repertoire().implementation(overload, 1) else { panic!() };
     let [never, once, thrice] = [0, 1, 3].map(|calls| {
         let mut assembler = Assembler::new(&archive);
@@ -123,7 +123,7 @@ fn a_routine_is_linked_once_and_only_if_called() {
     });
     assert_eq!((never.bytes, never.symbols.len()), (vec![1, 2, 3], 0));
     // The op only jumps to musl's function, so calls go straight there.
-    assert_eq!(once.symbols[0].name, "atanf");
+    assert_eq!(once.symbols[0].name, "rintf");
     assert_eq!(thrice.bytes.len(), once.bytes.len() + 8);
     assert_eq!((&once.bytes[once.code_bytes as usize..], once.code_bytes % 8), (&[1, 2, 3][..], 0));
 }
@@ -159,4 +159,14 @@ fn a_listing_says_so_where_there_is_no_disassembler() {
     let listing = text(&archive, primitive(&archive, Primitive::Leave), &Operands::default());
     assert_eq!(listing.matches("Roneo cannot disassemble loongarch64").count(), 1, "{listing}");
     assert!(listing.ends_with(".data 0x4c000020"), "{listing}");
+}
+
+#[test]
+fn a_cpu_without_tail_calls_goes_straight_to_soft_float_too() {
+    let archive = Archive::find("cortex-m0").unwrap();
+    let overload = archive.ops().named("multiply", &[F32, F32], F32).unwrap();
+    let Some(Implementation::Call(call)) = archive.repertoire().implementation(overload, 1) else { panic!() };
+    let mut assembler = Assembler::new(&archive);
+    assembler.call(call).unwrap();
+    assert_eq!(assembler.finish(&[]).unwrap().symbols[0].name, "__aeabi_fmul");
 }
