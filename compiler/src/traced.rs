@@ -94,7 +94,8 @@ impl Graph {
         Ok(roneo_builder::interpret(self, &self.op_set, given)?)
     }
 
-    /// Interprets one step, and names the op that first made a NaN or an infinity which reaches an output or a state.
+    /// Interprets one step, and names the op that first made a NaN or an infinity which reaches an output or a state,
+    /// or else the first integer overflow that does.
     pub fn explain(&self, given: &[(&str, Tensor)]) -> Result<Option<Explanation>> {
         Ok(roneo_builder::explain(self, &self.op_set, given)?)
     }

@@ -35,6 +35,21 @@ def saturate(values: Array, dtype: np.dtype[Any]) -> Array:
     return np.array([0 if math.isnan(x) else int(max(low, min(high, x))) for x in values.tolist()], dtype)
 
 
+def exact(values: Array) -> Array:
+    """Integers as Python's own, which do not overflow."""
+    return values.astype(object)
+
+
+def count(places: Array) -> Array:
+    """A shift's count as the ops read it: one that is negative or past every width is just large."""
+    return exact(np.where((places < 0) | (places > 64), 99, places))
+
+
+def wrap(values: Array, dtype: np.dtype[Any]) -> Array:
+    """The low bits of Python's integers."""
+    return (values % 2**64).astype(np.uint64).astype(dtype)
+
+
 def ordered(pick: np.ufunc, a: Array, b: Array) -> Array:
     """NumPy's `minimum` or `maximum`, but with -0 below +0."""
     if a.dtype.kind != "f":
@@ -47,6 +62,9 @@ HELPERS = {
     "make_complex": make_complex,
     "product": product,
     "saturate": saturate,
+    "exact": exact,
+    "count": count,
+    "wrap": wrap,
     "ordered": ordered,
 }
 

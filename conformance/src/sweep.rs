@@ -9,9 +9,30 @@ use roneo_types::DType;
 
 use crate::values::{Loop, Variant};
 
-/// The ops whose float32 algorithms are Roneo's own, each with the host's float64 function as its reference.
-pub const SWEPT_OPS: [(&str, Reference); 5] =
-    [("sin", f64::sin), ("cos", f64::cos), ("exp", f64::exp), ("log", f64::ln), ("tanh", f64::tanh)];
+/// The ops whose float32 algorithms are Roneo's own, each with a float64 function as its reference.
+pub const SWEPT_OPS: [(&str, Reference); 21] = [
+    ("sin", f64::sin),
+    ("cos", f64::cos),
+    ("tan", f64::tan),
+    ("arcsin", f64::asin),
+    ("arccos", f64::acos),
+    ("arctan", f64::atan),
+    ("exp", f64::exp),
+    ("exp2", f64::exp2),
+    ("expm1", f64::exp_m1),
+    ("log", f64::ln),
+    ("log2", f64::log2),
+    ("log10", f64::log10),
+    ("log1p", f64::ln_1p),
+    ("sinh", f64::sinh),
+    ("cosh", f64::cosh),
+    ("tanh", f64::tanh),
+    ("cbrt", f64::cbrt),
+    ("arcsinh", libm::asinh),
+    ("arccosh", libm::acosh),
+    ("arctanh", libm::atanh),
+    ("erf", libm::erf),
+];
 
 type Reference = fn(f64) -> f64;
 

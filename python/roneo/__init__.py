@@ -91,6 +91,7 @@ from ._ops import (
     isclose as isclose,
     nan_to_num as nan_to_num,
     round as round,
+    saturating_cast as saturating_cast,
     select as select,
     sinc as sinc,
 )

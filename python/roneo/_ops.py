@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._convert import Array, build_with
+from ._dtypes import dtype_name
 from ._native import build, located
 
 if TYPE_CHECKING:
     from inspect import Signature
 
-# These need a type: they are `astype` and `bitcast`.
-_NOT_FUNCTIONS = ("cast", "bitcast")
+# These need a type: they are `astype`, `bitcast` and `saturating_cast`.
+_NOT_FUNCTIONS = ("cast", "bitcast", "saturating_cast")
 
 
 class Op(_native.Op):
@@ -112,3 +113,8 @@ def nan_to_num(
 def sinc(x: Array) -> Array:
     """`sin(pi x) / (pi x)`, and 1 at 0."""
     return build("sinc", [x])
+
+
+def saturating_cast(x: Array, dtype: Any) -> Array:
+    """Converts each element to an integer type, or to the end of that type's range that it would pass."""
+    return build("saturating_cast", [x], dtype_name(dtype))

@@ -210,7 +210,8 @@ class Program(_native.Program):
         state: Mapping[str, Array] | None = None,
         **named: Array,
     ) -> Explanation | None:
-        """The first op that makes a NaN or infinity reach an output or a state, or None if all are finite.
+        """The first op that makes a NaN or infinity reach an output or a state, or else the first integer
+        overflow that does. None if there is neither.
 
         `params` and `state` replace the initial values; an instance's own serve.
         """

@@ -220,6 +220,7 @@ fn on_arrays(b: &mut Builder, name: &str, arrays: &[NodeId], settings: &[Setting
     }
     match (name, arrays, settings) {
         ("bitcast", &[x], [dtype]) => b.bitcast(x, dtype.dtype()?),
+        ("saturating_cast", &[x], [dtype]) => b.saturating_cast(x, dtype.dtype()?),
         ("reshape", &[x], [shape]) => library::reshape(b, x, &shape.ints()?),
         ("broadcast_to", &[x], [shape]) => b.broadcast_to(x, &shape.lengths()?),
         ("transpose", &[x], [axes]) => library::transpose(b, x, axes.axes()?.as_deref()),

@@ -69,6 +69,11 @@ impl Literal {
 }
 
 impl Scalar {
+    /// The number, if the scalar is an integer.
+    pub fn integer(&self) -> Option<i128> {
+        if let Literal::Int(number) = self.to_literal() { Some(number) } else { None }
+    }
+
     /// The same number without its type. Nothing is lost.
     pub fn to_literal(&self) -> Literal {
         let mut bytes = [0; 16];

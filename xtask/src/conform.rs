@@ -91,7 +91,7 @@ impl Conform {
     }
 }
 
-/// Runs Roneo's own float32 functions on every operand, to prove their error bounds and vector forms (minutes)
+/// Runs Roneo's own float32 functions on every operand, to prove their error bounds and vector forms (a minute or two each)
 #[derive(clap::Args)]
 pub struct Sweep {
     /// Only this op; may be repeated
@@ -109,7 +109,7 @@ impl Sweep {
             if self.ops.is_empty() || self.ops.iter().any(|name| name == op) {
                 let found = roneo_conformance::sweep(&catalogue, &archive, op, reference, 1)?;
                 show(format!(
-                    "{op:<5} at most {:.4} ULP, at {:e}; vector and scalar bits agree",
+                    "{op:<7} at most {:.4} ULP, at {:e}; vector and scalar bits agree",
                     found.ulps, found.worst
                 ))?;
             }

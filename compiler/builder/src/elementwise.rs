@@ -146,6 +146,10 @@ impl Builder {
             )));
         } else if op == self.op_set.known.cast || op == self.op_set.known.bitcast {
             return Err(Error::Misuse(format!("`{}` needs a type; use `astype` or `bitcast`", entry.name)));
+        } else if entry.name.ends_with("_cast") && Some(op) == self.ops().own("saturating_cast") {
+            return Err(Error::Misuse(
+                "`saturating_cast` needs a type; use the function of that name".into(),
+            ));
         }
         Ok(self.at_precision(self.ops().resolve(op, operands)?, operands))
     }
@@ -225,6 +229,21 @@ impl Builder {
     /// Reads each element's bits as another type of the same size.
     pub fn bitcast(&mut self, x: NodeId, dtype: DType) -> Result<NodeId> {
         self.change_type(self.op_set.known.bitcast, x, dtype)
+    }
+
+    /// Converts each integer to another integer type, or to the end of that type's range that it would pass.
+    pub fn saturating_cast(&mut self, x: NodeId, dtype: DType) -> Result<NodeId> {
+        if !dtype.is_integer() {
+            return Err(Error::Type(format!(
+                "`saturating_cast` gives an integer type, not {dtype}; use `astype`"
+            )));
+        }
+        match self.ops().own("saturating_cast") {
+            Some(op) if self.dtype(x).is_integer() && !self.dtype(x).can_cast(dtype) => {
+                self.change_type(op, x, dtype)
+            }
+            _ => self.astype(x, dtype),
+        }
     }
 
     fn change_type(&mut self, op: OpId, x: NodeId, to: DType) -> Result<NodeId> {

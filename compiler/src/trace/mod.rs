@@ -7,6 +7,7 @@ mod arrays;
 mod control;
 mod create;
 mod elementwise;
+mod fixed_point;
 mod indices;
 mod numerics;
 mod operand;
@@ -20,6 +21,7 @@ use std::panic;
 use std::sync::Arc;
 
 pub use control::{Function, Values};
+pub use fixed_point::{Accumulator, Fraction, Narrow};
 pub use indices::{Indices, IntoAxes, IntoIndex};
 pub use operand::{Inexact, Integer, Number, Operand, Real, Typed};
 pub use quaternion::Quaternion;

@@ -6,6 +6,7 @@ mod exports;
 mod firmware;
 mod released;
 mod remote;
+mod single_precision;
 #[allow(unsafe_code)]
 mod stored;
 #[allow(unsafe_code)]

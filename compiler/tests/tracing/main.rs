@@ -3,6 +3,7 @@
 mod control;
 mod derivatives;
 mod explain;
+mod fixed_point;
 mod functions;
 mod geometry;
 mod harness;

@@ -32,6 +32,41 @@ SCALAR(b32) SCALAR(i8) SCALAR(u8) SCALAR(i16) SCALAR(u16) SCALAR(i32) SCALAR(u32
 SCALAR(f32) SCALAR(f64)
 #undef SCALAR
 
+/* A scalar computes only the side that it chooses, and skips a block that it may not need. A vector does it all,
+ * but for a block that is rarely needed. The `asm` keeps the compiler from computing both sides after all. */
+#define choose_f32(test, a, b) ((test) ? ({ __asm__ volatile(""); a; }) : ({ __asm__ volatile(" "); b; }))
+#define choose_vf32 select_vf32
+#define may_b32(test) (test)
+#define may_vb32(test) 1
+#define rarely_b32(test) __builtin_expect(test, 0)
+#define rarely_vb32(test) __builtin_expect(ANY(test), 0)
+
+/* A magnitude as an integer that keeps its order, with NaN highest. Small CPUs compare these more quickly. */
+#define rank_f32(a) (AS(i32, a) & 0x7fffffff)
+#define rank_vf32(a) (AS(vi32, a) & 0x7fffffff)
+#define abs_f32 __builtin_fabsf
+#define abs_vf32(a) ((vf32)rank_vf32(a))
+#define float_of_i32(a) ((f32)(a))
+#define float_of_vi32(a) __builtin_convertvector(a, vf32)
+#define whole_of_f32(a) ((i32)(a))
+#define whole_of_vf32(a) __builtin_convertvector(a, vi32)
+
+/* `a`, negated if `by` has its sign set. Where `by` may be NaN, `a` must then be NaN too. */
+#define flip_f32(a, by) AS(f32, AS(u32, a) ^ (AS(u32, by) & 0x80000000))
+#define flip_vf32(a, by) AS(vf32, AS(vu32, a) ^ (AS(vu32, by) & 0x80000000))
+
+/* Pi is about the sum of these. */
+#define PI_HIGH 0x1.921fb6p1f
+#define PI_LOW -0x1.777a5cp-24f
+
+/* Minimax polynomials for |r| <= pi/4, where r2 is r * r. */
+#define SINE_FLOAT32(r, r2) (r + r * r2 * ((r2 * 0.008332187f - 0.16666655f) - r2 * r2 * 0.00019517886f))
+#define COSINE_FLOAT32(r2) (1 - (r2 * 0.5f - r2 * r2 * ((0.041666646f - r2 * 0.001388731f) + r2 * r2 * 2.4432327e-05f)))
+
+/* The leading bits of a significand. The product of two of 12 bits is exact. */
+#define leading_f32(a, bits) AS(f32, AS(u32, a) & ~0u << (24 - (bits)))
+#define leading_vf32(a, bits) AS(vf32, AS(vu32, a) & ~0u << (24 - (bits)))
+
 #if defined RONEO_VECTOR_BYTES && RONEO_VECTOR_BYTES > 0
 typedef i32 vb32 __attribute__((vector_size(RONEO_VECTOR_BYTES))); /* masks: each lane is 0 or -1 */
 typedef i64 vb64 __attribute__((vector_size(RONEO_VECTOR_BYTES)));
@@ -51,6 +86,10 @@ VECTOR(i32, vb32) VECTOR(u32, vb32) VECTOR(f32, vb32) VECTOR(i64, vb64) VECTOR(u
 
 /* Repeats a statement for each `lane` of vector v. The compiler joins the copies if the CPU has an instruction. */
 #define EACH_LANE(v) _Pragma("GCC unroll 16") for (unsigned lane = 0; lane < sizeof(v) / sizeof((v)[0]); lane++)
+
+/* Runs a statement for each `lane` that is set in a mask, in a loop that stays one. */
+#define FOR_LANES_IN(mask) \
+    _Pragma("GCC unroll 1") for (unsigned lane = 0; lane < sizeof(mask) / sizeof((mask)[0]); lane++) if ((mask)[lane])
 #endif
 
 /* musl's functions. The __builtin_ forms of sqrt, fma and rounding are an instruction, or else call these too. */
@@ -64,4 +103,5 @@ VECTOR(i32, vb32) VECTOR(u32, vb32) VECTOR(f32, vb32) VECTOR(i64, vb64) VECTOR(u
 LIBM(f32, c64, f)
 LIBM(f64, c128, )
 #undef LIBM
+u64 split_far_angle(f32); /* musl-vendor/c/far_angle.h */
 #pragma GCC visibility pop

@@ -1,5 +1,5 @@
 /* sin(a + quarters * pi/2), for scalars and vectors. */
 {% include "quadrant_float32.c" %}
 quadrant += {{quarters}};
-{{Unsigned}} flip = (quadrant << 30 & 0x80000000) ^ ({{quarters}} ? sign & 0 : sign);
-return AS({{T}}, AS({{Unsigned}}, select_{{T}}((quadrant & 1) == 0, sine, cosine)) ^ flip);
+{{T}} r2 = r * r, value = choose_{{T}}((quadrant & 1) == 0, SINE_FLOAT32(r, r2), COSINE_FLOAT32(r2));
+return flip_{{T}}(value, quadrant << 30{% if quarters == 0 %} ^ sign{% endif %});

@@ -31,9 +31,7 @@ if (size > 0.78)
 {{Unsigned}} flip = quadrant << 62{% if quarters == 0 %} ^ AS({{Unsigned}}, a){% endif %};
 value = AS({{T}}, AS({{Unsigned}}, value) ^ (flip & 0x8000000000000000));
 {% if vector -%}
-if (__builtin_expect(ANY(size > {{reach}}), 0)) {
-    _Pragma("GCC unroll 1") for (unsigned lane = 0; lane < sizeof a / sizeof a[0]; lane++)
-        if (size[lane] > {{reach}}) value[lane] = {{function}}(a[lane]);
-}
+{{Mask}} far = size > {{reach}};
+if (__builtin_expect(ANY(far), 0)) FOR_LANES_IN(far) value[lane] = {{function}}(a[lane]);
 {% endif -%}
 return value;

@@ -97,6 +97,18 @@ fn a_mistake_gets_its_file_its_line_and_a_way_out() {
 }
 
 #[test]
+fn a_users_op_takes_the_name_of_a_newer_built_in_one_which_stays_what_it_was() {
+    let text = TWICE.replace("name = \"twice\"", "name = \"rounding_right_shift\"\naliases = [\"twice\"]");
+    let (catalogue, _) = load("rounding_right_shift.toml", text).unwrap();
+    let table = catalogue.table();
+    let (users, ours) =
+        (table.find("rounding_right_shift").unwrap(), table.own("rounding_right_shift").unwrap());
+    assert_eq!((table[users].stable_id, table[ours].name.as_str()), (10_000, "roneo_rounding_right_shift"));
+    // One of our op's signatures calls another by the old name.
+    assert!(!catalogue.c_source(catalogue.functions(ours)).unwrap().contains("a + a"));
+}
+
+#[test]
 fn a_missing_catalogue_is_an_error_and_one_without_ops_is_not() {
     let folder = tempfile::tempdir().unwrap();
     assert!(Catalogue::with_directory(folder.path()).is_ok());

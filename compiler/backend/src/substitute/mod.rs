@@ -2,30 +2,43 @@
 //!
 //! A `minimum` or `maximum` against a constant need not look for NaN or signed zeros on both sides, the sine
 //! and cosine of one angle can share their range reduction, and half of a complex number is only a load.
+//! Integer arithmetic has [patterns](integers) of its own, and its [tables](tables) may shrink.
 
+mod edits;
+mod integers;
+mod tables;
 #[cfg(test)]
 mod tests;
-
-use std::borrow::Cow;
 
 use roneo_ir::kernel::{Builder, Instruction, Kernel, Value};
 use roneo_stencil_db::{Archive, Class, Implementation, Kind};
 use roneo_types::{Category, DType, Literal, Overload};
 use rustc_hash::FxHashMap;
 
+use self::edits::Edits;
+use self::integers::Integers;
+
 /// The kernel with its substitutions, or `None` if it has none.
 pub(super) fn substitute(kernel: &Kernel, archive: &Archive) -> Option<Kernel> {
+    let narrowed = tables::narrow(kernel, archive);
+    swap_ops(narrowed.as_ref().unwrap_or(kernel), archive).or(narrowed)
+}
+
+fn swap_ops(kernel: &Kernel, archive: &Archive) -> Option<Kernel> {
     let [minimum, maximum, sin, cos, real, imag] =
         ["minimum", "maximum", "sin", "cos", "real", "imag"].map(|name| archive.ops().find(name));
-    let mut new = Cow::Borrowed(kernel);
+    let (mut edits, mut integers, mut run_start) = (Edits::of(kernel), None, Value(0));
     // The sines and cosines since the last branch that have no partner yet, by angle and by whether they are sines.
-    let (mut single, mut pairs) = (FxHashMap::default(), Vec::new());
+    let mut single = FxHashMap::default();
     for (value, instruction) in (0..).map(Value).zip(&kernel.instructions) {
         match *instruction {
+            Instruction::Apply(..) if kernel.kind(value).dtype.is_integer() => integers
+                .get_or_insert_with(|| Integers::new(kernel, archive))
+                .improve(value, run_start, &mut edits),
             Instruction::Apply(old, [a, b, _]) if [minimum, maximum].contains(&Some(old.op)) => {
                 let bounded = |(a, bound)| bounded(kernel, archive, old, Some(old.op) == maximum, a, bound);
                 if let Some(cheaper) = [(a, b), (b, a)].into_iter().find_map(bounded) {
-                    new.to_mut().instructions[value.index()] = cheaper;
+                    edits.replace(value, cheaper);
                 }
             }
             Instruction::Apply(Overload { op, .. }, [angle, ..])
@@ -33,7 +46,8 @@ pub(super) fn substitute(kernel: &Kernel, archive: &Archive) -> Option<Kernel> {
             {
                 let is_sine = Some(op) == sin;
                 match single.remove(&(angle, !is_sine)) {
-                    Some(first) => pairs.push(Pair { angle, first, second: value, sine_first: !is_sine }),
+                    Some(first) if is_sine => share_reduction(&mut edits, archive, angle, [first, value]),
+                    Some(first) => share_reduction(&mut edits, archive, angle, [value, first]),
                     None => drop(single.insert((angle, is_sine), value)),
                 }
             }
@@ -43,18 +57,13 @@ pub(super) fn substitute(kernel: &Kernel, archive: &Archive) -> Option<Kernel> {
                     && archive.machine().class(kernel.kind(value)) != Class::Memory =>
             {
                 let offset = if Some(op) == imag { kernel.kind(value).dtype.bytes() as u8 } else { 0 };
-                new.to_mut().instructions[value.index()] = Instruction::Part(whole, offset);
+                edits.replace(value, Instruction::Part(whole, offset));
             }
-            other if other.is_control() => single = FxHashMap::default(),
+            other if other.is_control() => (single, run_start) = (FxHashMap::default(), value),
             _ => {}
         }
     }
-    if !pairs.is_empty()
-        && let Some(cis) = archive.ops().named("cis", &[DType::F32], DType::C64)
-    {
-        return Some(share_reductions(new.into_owned(), cis, pairs));
-    }
-    if let Cow::Owned(kernel) = new { Some(kernel) } else { None }
+    edits.finish()
 }
 
 /// The size of an op's shortest in-line form, or more than any if it is a call.
@@ -90,49 +99,10 @@ fn bounded(
     (size(archive, new, lanes)? <= size(archive, old, lanes)?).then(|| Builder::application(new, operands))
 }
 
-/// A sine and a cosine of one angle, in one straight run of code.
-struct Pair {
-    angle: Value,
-    first: Value,
-    second: Value,
-    sine_first: bool,
-}
-
-/// Computes each pair by one `cis`, at the place of its first.
-fn share_reductions(mut kernel: Kernel, cis: Overload, mut pairs: Vec<Pair>) -> Kernel {
-    pairs.sort_unstable_by_key(|pair| pair.first);
-    // A `cis` goes in before each pair's first, and all that follows moves up.
-    let mut moved = Vec::with_capacity(kernel.instructions.len());
-    for (count, end) in
-        pairs.iter().map(|pair| pair.first.0).chain([kernel.instructions.len() as u32]).enumerate()
-    {
-        moved.extend((moved.len() as u32..end).map(|position| Value(position + count as u32)));
-    }
-    let moved = |value: Value| moved[value.index()];
-    kernel.instructions.iter_mut().for_each(|instruction| *instruction = instruction.map_operands(moved));
-    for pair in &pairs {
-        for (value, is_sine) in [(pair.first, pair.sine_first), (pair.second, !pair.sine_first)] {
-            let offset = if is_sine { DType::F32.bytes() as u8 } else { 0 };
-            kernel.instructions[value.index()] = Instruction::Part(Value(moved(pair.first).0 - 1), offset);
-        }
-    }
-    kernel.instructions =
-        inserted(&kernel.instructions, &pairs, |pair| Builder::application(cis, &[moved(pair.angle)]));
-    kernel.kinds = inserted(&kernel.kinds, &pairs, |_| Kind::scalar(DType::C64));
-    kernel.origins = inserted(&kernel.origins, &pairs, |pair| kernel.origins[pair.first.index()]);
-    kernel.renumber_data(kernel.buffers.len(), moved);
-    kernel
-}
-
-/// A column of the kernel, with one more entry before each pair's first.
-fn inserted<T: Copy>(column: &[T], pairs: &[Pair], entry: impl Fn(&Pair) -> T) -> Vec<T> {
-    let (mut longer, mut copied) = (Vec::with_capacity(column.len() + pairs.len()), 0);
-    for pair in pairs {
-        longer.extend_from_slice(
-            &column[std::mem::replace(&mut copied, pair.first.index())..pair.first.index()],
-        );
-        longer.push(entry(pair));
-    }
-    longer.extend_from_slice(&column[copied..]);
-    longer
+/// Computes a cosine and a sine by one `cis`, at the place of the first.
+fn share_reduction(edits: &mut Edits, archive: &Archive, angle: Value, [cosine, sine]: [Value; 2]) {
+    let Some(cis) = archive.ops().named("cis", &[DType::F32], DType::C64) else { return };
+    let both = edits.insert(cosine.min(sine), Builder::application(cis, &[angle]), Kind::scalar(DType::C64));
+    edits.replace(cosine, Instruction::Part(both, 0));
+    edits.replace(sine, Instruction::Part(both, DType::F32.bytes() as u8));
 }

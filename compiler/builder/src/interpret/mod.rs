@@ -4,9 +4,10 @@
 
 mod compute;
 mod explain;
+mod overflow;
 
 pub(crate) use compute::compute;
-use explain::Blame;
+use explain::{Blame, Fault};
 pub use explain::{Explanation, explain};
 use roneo_ir::graph::{Graph, Loop, NodeId, Operation, RegionId, SourceRole};
 use roneo_ir::{ShapeText, Tensor};
@@ -23,7 +24,7 @@ pub struct Interpreted {
     pub states: Vec<(String, Tensor)>,
 }
 
-/// A value, and when explaining, where its NaNs and infinities come from.
+/// A value, and when explaining, where its faults come from.
 #[derive(Clone)]
 struct Value {
     tensor: Tensor,
@@ -38,8 +39,9 @@ struct Interpreter<'a> {
     values: Vec<Vec<Value>>,
     /// The last node that needs each value of the step itself, if one does. It is freed then.
     last_users: Vec<Option<NodeId>>,
-    /// The origins of NaNs and infinities so far, if they are wanted.
-    explanations: Option<Vec<Explanation>>,
+    /// What is being explained, and its origins so far.
+    fault: Option<Fault>,
+    explanations: Vec<Explanation>,
 }
 
 /// One step. `given` names every input, and any parameter or state that is not to have its initial value.
@@ -81,11 +83,18 @@ impl<'a> Interpreter<'a> {
         graph: &'a Graph,
         op_set: &'a OpSet,
         given: &[(&str, Tensor)],
-        explanations: Option<Vec<Explanation>>,
+        fault: Option<Fault>,
     ) -> Result<Self> {
         let (regions, values) = (vec![Vec::new(); graph.regions.len()], vec![Vec::new(); graph.nodes.len()]);
-        let mut interpreter =
-            Interpreter { graph, op_set, regions, values, last_users: last_users(graph), explanations };
+        let mut interpreter = Interpreter {
+            graph,
+            op_set,
+            regions,
+            values,
+            last_users: last_users(graph),
+            fault,
+            explanations: Vec::new(),
+        };
         for (id, node) in (0..).map(NodeId).zip(&graph.nodes) {
             interpreter.regions[node.region.0 as usize].push(id);
         }
@@ -157,7 +166,10 @@ impl<'a> Interpreter<'a> {
                 Operation::Cond(it) => {
                     let (region, results) = &it.branches[usize::from(!self.is_true(it.test))];
                     self.run_region(*region, &[])?;
-                    self.values_of(results)
+                    let mut values = self.values_of(results);
+                    let test = &self.value(it.test).blame;
+                    values.iter_mut().for_each(|value| value.blame.chosen_by(test, value.tensor.size()));
+                    values
                 }
                 operation => {
                     let tensor =

@@ -91,8 +91,8 @@ fn every_routine_has_the_compilers_own_mapping_and_every_table_is_data() {
 
         let (mut code, mut missed) = (0, Vec::new());
         // A name does not tell which of two static functions a section holds.
-        let has_namesake =
-            |name| symbols.iter().filter(|other| other.is_code && other.name == name).count() > 1;
+        let sections = folder.tool(Command::new("llvm-objdump-19").args(["--section-headers", "routines.o"]));
+        let has_namesake = |name| sections.matches(&format!(" .text.{name} ")).count() > 1;
         for symbol in symbols.iter().filter(|symbol| !has_namesake(symbol.name.as_str())) {
             let theirs = compilers.get(&symbol.name).filter(|_| symbol.is_code);
             assert_eq!(theirs.is_some(), symbol.is_code, "{}: {}", target.name, symbol.name);
