@@ -57,6 +57,7 @@ from ._joining import (
     stack as stack,
     vstack as vstack,
 )
+from ._mapping import fresh_state as fresh_state, vmap as vmap
 from ._native import Snapshot as Snapshot, targets as targets
 from ._numerics import (
     angle_between as angle_between,
@@ -94,6 +95,7 @@ from ._ops import (
     select as select,
     sinc as sinc,
 )
+from ._plot import plot as plot
 from ._ports import Port as Port
 from ._program import (
     Explanation as Explanation,
@@ -179,6 +181,7 @@ from ._shapes import (
     tril as tril,
     triu as triu,
 )
+from ._sparse import SparseMatrix as SparseMatrix
 from ._stages import Pass as Pass, Stages as Stages, stages as stages
 from ._symbolic import lambdify as lambdify
 from ._target import Target as Target
@@ -222,7 +225,7 @@ use_catalogue(_os.environ.get("RONEO_CATALOGUE") or None)
 
 
 # These are imported on first use.
-_SUBMODULES = ("fft", "scipy")
+_SUBMODULES = ("fft", "random", "scipy")
 
 
 def __dir__() -> list[str]:

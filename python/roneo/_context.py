@@ -66,6 +66,7 @@ def state(name: str, initial: Array, dtype: object = None) -> Array:
     """A value that is kept between steps. Set its `next`; all states change together, after the step.
 
     One that starts from bare numbers takes the type that is stored in it. The function is then traced again.
+    For one that is declared inside `scan` or `loop`, each iteration is a step; inside `vmap`, each item has its own.
     """
     return _declare("state", name, initial, dtype)
 

@@ -116,7 +116,9 @@ def _loop_until(
             trace.variable(broadcast_to(_typed_like(first, old), shape(old) or shape(new)))
             for first, old, new in leaves
         ]
-        return after, None, op("logical_or")(test(after), test(_refill(init, firsts)))
+        is_done, was_done = test(after), test(_refill(init, firsts))
+        build("states.change_only_if", [trace.variable(op("logical_not")(was_done))])
+        return after, None, op("logical_or")(is_done, was_done)
 
     lasts = split(_iterate(count, init, step)[0])[0]
     was_done = reshape(test(_refill(init, firsts)), ())

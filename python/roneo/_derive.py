@@ -6,12 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from ._context import current
-from ._convert import Array, is_numpy, is_traced, shape
+from ._convert import Array, as_array, is_numpy, is_traced, shape
 from ._create import zeros
-from ._joining import stack
+from ._joining import concatenate, stack
 from ._native import build, located
 from ._quaternion import quaternion
-from ._shapes import reshape
+from ._shapes import ravel, reshape
+from ._sparse import SparseMatrix, derivative
 from ._structure import map_leaves, split
 from ._tensor import tensor, vector
 
@@ -31,12 +32,16 @@ def _parts(x: Array) -> tuple[Array, ...]:
     return getattr(array, "_items", (array,))
 
 
-def _derive(y: Array, x: Any, by: Callable[[list[Array]], list[Array]], leading: tuple[int, ...]) -> Any:
-    """Arranges what `by` gives for the traced parts of `x` as `x` is arranged."""
+def _check_value(y: Array) -> None:
     if callable(y):
         raise TypeError(
             located("a derivative is taken of a traced value, not of a function: `grad(f(x), x)`")
         )
+
+
+def _derive(y: Array, x: Any, by: Callable[[list[Array]], list[Array]], leading: tuple[int, ...]) -> Any:
+    """Arranges what `by` gives for the traced parts of `x` as `x` is arranged."""
+    _check_value(y)
     x = map_leaves(_joined, x)
     traced = [part for leaf in split(x)[0] for part in _parts(leaf) if is_traced(part)]
     derivatives = iter(by(traced) if traced else ())
@@ -66,15 +71,32 @@ def grad(y: Array, x: Any) -> Any:
     return _derive(y, x, lambda xs: build("grad", [y, *xs]), () if callable(y) else shape(y))
 
 
-def jacobian(y: Array, x: Any) -> Any:
-    """The derivative of each element of `y` by each element of `x`, of shape `y.shape + x.shape`."""
+def _sparse(name: str, y: Array, x: Any) -> SparseMatrix:
+    """By all of `x`, flattened."""
+    _check_value(y)
+    parts = [ravel(part) for leaf in split(map_leaves(_joined, x))[0] for part in _parts(leaf)]
+    return derivative(name, as_array(y), concatenate(parts))
+
+
+def jacobian(y: Array, x: Any, *, sparse: bool = False) -> Any:
+    """The derivative of each element of `y` by each element of `x`, of shape `y.shape + x.shape`.
+
+    With `sparse`, it is a `SparseMatrix` of the flattened `y` by all of `x`, flattened.
+    """
+    if sparse:
+        return _sparse("jacobian", y, x)
     return _derive(
         y, x, lambda xs: [build("jacobian", [y, one]) for one in xs], () if callable(y) else shape(y)
     )
 
 
-def hessian(y: Array, x: Array) -> Array:
-    """The second derivatives, of shape `y.shape + x.shape + x.shape`. A list of scalars serves as a vector."""
+def hessian(y: Array, x: Array, *, sparse: bool = False) -> Array:
+    """The second derivatives, of shape `y.shape + x.shape + x.shape`. A list of scalars serves as a vector.
+
+    With `sparse`, it is a `SparseMatrix` with both triangles, for a scalar `y`.
+    """
+    if sparse:
+        return _sparse("hessian", y, x)
     x = tensor(x) if isinstance(x, list | tuple) else x
     if is_traced(x) and not hasattr(x, "_items") and not callable(y):
         return build("hessian", [y, x])

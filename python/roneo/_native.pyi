@@ -184,12 +184,13 @@ class Code:
     ) -> tuple[str, list[Any], Any, str, tuple[str, int] | None, str] | None: ...
     def batch(
         self,
-        count: int,
+        instances: tuple[int, int],
         inputs: Sequence[Any],
         outputs: Sequence[Any],
         params: Sequence[tuple[str, Any]],
         steps: int,
         threads: int | None,
+        series: bool,
     ) -> None: ...
 
 @disjoint_base

@@ -7,16 +7,17 @@ from typing import Any
 from ._convert import Array, build_with, ndim, shape
 from ._native import build, located
 from ._shapes import moveaxis
+from ._sparse import is_sparse, product
 
 
 def matmul(x1: Array, x2: Array) -> Array:
     """`x1 @ x2`: a vector serves as a row or a column, and leading axes broadcast."""
-    return build("matmul", [x1, x2])
+    return product(x1, x2) if is_sparse(x1) or is_sparse(x2) else build("matmul", [x1, x2])
 
 
 def dot(a: Array, b: Array) -> Array:
     """The sum of products over the last axis of `a` and the last but one of `b`."""
-    return build("dot", [a, b])
+    return product(a, b) if is_sparse(a) or is_sparse(b) else build("dot", [a, b])
 
 
 def vdot(a: Array, b: Array) -> Array:

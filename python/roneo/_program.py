@@ -150,32 +150,47 @@ class Program(_native.Program):
         steps: int | None = None,
         threads: int | None = None,
         count: int | None = None,
+        series: bool = False,
         **named: Array,
     ) -> Any:
         """Runs independent instances, along the first axis of each input and result, in SIMD lanes and threads.
 
         An input or parameter with no such axis is the same for all; `count` gives the length if none has one.
         With `steps`, each instance takes that many on the same inputs, and the results are those of the last.
-        The bits are those of one-at-a-time runs.
+        With `series`, time is the second axis of each input and result. The bits are those of one-at-a-time runs,
+        in which each instance's parameter `random.stream` is its number.
         """
         global _pool_owner
+        sources, outputs, given = list(self.inputs), list(self.outputs), bind(self.inputs, inputs, named)
+        if series:
+            sources, outputs, given, steps = _running.over_time(sources, outputs, given, steps)
         steps = 1 if steps is None else operator.index(steps)
         if not 0 < steps < 2**32 or (threads is not None and threads < 1):
             raise ValueError(located("a batch needs from 1 to 2**32 - 1 steps, and at least one thread"))
         _pool_owner = _pool_owner or os.getpid()
         threads = threads if _pool_owner == os.getpid() else 1
 
-        tuned = [self._port(PARAM, name) for name in params or ()]
-        arrays = _running.columns(self.inputs, bind(self.inputs, inputs, named))
-        values = _running.columns(tuned, list((params or {}).values()))
-        count = _running.count_rows([*self.inputs, *tuned], arrays + values, count, "count")
-        results = _running.allocate(self.outputs, count)
+        params = params or {}
+        tuned = [self._port(PARAM, name) for name in params]
+        arrays, values = _running.columns(sources, given), _running.columns(tuned, list(params.values()))
+        count = _running.count_rows([*sources, *tuned], arrays + values, count, "count")
+        results = _running.allocate(outputs, count)
         for piece, is_long in self._batch_pace.pieces(count, steps):
             own = [
                 (p.name, x[piece] if x.ndim > len(p.shape) else x) for p, x in zip(tuned, values, strict=True)
             ]
-            columns = _running.cut(self.inputs, arrays, piece), [result[piece] for result in results]
-            run = partial(self._code.batch, piece.stop - piece.start, *columns, own, steps, threads)
+            # Streams that are given for each instance are not counted on from the piece's start.
+            first = 0 if any(name == "random.stream" and x.ndim for name, x in own) else piece.start
+            columns = _running.cut(sources, arrays, piece), [result[piece] for result in results]
+            run = partial(
+                self._code.batch,
+                (first, first + piece.stop - piece.start),
+                *columns,
+                own,
+                steps,
+                threads,
+                series,
+            )
             _running.interruptibly(run) if is_long or self._code.cost is None or self._is_long else run()
         return _structure.fill(self._template, results)
 

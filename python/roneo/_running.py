@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ._convert import Array
 from ._native import LONG_WORK, located
 from ._ports import Port, convert, numbers
+from ._progress import Progress
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -68,13 +69,17 @@ class Pace:
         return rows, rows * row_seconds > THREAD_SECONDS
 
     def pieces(self, count: int, steps: int = 1) -> Iterator[tuple[slice, bool]]:
-        """The pieces of `count` rows of `steps` steps each, and whether each may be long."""
-        start = 0
-        while start < count:
-            (rows, is_long), began = self._next(count - start, steps), perf_counter()
-            yield slice(start, start + rows), is_long
-            self._step_seconds = (perf_counter() - began + 1e-9) / (rows * steps)
-            start += rows
+        """The pieces of `count` rows of `steps` steps each, and whether each may be long. It shows their progress."""
+        start, progress = 0, Progress(count, "steps" if self._least == 1 else "instances")
+        try:
+            while start < count:
+                (rows, is_long), began = self._next(count - start, steps), perf_counter()
+                yield slice(start, start + rows), is_long
+                self._step_seconds = (perf_counter() - began + 1e-9) / (rows * steps)
+                start += rows
+                progress.reach(start)
+        finally:
+            progress.close()
 
 
 def columns(ports: Sequence[Port], given: Sequence[Array]) -> list[NDArray[Any]]:
@@ -110,3 +115,28 @@ def allocate(ports: Sequence[Port], count: int) -> list[NDArray[Any]]:
     import numpy as np
 
     return [np.empty((count, *port.shape), port.dtype) for port in ports]
+
+
+def over_time(
+    inputs: Sequence[Port], outputs: Sequence[Port], given: Sequence[Array], steps: int | None
+) -> tuple[list[Port], list[Port], list[NDArray[Any]], int]:
+    """For a batch of time series: the ports with time as a first axis, the inputs for those, and the number of steps.
+
+    An input that lacks both leading axes is held constant. One that lacks one is the same series for all instances.
+    """
+    import numpy as np
+
+    arrays = [x if isinstance(x, int | float) else numbers(x) for x in given]
+    pairs = list(zip(inputs, arrays, strict=True))
+    lengths = {
+        port.name: np.shape(x)[-1 - len(port.shape)] for port, x in pairs if np.ndim(x) > len(port.shape)
+    }
+    lengths |= {} if steps is None else {"steps=": steps}
+    if len(set(lengths.values())) != 1:
+        raise ValueError(located(f"time series need one length, from an input or `steps=`, not {lengths}"))
+    steps = next(iter(lengths.values()))
+    held = [
+        x if np.ndim(x) > len(port.shape) else convert(port, x)[None].repeat(steps, 0) for port, x in pairs
+    ]
+    long = [[port._replace(shape=(steps, *port.shape)) for port in ports] for ports in (inputs, outputs)]
+    return long[0], long[1], held, steps

@@ -6,6 +6,8 @@ from collections import namedtuple
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from ._patterns import Pattern, Values
+
 NOTE_VERSION = 1
 
 
@@ -15,6 +17,8 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
         return None
     if isinstance(tree, dict):
         return {key: map_leaves(function, item) for key, item in tree.items()}
+    if hasattr(type(tree), "_as_tuple"):
+        tree = tree._as_tuple()
     if isinstance(tree, list | tuple):
         make = getattr(tree, "_make", list if isinstance(tree, list) else tuple)
         return make([map_leaves(function, item) for item in tree])
@@ -39,7 +43,7 @@ def fill(template: Any, leaves: Iterable[Any]) -> Any:
 
 def names(template: Any, prefix: str = "") -> Iterator[str]:
     """The outputs' names: a dict's keys, or else `result`, or `result0`, `result1`, ..."""
-    if template is ...:
+    if template is ... or isinstance(template, Values):
         yield prefix or "result"
     elif isinstance(template, dict) or hasattr(template, "_fields"):
         for key, item in (template if isinstance(template, dict) else template._asdict()).items():
@@ -65,6 +69,8 @@ def _encode(template: Any) -> Any:
         if not all(isinstance(key, str | int) for key in template):
             raise TypeError("the keys of a program's results must be strings or integers")
         return {"dict": [[key, _encode(item)] for key, item in template.items()]}
+    if isinstance(template, Values):
+        return {"sparse": template.pattern.to_json()}
     items = [_encode(item) for item in template]
     if hasattr(template, "_fields"):
         return {"tuple": items, "name": type(template).__name__, "fields": template._fields}
@@ -76,6 +82,8 @@ def _decode(note: Any) -> Any:
         return None if note is None else ...
     if "dict" in note:
         return {key: _decode(item) for key, item in note["dict"]}
+    if "sparse" in note:
+        return Pattern(**note["sparse"]).holding(...)
     if "list" in note:
         return [_decode(item) for item in note["list"]]
     items = tuple(_decode(item) for item in note["tuple"])

@@ -24,7 +24,8 @@ const BOUNDARIES: &[(&str, Boundary)] = &[
 /// The functions that give a list.
 const SEVERAL: &[&str] = &["promote", "grad", "vjp", "quaternion_to_axis_angle"];
 
-const DERIVATIVES: &[&str] = &["grad", "vjp", "jvp", "jacobian", "hessian"];
+const DERIVATIVES: &[&str] =
+    &["grad", "vjp", "jvp", "jacobian", "hessian", "sparse.jacobian", "sparse.hessian"];
 
 /// Runs the builder's function of this name on arrays or numbers, and on arguments that are fixed. A name with a
 /// dot is one of [`numerics`], and gives a list.

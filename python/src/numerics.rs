@@ -1,10 +1,10 @@
 //! The library's decompositions, solvers and signal processing, by family and name. Each gives a list.
 
-use roneo::builder::{Arg, Builder, Result};
+use roneo::builder::{Arg, Builder, Pattern, Result};
 use roneo::graph::NodeId;
 use roneo::library::{
-    self, Bins, Cutoff, Extent, Fourier, LowPass, Qp, QpOptions, Scaling, Spacing, Transposition, Triangle,
-    WarmStart, Weights,
+    self, Bins, Cutoff, Distribution, Draw, Extent, Fourier, LowPass, Qp, QpOptions, Scaling, Spacing,
+    Transposition, Triangle, WarmStart, Weights,
 };
 
 use crate::functions::{nodes, norm, reduction, unknown};
@@ -29,6 +29,9 @@ pub fn build(
         "linalg" => linalg(b, name, &arrays, settings),
         "signal" => signal(b, name, &arrays, settings),
         "qp" => solve_qp(b, &arrays, settings),
+        "random" => random(b, name, &arrays, settings).map(|x| vec![x]),
+        "sparse" => sparse(b, name, &arrays, settings),
+        "states" => states(b, name, &arrays, settings).map(|()| Vec::new()),
         "rotation" => rotation(b, name, &arrays).map(|x| vec![x]),
         _ => unknown(name),
     }
@@ -173,4 +176,69 @@ fn solve_qp(b: &mut Builder, arrays: &[NodeId], settings: &[Setting]) -> Result<
     };
     let found = library::solve_qp(b, problem, options)?;
     Ok(vec![found.x, found.solved, found.status, found.iterations, found.z, found.y, found.z_box])
+}
+
+fn random(b: &mut Builder, name: &str, arrays: &[NodeId], settings: &[Setting]) -> Result<NodeId> {
+    // The first operand only tells the trace.
+    let ([_, arrays @ ..], [seed, number, shape, settings @ ..]) = (arrays, settings) else {
+        return unknown(name);
+    };
+    let (draw, shape) = (Draw { seed: seed.int()? as u64, number: number.int()? as u32 }, shape.lengths()?);
+    match (name, arrays, settings) {
+        ("floats", [], [distribution, dtype]) => {
+            use Distribution::*;
+            let distribution = distribution.one_of(&[
+                ("uniform", Uniform),
+                ("normal", Normal),
+                ("exponential", Exponential),
+                ("rayleigh", Rayleigh),
+                ("laplace", Laplace),
+                ("logistic", Logistic),
+                ("gumbel", Gumbel),
+                ("cauchy", Cauchy),
+            ])?;
+            library::random(b, draw, distribution, &shape, dtype.dtype()?)
+        }
+        ("integers", &[low, high], []) => library::random_integers(b, draw, [low, high], &shape),
+        ("order", [], []) => library::random_order(b, draw, shape.iter().product()),
+        ("choice", &[weights], [replaces]) => {
+            library::random_choice(b, draw, weights, &shape, replaces.flag()?)
+        }
+        ("multivariate_normal", &[mean, covariance], []) => {
+            library::random_multivariate_normal(b, draw, [mean, covariance], &shape)
+        }
+        _ => unknown(name),
+    }
+}
+
+fn sparse(b: &mut Builder, name: &str, arrays: &[NodeId], settings: &[Setting]) -> Result<Vec<NodeId>> {
+    let pattern = |rows: &Setting, starts: &Setting, indices: &Setting| {
+        Pattern::new(rows.length()?, starts.lengths()?, indices.lengths()?)
+    };
+    let (pattern, values) = match (name, arrays, settings) {
+        ("jacobian", &[y, x], []) => b.sparse_jacobian(y, x)?,
+        ("hessian", &[y, x], []) => b.sparse_hessian(y, x)?,
+        ("matmul", &[values, x], [rows, starts, indices]) => {
+            return Ok(vec![library::sparse_matmul(b, &pattern(rows, starts, indices)?, values, x)?]);
+        }
+        ("to_dense", &[values], [rows, starts, indices]) => {
+            return Ok(vec![library::sparse_to_dense(b, &pattern(rows, starts, indices)?, values)?]);
+        }
+        _ => return unknown(name),
+    };
+    let [starts, indices] = [pattern.starts(), pattern.indices()]
+        .map(|numbers| b.constant(&Vec::from_iter(numbers.iter().map(|number| *number as i32)).into()));
+    Ok(vec![values, starts?, indices?])
+}
+
+/// How the states that are declared or set from now on behave. The operand tells the trace.
+fn states(b: &mut Builder, name: &str, arrays: &[NodeId], settings: &[Setting]) -> Result<()> {
+    match (name, arrays, settings) {
+        ("map", [_], [count]) => b.map_states(count.length()?),
+        ("begin_fresh", [_], []) => b.begin_fresh_state(),
+        ("end_fresh", [_], []) => b.end_fresh_state(),
+        ("change_only_if", &[test], []) => b.change_states_only_if(test)?,
+        _ => unknown(name)?,
+    }
+    Ok(())
 }

@@ -155,18 +155,19 @@ impl Code {
     fn batch(
         &self,
         py: Python<'_>,
-        count: usize,
+        instances: (usize, usize),
         inputs: Vec<Object<'_>>,
         outputs: Vec<Object<'_>>,
         params: Vec<(String, Object<'_>)>,
         steps: u32,
         threads: Option<usize>,
+        series: bool,
     ) -> PyResult<()> {
         let buffers = params.iter().map(|param| Array::converted(&param.1)).collect::<PyResult<Vec<_>>>()?;
         let params = params.iter().zip(&buffers).map(|(param, buffer)| (&*param.0, buffer.bytes())).collect();
         let batch = Batch { params, steps, threads };
         with_columns(py, &inputs, &outputs, |inputs, outputs| {
-            self.0.batch_into(count, inputs, outputs, &batch)
+            self.0.batch_part_into(instances.0..instances.1, series, inputs, outputs, &batch)
         })
     }
 }

@@ -152,6 +152,7 @@ impl Builder {
             shape: SCALAR,
             region: body,
         })?;
+        self.nested.note_loop(body, counter);
         let mut carries = Vec::new();
         for (position, (slot, first)) in (0..).zip(slots.iter().zip(&firsts)) {
             let (operation, shape) = (Operation::Carry(position), self.graph[*first].shape);
@@ -177,7 +178,9 @@ impl Builder {
 
     /// Ends a loop's body. The loop is closed even if this fails.
     pub fn end_loop(&mut self, mut open: OpenLoop, step: &Iteration) -> Result<LoopEnd> {
-        let Some(it) = self.leave(open.body, |builder| builder.close_body(&mut open, step))? else {
+        let Some((it, [carried, mapped])) =
+            self.leave(open.body, |builder| builder.close_body(&mut open, step))?
+        else {
             self.forget_sources(open.sources_before);
             return self.open_loop(open.count, open.reverse, open.slots).map(LoopEnd::Again);
         };
@@ -203,11 +206,17 @@ impl Builder {
         if let Some(status) = results.carries.pop_if(|_| can_fail) {
             self.fail_with(status)?;
         }
+        self.pass_states_on(&carried, &mut results.carries)?;
+        self.pass_states_on(&mapped, &mut results.stacks)?;
         Ok(LoopEnd::Done(results))
     }
 
-    /// The loop, or `None` if its body must be traced again.
-    fn close_body(&mut self, open: &mut OpenLoop, step: &Iteration) -> Result<Option<Loop>> {
+    /// The loop and the [states that it sets](Builder::carry_states), or `None` if its body must be traced again.
+    fn close_body(
+        &mut self,
+        open: &mut OpenLoop,
+        step: &Iteration,
+    ) -> Result<Option<(Loop, [Vec<usize>; 2])>> {
         let (given, expected) = (step.carries.len(), open.slots.len());
         require!(given == expected, "the loop's body returns {given} carries, but takes {expected}");
         let mut again =
@@ -228,6 +237,8 @@ impl Builder {
             self.check_visible(row)?;
             it.stacks.push(row);
         }
+        let states = self.carry_states(&mut it);
+        open.firsts = it.carries.iter().map(|carry| carry.0).collect();
         it.until = step.until.map(|until| self.condition(until, "`until`")).transpose()?;
         if let Some(status) = self.failures.status_of(body) {
             it.carries.push((self.node(0)?, status));
@@ -238,7 +249,7 @@ impl Builder {
             // A reverse pass has the loop stack this, to tell which iterations ran, so it must come first.
             self.node(true)?;
         }
-        Ok(Some(it))
+        Ok(Some((it, states)))
     }
 
     /// Adds a loop or a cond to the current region.
@@ -366,7 +377,8 @@ impl Builder {
         let statuses = [first, open.region].map(|region| self.failures.status_of(region));
         let statuses =
             (statuses != [None; 2]).then(|| statuses.map(|status| status.map_or(0.into(), Arg::Node)));
-        for pair in if_true.iter().zip(if_false).map(|(yes, no)| [*yes, *no]).chain(statuses) {
+        let (states, nexts) = self.branch_states([first, open.region]);
+        for pair in if_true.iter().zip(if_false).map(|(yes, no)| [*yes, *no]).chain(nexts).chain(statuses) {
             let dtype = self.joined_type(&pair);
             let [yes, no] =
                 pair.map(|arg| if let Arg::Node(x) = arg { self.dims(x) } else { Default::default() });
@@ -388,6 +400,7 @@ impl Builder {
         if let Some(status) = results.pop_if(|_| statuses.is_some()) {
             self.fail_with(status)?;
         }
+        self.pass_states_on(&states, &mut results)?;
         Ok(results)
     }
 

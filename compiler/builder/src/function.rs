@@ -30,6 +30,7 @@ impl Builder {
     pub fn begin_function(&mut self, name: &str, models: &[NodeId]) -> Result<OpenFunction> {
         require!(models.iter().all(|model| self.size(*model) > 0), "`{name}` cannot take an empty array");
         let body = self.enter(true)?;
+        self.nested.note_function(body);
         let argument = |(position, model): (u32, &NodeId)| {
             let Node { dtype, shape, .. } = self.graph[*model];
             self.push(Node { operation: Operation::Argument(position), dtype, shape, region: body })

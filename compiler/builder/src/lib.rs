@@ -13,6 +13,7 @@ mod control;
 mod convolve;
 mod create;
 mod derive;
+mod draws;
 mod elementwise;
 mod failure;
 mod fast_math;
@@ -21,6 +22,7 @@ mod formula;
 mod function;
 mod interpret;
 mod magnitude;
+mod nested_state;
 mod op_set;
 mod precision;
 mod products;
@@ -39,7 +41,8 @@ use std::sync::Arc;
 
 pub use control::{Iteration, LoopEnd, LoopResults, OpenCond, OpenLoop};
 pub use convolve::Overlap;
-pub use derive::Change;
+pub use derive::{Change, Pattern};
+pub use draws::{RANDOM_SEED, RANDOM_STEP, RANDOM_STREAM};
 pub use elementwise::broadcast_shapes;
 pub use failure::OpenWhile;
 pub use fast_math::with_fast_math;
@@ -96,6 +99,9 @@ pub struct Builder {
     call_depths: FxHashMap<NodeId, usize>,
     failures: failure::Failures,
     names: sources::Names,
+    nested: nested_state::NestedStates,
+    /// The first of the sources of random numbers.
+    random_seed: Option<NodeId>,
     weak: weak::WeakValues,
     chosen_precision: Option<Precision>,
     /// That of the widest source.
@@ -127,6 +133,8 @@ impl Builder {
             call_depths: FxHashMap::default(),
             failures: failure::Failures::default(),
             names: sources::Names::default(),
+            nested: Default::default(),
+            random_seed: None,
             weak: weak::WeakValues::default(),
             chosen_precision: None,
             source_precision: Precision::Single,

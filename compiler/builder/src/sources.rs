@@ -49,9 +49,19 @@ impl Builder {
             slot = Slot { first: slot.first, ..known.clone() };
         }
         let first = self.first_value(&slot)?;
-        let value = self.initial_contents(&name, first)?;
-        let role = SourceRole::State(value.bytes().clone(), None);
-        let state = self.declare(name.clone(), slot.dtype, &slot.shape, role)?;
+        let first = self.broadcast_to(first, &self.mapped_shape(&slot.shape))?;
+        let root = if self.nested.is_fresh() {
+            self.variable(first)?
+        } else {
+            let value = self.initial_contents(&name, first)?;
+            self.declare(
+                name.clone(),
+                slot.dtype,
+                value.shape(),
+                SourceRole::State(value.bytes().clone(), None),
+            )?
+        };
+        let state = self.bring_in(&name, root)?;
         if slot.provisional {
             self.mark_provisional(state);
             self.names.guessed = true;
@@ -61,28 +71,17 @@ impl Builder {
     }
 
     /// Gives a state its value for the next step. All states change together, after the step.
+    ///
+    /// For a state that is declared inside a loop, each iteration is a step. In a cond, only the branch that runs sets it.
     pub fn set_next(&mut self, state: NodeId, value: impl Into<Arg>) -> Result<()> {
-        let (value, not_a_state) = (value.into(), || Error::Misuse(NOT_A_STATE.into()));
-        let Operation::Source(position) = self.graph[state].operation else { return Err(not_a_state()) };
-        let Source { name, role: SourceRole::State(initial, next), .. } =
-            self.graph.sources[position as usize].clone()
-        else {
-            return Err(not_a_state());
-        };
-        if next.is_some() {
-            return Err(Error::Misuse(format!("the next value of state `{name}` is set twice")));
-        } else if self.depth() > 0 {
-            return Err(Error::Misuse(format!(
-                "the next value of state `{name}` is set inside a loop, scan or cond; return the value and set it outside"
-            )));
-        }
+        let value = value.into();
+        let name = self.nested.name_of(state).ok_or_else(|| Error::Misuse(NOT_A_STATE.into()))?.to_owned();
         let mut slot = self.names.states[&name].clone();
         let widened = self.widen(&mut slot, value);
         let next = if widened { state } else { self.next_value(&slot, value, &format!("state `{name}`"))? };
         self.names.widened |= widened;
         self.names.states.insert(name, slot);
-        self.graph.sources[position as usize].role = SourceRole::State(initial, Some(next));
-        Ok(())
+        self.update_state(state, next)
     }
 
     pub(crate) fn needs_retrace(&self) -> bool {
@@ -123,7 +122,13 @@ impl Builder {
         self.evaluate(initial)?.ok_or_else(|| Error::Misuse(message()))
     }
 
-    fn declare(&mut self, name: String, dtype: DType, shape: &[usize], role: SourceRole) -> Result<NodeId> {
+    pub(crate) fn declare(
+        &mut self,
+        name: String,
+        dtype: DType,
+        shape: &[usize],
+        role: SourceRole,
+    ) -> Result<NodeId> {
         let (shape, is_input) = (self.shape_id(shape, dtype)?, role == SourceRole::Input);
         if name.is_empty() {
             return Err(Error::Name("a name cannot be empty".into()));

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::Program;
 use super::columns::{check_columns, check_rows, copy, step_on};
 use super::compile::target;
+use crate::builder::RANDOM_STREAM;
 use crate::{Error, Result, lower};
 
 /// Fewer instance-steps than this do not repay compiling a kernel for lanes.
@@ -54,6 +55,8 @@ struct Job<'a> {
     own: Vec<PortId>,
     columns: Vec<&'a [u8]>,
     shared: Vec<(PortId, &'a [u8])>,
+    /// How many rows an instance has, and how many steps it takes on each.
+    times: usize,
     steps: u32,
     in_lanes: Option<Arc<InLanes>>,
 }
@@ -61,6 +64,8 @@ struct Job<'a> {
 impl Program {
     /// Runs `count` instances, each from the initial state. Each input and output holds its values for all
     /// instances, end to end. The results have the bits of one-at-a-time runs, for any number of threads.
+    ///
+    /// Instances count their parameter `random.stream` up from its shared value, unless each is given its own.
     pub fn batch_into(
         &self,
         count: usize,
@@ -68,14 +73,63 @@ impl Program {
         outputs: &mut [&mut [u8]],
         batch: &Batch,
     ) -> Result<()> {
+        self.batch_part_into(0..count, false, inputs, outputs, batch)
+    }
+
+    /// The same for some instances of a larger batch, whose values alone are given. With `series`, each instance has a
+    /// value of each input and output for each of its steps.
+    pub fn batch_part_into(
+        &self,
+        instances: Range<usize>,
+        series: bool,
+        inputs: &[&[u8]],
+        outputs: &mut [&mut [u8]],
+        batch: &Batch,
+    ) -> Result<()> {
         self.executable()?;
-        check_columns(self.image(), count, inputs, outputs)?;
-        let job = Job::new(self, count, inputs, batch)?;
+        let (count, times) = (instances.len(), if series { batch.steps as usize } else { 1 });
+        check_columns(self.image(), count.saturating_mul(times), inputs, outputs)?;
+        let streams = self.streams(instances, batch);
+        let mut batch = batch.clone();
+        if let Some(streams) = &streams {
+            batch.params.retain(|param| param.0 != RANDOM_STREAM);
+            batch.params.push((RANDOM_STREAM, streams));
+        }
+        match if times > 1 && count >= FEWEST_FOR_LANES { self.over_time(batch.steps)? } else { None } {
+            Some(whole) => whole.run_batch(count, 1, inputs, outputs, &Batch { steps: 1, ..batch }),
+            None => self.run_batch(count, times, inputs, outputs, &batch),
+        }
+    }
+
+    /// The stream of each instance, if the program draws random numbers and they are not given.
+    fn streams(&self, instances: Range<usize>, batch: &Batch) -> Option<Vec<u8>> {
+        self.image()
+            .port(Role::Param, RANDOM_STREAM)
+            .ok()
+            .filter(|id| self.image().ports[*id].bytes() == 4)?;
+        let first = match batch.params.iter().find(|param| param.0 == RANDOM_STREAM) {
+            Some((_, bytes)) => u32::from_le_bytes((*bytes).try_into().ok()?),
+            None => 0,
+        };
+        Some(instances.flat_map(|number| first.wrapping_add(number as u32).to_le_bytes()).collect())
+    }
+
+    /// Each instance has `times` rows in each column.
+    fn run_batch(
+        &self,
+        count: usize,
+        times: usize,
+        inputs: &[&[u8]],
+        outputs: &mut [&mut [u8]],
+        batch: &Batch,
+    ) -> Result<()> {
+        let job = Job::new(self, count, times, inputs, batch)?;
         let image = self.image();
         // The loops of a loaded image are hidden, so its size stands for several times as much work.
         let ops = self.source().map_or(4 * u64::from(image.code_bytes), |source| source.notes.work);
         let moved = image.span(Role::Input, Role::Output).len() as u64 / 4;
-        let work = ops.saturating_mul(job.steps.into()).saturating_add(moved).saturating_mul(count as u64);
+        let work =
+            ops.saturating_mul(job.steps.into()).saturating_add(moved).saturating_mul((count * times) as u64);
         let repaid = usize::try_from(work / WORK_FOR_A_THREAD).unwrap_or(usize::MAX);
         let threads = match batch.threads {
             Some(threads) => threads,
@@ -94,7 +148,7 @@ impl Program {
 
         let mut parts: Vec<Vec<&mut [u8]>> = (0..count.div_ceil(length)).map(|_| Vec::new()).collect();
         for (column, port) in outputs.iter_mut().zip(self.ports(Role::Output)) {
-            let mut chunks = column.chunks_mut((length * port.bytes()).max(1));
+            let mut chunks = column.chunks_mut((length * times * port.bytes()).max(1));
             parts.iter_mut().for_each(|part| part.push(chunks.next().unwrap_or_default()));
         }
         share(parts, threads, |piece, mut outputs| {
@@ -144,7 +198,13 @@ fn share<T: Send>(pieces: Vec<T>, threads: usize, run: impl Fn(usize, T) -> Resu
 }
 
 impl<'a> Job<'a> {
-    fn new(program: &'a Program, count: usize, inputs: &[&'a [u8]], batch: &'a Batch) -> Result<Job<'a>> {
+    fn new(
+        program: &'a Program,
+        count: usize,
+        times: usize,
+        inputs: &[&'a [u8]],
+        batch: &'a Batch,
+    ) -> Result<Job<'a>> {
         if batch.steps == 0 || batch.threads == Some(0) {
             return Err(Error::Misuse("a batch needs at least one step and one thread".into()));
         }
@@ -160,9 +220,9 @@ impl<'a> Job<'a> {
                 image.ports[pair[0].0].name
             )));
         }
-        let steps = if image.ids(Role::State).is_empty() { 1 } else { batch.steps };
+        let steps = if image.ids(Role::State).is_empty() || times > 1 { 1 } else { batch.steps };
         let (own, columns) = (image.ids(Role::Input).collect(), inputs.to_vec());
-        let mut job = Job { program, own, columns, shared: Vec::new(), steps, in_lanes: None };
+        let mut job = Job { program, own, columns, shared: Vec::new(), times, steps, in_lanes: None };
         for (id, bytes) in params {
             let is_shared = bytes.len() == image.ports[id].bytes();
             check_rows(&image.ports[id], if is_shared { 1 } else { count }, bytes)?;
@@ -173,7 +233,7 @@ impl<'a> Job<'a> {
                 job.columns.push(bytes);
             }
         }
-        if count > 1 && count.saturating_mul(steps as usize) >= FEWEST_FOR_LANES {
+        if count > 1 && times == 1 && count.saturating_mul(steps as usize) >= FEWEST_FOR_LANES {
             job.in_lanes = program.in_lanes(&job.own[inputs.len()..])?;
         }
         Ok(job)
@@ -193,15 +253,21 @@ impl<'a> Job<'a> {
             frame.write(id, bytes)?;
         }
         let has_state = !image.ids(Role::State).is_empty();
-        for (row, instance) in instances.enumerate() {
-            for (&id, column) in self.own.iter().zip(&self.columns) {
-                let port = frame.bytes_mut(id);
-                copy(port, &column[instance * port.len()..][..port.len()]);
-            }
-            (0..self.steps).for_each(|_| frame.step());
-            for (id, column) in image.ids(Role::Output).zip(&mut *outputs) {
-                let port = frame.bytes(id);
-                copy(&mut column[row * port.len()..], port);
+        let inputs = image.ids(Role::Input);
+        for (number, instance) in instances.enumerate() {
+            for time in 0..self.times {
+                for (&id, column) in self.own.iter().zip(&self.columns) {
+                    let (port, row) = (
+                        frame.bytes_mut(id),
+                        if inputs.contains(&id) { instance * self.times + time } else { instance },
+                    );
+                    copy(port, &column[row * port.len()..][..port.len()]);
+                }
+                (0..self.steps).for_each(|_| frame.step());
+                for (id, column) in image.ids(Role::Output).zip(&mut *outputs) {
+                    let port = frame.bytes(id);
+                    copy(&mut column[(number * self.times + time) * port.len()..], port);
+                }
             }
             if has_state {
                 frame.reset();

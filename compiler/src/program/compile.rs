@@ -7,6 +7,7 @@ use roneo_runner::{Contents, Executable, Image, Role};
 use roneo_stencil_db::{Archive, Search, Symbol};
 
 use super::batch::Variants;
+use super::over_time::OverTime;
 use super::{Origin, Program, get_or_try};
 use crate::backend::Observer;
 use crate::lower::{self, Layout, Lowered, Passing, Target};
@@ -45,6 +46,7 @@ pub(super) struct Source {
     pub batches: Variants,
     /// The code that runs many steps in one call.
     pub series: OnceLock<Executable>,
+    pub over_time: OverTime,
     borrowing: OnceLock<Program>,
 }
 
@@ -182,6 +184,7 @@ impl Program {
             notes,
             batches: Variants::default(),
             series: OnceLock::new(),
+            over_time: OverTime::default(),
             borrowing: OnceLock::new(),
         };
         Ok(Program::new(image, Origin::Compiled(source)))

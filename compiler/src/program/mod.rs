@@ -9,6 +9,7 @@ mod instance;
 mod listing;
 #[allow(unsafe_code)]
 mod mapping;
+mod over_time;
 mod remote;
 mod series;
 mod stages;

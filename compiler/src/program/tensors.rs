@@ -29,14 +29,15 @@ impl Outputs {
         self.values
     }
 
-    /// Lets `fill` write each output, with `rows` as a first axis if there are any.
+    /// Lets `fill` write each output, with `rows` as its first axes.
     fn of(
         image: &Image,
-        rows: Option<usize>,
+        rows: &[usize],
         fill: impl FnOnce(&mut [&mut [u8]]) -> Result<()>,
     ) -> Result<Outputs> {
         let ports = image.ports_of(Role::Output);
-        let column = |port: &Port| zeroed(port.bytes().saturating_mul(rows.unwrap_or(1)));
+        let column =
+            |port: &Port| zeroed(rows.iter().fold(port.bytes(), |bytes, rows| bytes.saturating_mul(*rows)));
         let mut columns: Vec<Arc<[u8]>> = ports.iter().map(column).collect::<Result<_, _>>()?;
         fill(&mut columns.iter_mut().map(Arc::make_mut).collect::<Vec<_>>())?;
         let tensor = |(port, bytes): (&Port, _)| Tensor::from_bytes(port.dtype, &shape(port, rows), bytes);
@@ -62,12 +63,12 @@ impl std::fmt::Debug for Outputs {
     }
 }
 
-fn shape(port: &Port, rows: Option<usize>) -> Vec<usize> {
-    rows.into_iter().chain(port.shape.iter().map(|&length| length as usize)).collect()
+fn shape(port: &Port, rows: &[usize]) -> Vec<usize> {
+    rows.iter().copied().chain(port.shape.iter().map(|&length| length as usize)).collect()
 }
 
-/// The bytes of a value for a port, with `rows` as a first axis if there are any.
-fn column<'a>(port: &Port, rows: Option<usize>, value: &'a Tensor) -> Result<Cow<'a, [u8]>> {
+/// The bytes of a value for a port, with `rows` as its first axes.
+fn column<'a>(port: &Port, rows: &[usize], value: &'a Tensor) -> Result<Cow<'a, [u8]>> {
     let (role, name, expected) = (port.role, &port.name, shape(port, rows));
     // An input's type was the user's choice, so a wider float is rounded to it.
     let is_rounded = (value.dtype(), port.dtype) == (DType::F64, DType::F32);
@@ -85,7 +86,7 @@ fn column<'a>(port: &Port, rows: Option<usize>, value: &'a Tensor) -> Result<Cow
     Ok(if is_rounded { Cow::Owned(rounded()) } else { Cow::Borrowed(value.bytes()) })
 }
 
-fn columns<'a>(image: &Image, rows: Option<usize>, inputs: &'a [Tensor]) -> Result<Vec<Cow<'a, [u8]>>> {
+fn columns<'a>(image: &Image, rows: &[usize], inputs: &'a [Tensor]) -> Result<Vec<Cow<'a, [u8]>>> {
     let ports = check_count(image, Role::Input, inputs.len())?;
     ports.iter().zip(inputs).map(|(port, value)| column(port, rows, value)).collect()
 }
@@ -110,8 +111,8 @@ impl Instance {
     /// Runs one step on these inputs, in order.
     pub fn run(&mut self, inputs: &[Tensor]) -> Result<Outputs> {
         let image = self.program.image().clone();
-        let inputs = columns(&image, None, inputs)?;
-        Outputs::of(&image, None, |outputs| self.step_into(&slices(&inputs), outputs))
+        let inputs = columns(&image, &[], inputs)?;
+        Outputs::of(&image, &[], |outputs| self.step_into(&slices(&inputs), outputs))
     }
 
     /// Runs a time series from the current state. The first axis of each input and output is time.
@@ -126,8 +127,8 @@ impl Instance {
     /// As [`Instance::simulate`], for a program that may have no input to count the steps by.
     pub fn simulate_steps(&mut self, steps: usize, inputs: &[Tensor]) -> Result<Outputs> {
         let image = self.program.image().clone();
-        let inputs = columns(&image, Some(steps), inputs)?;
-        Outputs::of(&image, Some(steps), |outputs| self.simulate_into(steps, &slices(&inputs), outputs))
+        let inputs = columns(&image, &[steps], inputs)?;
+        Outputs::of(&image, &[steps], |outputs| self.simulate_into(steps, &slices(&inputs), outputs))
     }
 }
 
@@ -152,6 +153,15 @@ impl Program {
 
     /// As [`Program::batch`], with parameters, a number of steps and a number of threads.
     pub fn batch_with(&self, inputs: &[Tensor], batch: &Batch<Tensor>) -> Result<Outputs> {
+        self.batch_over(inputs, batch, None)
+    }
+
+    /// As [`Program::batch_with`], but each input and output has `batch.steps` as a second axis, for time.
+    pub fn batch_series(&self, inputs: &[Tensor], batch: &Batch<Tensor>) -> Result<Outputs> {
+        self.batch_over(inputs, batch, Some(batch.steps as usize))
+    }
+
+    fn batch_over(&self, inputs: &[Tensor], batch: &Batch<Tensor>, times: Option<usize>) -> Result<Outputs> {
         let image = self.image();
         check_count(image, Role::Input, inputs.len())?;
         let mut params = Vec::with_capacity(batch.params.len());
@@ -162,13 +172,16 @@ impl Program {
         let own = params.iter().filter(|param| param.2).map(|param| param.1);
         let count =
             first_length(inputs.iter().chain(own), "instances", "give each input one, or a parameter")?;
-        let params = params
-            .iter()
-            .map(|&(port, value, own)| Ok((&port.name[..], column(port, own.then_some(count), value)?)));
+        let params = params.iter().map(|&(port, value, own)| {
+            Ok((&port.name[..], column(port, own.then_some(count).as_slice(), value)?))
+        });
         let params: Vec<_> = params.collect::<Result<_>>()?;
         let params = params.iter().map(|(name, bytes)| (*name, &bytes[..])).collect();
         let batch = Batch { params, steps: batch.steps, threads: batch.threads };
-        let inputs = columns(image, Some(count), inputs)?;
-        Outputs::of(image, Some(count), |outputs| self.batch_into(count, &slices(&inputs), outputs, &batch))
+        let rows = Vec::from_iter([count].into_iter().chain(times));
+        let inputs = columns(image, &rows, inputs)?;
+        Outputs::of(image, &rows, |outputs| {
+            self.batch_part_into(0..count, times.is_some(), &slices(&inputs), outputs, &batch)
+        })
     }
 }

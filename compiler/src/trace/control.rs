@@ -195,6 +195,25 @@ impl Trace {
         })
     }
 
+    /// `body(x)` for each row `x` of `xs`, as rows. Each has its own row of the states that `body` declares.
+    #[track_caller]
+    pub fn vmap<'t, X: Values<'t>, Y: Values<'t>>(&'t self, xs: X, body: impl FnOnce(X) -> Y) -> Y {
+        let count = self.attempt(|builder| builder.scan_length(&self.nodes(&xs)?));
+        let each = |(), x| {
+            self.tell(|builder| builder.map_states(count.unwrap_or(0)));
+            ((), body(x))
+        };
+        self.scan((), xs, each).1
+    }
+
+    /// Runs `block`, whose states start afresh whenever it is reached, from any values, and are not kept between steps.
+    pub fn fresh_state<R>(&self, block: impl FnOnce() -> R) -> R {
+        self.tell(crate::builder::Builder::begin_fresh_state);
+        let result = block();
+        self.tell(crate::builder::Builder::end_fresh_state);
+        result
+    }
+
     #[track_caller]
     fn iterate<'t, C: Values<'t>, Y: Values<'t>>(
         &'t self,

@@ -11,6 +11,9 @@ mod indices;
 mod numerics;
 mod operand;
 mod quaternion;
+mod random;
+mod signals;
+mod solvers;
 mod statistics;
 mod var;
 
@@ -23,15 +26,20 @@ pub use control::{Function, Values};
 pub use indices::{Indices, IntoAxes, IntoIndex};
 pub use operand::{Inexact, Integer, Number, Operand, Real, Typed};
 pub use quaternion::Quaternion;
+pub use random::Generator;
 use roneo_ir::{Error, Result};
 use roneo_types::Element;
 use rustc_hash::{FxHashMap, FxHashSet};
+pub use solvers::{Field, Sparse};
 pub use var::{Untyped, Var};
 
-pub use crate::builder::Overlap;
 use crate::builder::{Arg, Builder, Precision, Sources};
+pub use crate::builder::{Overlap, Pattern};
 use crate::graph::{Location, LocationId, NodeId};
-pub use crate::library::{Boundary, Index, Norm, Reduction, Triangle};
+pub use crate::library::{
+    Boundary, Distribution, Extent, Index, Norm, Qp, QpOptions, QpSolution, QpStatus, Reduction,
+    Transposition, Triangle, WarmStart,
+};
 use crate::{Graph, Host};
 
 /// Runs `program` once, and gives the graph of what it computes.
@@ -174,16 +182,18 @@ impl Trace {
 
     /// Runs `block` with `name` and a dot before the names of its states and parameters.
     pub fn scope<R>(&self, name: &str, block: impl FnOnce() -> R) -> R {
-        self.attempt(|builder| {
-            builder.begin_scope(name);
-            Ok(())
-        });
+        self.tell(|builder| builder.begin_scope(name));
         let result = block();
+        self.tell(Builder::end_scope);
+        result
+    }
+
+    /// Does something to the builder that cannot fail.
+    fn tell(&self, action: impl FnOnce(&mut Builder)) {
         self.attempt(|builder| {
-            builder.end_scope();
+            action(builder);
             Ok(())
         });
-        result
     }
 
     /// Any op of the catalogue by name, on values of any types, which are promoted. Its result must be a `T`.

@@ -26,6 +26,24 @@ impl<'t, T: Real> Quaternion<'t, T> {
         }))
     }
 
+    /// The rotation about a vector, by its length in radians. Its derivatives are right at zero too.
+    #[track_caller]
+    pub fn from_rotation_vector(vector: Var<'t, T>) -> Self {
+        Quaternion(vector.map(library::quaternion_from_rotation_vector))
+    }
+
+    /// The quaternion of a 3 by 3 rotation matrix.
+    #[track_caller]
+    pub fn from_matrix(matrix: Var<'t, T>) -> Self {
+        Quaternion(matrix.map(library::quaternion_from_matrix))
+    }
+
+    /// The axis times the angle, which is at most pi. Its derivatives are right at no rotation too.
+    #[track_caller]
+    pub fn to_rotation_vector(self) -> Var<'t, T> {
+        self.0.map(library::quaternion_to_rotation_vector)
+    }
+
     /// The quaternion with its vector part negated.
     #[track_caller]
     pub fn conjugate(self) -> Self {

@@ -52,7 +52,7 @@ impl Builder {
         })
     }
 
-    fn step_forward(
+    pub(super) fn step_forward(
         &mut self,
         id: NodeId,
         operation: Operation,

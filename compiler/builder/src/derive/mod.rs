@@ -5,22 +5,28 @@
 
 mod calls;
 mod change;
+mod compressed;
 mod cone;
+mod dependence;
+mod directions;
 mod forward;
 mod kinks;
 mod overflow;
+mod pattern;
 mod reverse;
 mod reverse_control;
 mod routines;
-mod sparse;
+mod sets;
 mod totals;
 mod unknowns;
+mod unrolled;
 
 use std::ops::Range;
 
 pub use change::Change;
 use forward::Tangents;
 pub(crate) use kinks::AtKinks;
+pub use pattern::Pattern;
 use roneo_ir::ShapeText;
 use roneo_ir::graph::limits::{ARRAY_BYTES, check_size};
 use roneo_ir::graph::{Distinction, NodeId, Operation, Routine};
@@ -118,7 +124,7 @@ impl Builder {
         let (rows, columns, shape) = (self.size(y), self.size(x), [self.shape(y), self.shape(x)].concat());
         check_size("a Jacobian", &shape, self.change_type_of(y), ARRAY_BYTES)?;
         let matrix = self.deriving(|builder| {
-            if let Some(matrix) = builder.sparse_jacobian(y, x)? {
+            if let Some(matrix) = builder.small_jacobian(y, x)? {
                 return Ok(matrix);
             }
             let (forward, seeded) = if columns <= rows { (true, x) } else { (false, y) };

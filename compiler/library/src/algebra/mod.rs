@@ -43,6 +43,11 @@ pub(crate) fn float_for(builder: &Builder, values: &[NodeId]) -> DType {
     builder.result_type(&args).real()
 }
 
+/// The type in which a float is computed when the program runs.
+pub(crate) fn working_type(_: &Builder, float: DType) -> DType {
+    float
+}
+
 /// Runs an algorithm on values of any types, as floats of the type that they promote to.
 pub(crate) fn on_floats<const N: usize, const M: usize>(
     builder: &mut Builder,

@@ -1,7 +1,7 @@
 //! Jacobians of small programs, element by element, so that no product with a structural zero is ever made.
 
 use roneo_ir::graph::{NodeId, Operation, Routine, positions, product_terms};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::change::{Application, Change};
 use super::cone::Cone;
@@ -51,7 +51,7 @@ impl Tape {
 
 impl Builder {
     /// The Jacobian as a matrix, unless a large array, a loop or the like lies between `x` and `y`.
-    pub(super) fn sparse_jacobian(&mut self, y: NodeId, x: NodeId) -> Result<Option<NodeId>> {
+    pub(super) fn small_jacobian(&mut self, y: NodeId, x: NodeId) -> Result<Option<NodeId>> {
         let (rows, columns, Unknowns { leaves, originals, .. }) =
             (self.size(y), self.size(x), self.unknowns(y, &[x])?);
         if !originals.is_empty() {
@@ -72,33 +72,50 @@ impl Builder {
         if cone.steps.len() * (rows.min(columns) - 1) > UNROLLED_STEPS {
             return Ok(None);
         }
-        let mut tape = Tape::default();
-        let mut ids: Vec<NodeId> = leaves.iter().chain(&cone.steps).copied().collect();
+        self.unrolled_jacobian(&cone.steps, &leaves, y, &[x]).map(Some)
+    }
+
+    /// The matrix of the derivatives of `y` by the elements of all `xs`, which are among some `leaves` and the sorted
+    /// `steps` that follow from those.
+    pub(super) fn unrolled_jacobian(
+        &mut self,
+        steps: &[NodeId],
+        leaves: &[NodeId],
+        y: NodeId,
+        xs: &[NodeId],
+    ) -> Result<NodeId> {
+        let (mut tape, starts) = (Tape::default(), FxHashSet::from_iter(leaves));
+        let mut ids: Vec<NodeId> = leaves.iter().chain(steps).copied().collect();
         ids.sort_unstable();
         ids.dedup();
         for id in ids {
-            let mut elements = if cone.steps.binary_search(&id).is_ok() {
+            let mut elements = if steps.binary_search(&id).is_ok() {
                 self.record(id, &mut tape)?
             } else {
                 vec![None; self.size(id)]
             };
-            for element in elements.iter_mut().filter(|_| cone.is_start(id)) {
+            for element in elements.iter_mut().filter(|_| starts.contains(&id)) {
                 tape.combine([(*element, Slope::One)]);
                 *element = Some(tape.scalars - 1);
             }
             tape.elements.insert(id, elements);
         }
 
-        let (forward, mut matrix) = (columns <= rows, vec![self.zeros(&[], dtype)?; rows * columns]);
-        let (seeded, read) = if forward { (x, y) } else { (y, x) };
-        let one = Change::plain(self.convert(1, self.change_type_of(seeded))?);
+        let scalars = |of: &[NodeId]| -> Vec<_> {
+            of.iter().flat_map(|x| (0..self.size(*x)).map(|at| (*x, tape.at(*x, at)))).collect()
+        };
+        let (of_y, of_xs) = (scalars(&[y]), scalars(xs));
+        let (rows, columns) = (of_y.len(), of_xs.len());
+        let (forward, mut matrix) =
+            (columns <= rows, vec![self.zeros(&[], self.change_type_of(y))?; rows * columns]);
+        let (seeded, read) = if forward { (of_xs, of_y) } else { (of_y, of_xs) };
         if !forward {
             tape.edges = tape.edges.iter().rev().map(|(to, from, slope)| (*from, *to, *slope)).collect();
         }
-        for pass in 0..self.size(seeded) {
-            let Some(seed) = tape.at(seeded, pass) else { continue };
+        for (pass, (owner, seed)) in seeded.into_iter().enumerate() {
+            let Some(seed) = seed else { continue };
             let mut changes = vec![None; tape.scalars];
-            changes[seed] = Some(one);
+            changes[seed] = Some(Change::plain(self.convert(1, self.change_type_of(owner))?));
             for &(to, from, slope) in &tape.edges {
                 let Some(change) = changes[from] else { continue };
                 let term = match slope {
@@ -114,20 +131,18 @@ impl Builder {
                 };
                 changes[to] = self.add_changes(changes[to], term)?;
             }
-            for element in 0..self.size(read) {
-                let Some(change) = tape.at(read, element).and_then(|scalar| changes[scalar]) else {
-                    continue;
-                };
+            for (element, (_, scalar)) in read.iter().enumerate() {
+                let Some(change) = scalar.and_then(|scalar| changes[scalar]) else { continue };
                 let value = self.settle(change)?.value;
                 matrix[if forward { element * columns + pass } else { pass * columns + element }] = value;
             }
         }
         let matrix = self.promote(&matrix.into_iter().map(Into::into).collect::<Vec<_>>())?;
-        self.pack_as(&matrix, &[rows, columns]).map(Some)
+        self.pack_as(&matrix, &[rows, columns])
     }
 
     /// How many more scalar operations a node is than one, if it can be taken apart.
-    fn unrolling_cost(&self, id: NodeId, cone: &Cone) -> Option<usize> {
+    pub(super) fn unrolling_cost(&self, id: NodeId, cone: &Cone) -> Option<usize> {
         Some(match *cone.operation(self, id) {
             Operation::View(..) | Operation::Pack(_) | Operation::Concatenate(..) => self.size(id) / 8,
             Operation::Apply(..) | Operation::Routine(Routine::Variable(_) | Routine::Smoothed, _) => {
