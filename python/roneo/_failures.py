@@ -49,4 +49,4 @@ class Failures:
 
     def first_row(self, outputs: Sequence[Array]) -> int | None:
         """Which of many steps or instances is the first to have failed."""
-        return int((outputs[-1] != 0).argmax()) if self.reasons and outputs[-1].any() else None
+        return int(outputs[-1].nonzero()[0][0]) if self.reasons and outputs[-1].any() else None

@@ -68,7 +68,8 @@ class Effects:
         self._arguments: list[tuple[tuple[int, Path], Any, dict[Any, Any] | None]] = []
         self._count = 0
         self.inputs: list[State] = []
-        self.clocks: list[Callable[[], Any]] = []
+        # What gives each clock's time and each random draw.
+        self.readings: list[Callable[[], Any]] = []
         self._stores: list[tuple[Form, Store]] = []
         self._guards: list[Guard] = []
         self.guards = Guards([])
@@ -90,8 +91,12 @@ class Effects:
         return self._flow.trace.input(f"{name}.{self._count}", leaf.dtype, leaf.shape, leaf.origin)
 
     def read_beforehand(self, read: Callable[[], Any], example: Any) -> Any:
-        self.clocks.append(read)
-        return self.declare("clock", self._flow.leaf(example), example)
+        self.readings.append(read)
+        if (leaf := self._flow.leaf(example)) is None:
+            raise TypeError(
+                located(f"a `jit` function cannot draw a {type(example).__name__}; draw an index instead")
+            )
+        return self.declare("drawn", leaf, example)
 
     def _changed_arguments(self, changed: set[int]) -> Iterator[tuple[Any, Store]]:
         for where, traced, items in self._arguments:
@@ -164,7 +169,7 @@ class Effects:
             held = [
                 leaf for state, value in pairs if state.form for leaf in pack(state.form, value, _concrete)
             ]
-            return held + [read() for read in self.clocks]
+            return held + [read() for read in self.readings]
         except Unsettled:
             return None
 
