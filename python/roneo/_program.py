@@ -79,7 +79,7 @@ class Program(_native.Program):
 
     def _bind(self, inputs: Sequence[Array], named: Mapping[str, Array]) -> list[Array]:
         """What is given for each input: by itself, or within the argument that it is part of."""
-        flat = self._arguments and flattened(self._arguments, inputs, named)
+        flat = flattened(self._arguments, inputs, named) if self._arguments else None
         return bind(self.inputs, inputs, named) if flat is None else flat
 
     def _results(self, columns: list[Array]) -> Any:

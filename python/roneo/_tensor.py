@@ -379,7 +379,20 @@ class state(value):
         return made
 
 
-for _name in "add sub mul truediv floordiv mod pow lshift rshift and or xor".split():
+for _name in [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "lshift",
+    "rshift",
+    "and",
+    "or",
+    "xor",
+]:
     setattr(state, f"__i{_name}__", _updating(getattr(operator, f"__{_name}__")))
 
 # This is what `numpy.isscalar` asks.

@@ -19,11 +19,11 @@ from ._program import Program
 from ._quaternion import quaternion
 from ._translate import results
 from ._translate.calls import callee
-from ._translate.writeback import Effects
 from ._translate.flow import Dead, Flow
 from ._translate.forms import pack
 from ._translate.state import State, States
 from ._translate.values import BARE, NUMPY, Leaf, is_refusal
+from ._translate.writeback import Effects
 
 Function = Callable[..., Any]
 

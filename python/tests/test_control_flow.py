@@ -33,7 +33,7 @@ def chain_of_branches(x):
         y = 5.0
     else:
         y = -x
-    return y, (x > 0) or (x < -3), x and 2 * x, x if x > 0 else 0
+    return y, (x > 0) or (x < -3), x and 2 * x, max(0, x)
 
 
 @case
@@ -85,7 +85,7 @@ def words_and_functions(x):
 
 @case
 def matching(x):
-    match int(x), x > 0:
+    match int(x), bool(x > 0):
         case (0 | 1, True):
             return 1
         case (n, False) if n < -1:
@@ -118,7 +118,7 @@ def collatz(x):
 
 @case
 def search_with_else(x):
-    for position, item in enumerate(TABLE):
+    for position, item in enumerate(TABLE):  # noqa: B007
         if item > x:
             break
     else:
@@ -244,7 +244,7 @@ def handling(x):
     notes = np.zeros(2)
     try:
         notes[0] = 1
-        y = checked(x) / x
+        y = checked(x) / float(x)
     except ZeroDivisionError:
         return -1, notes
     except ValueError:

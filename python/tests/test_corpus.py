@@ -8,7 +8,6 @@ import filterpy.common
 import filterpy.discrete_bayes
 import filterpy.gh
 import filterpy.hinfinity
-import filterpy.kalman as kalman
 import filterpy.leastsq
 import filterpy.memory
 import filterpy.stats
@@ -21,6 +20,7 @@ import pytest
 import transforms3d
 from ahrs.common import frames, mathfuncs, orientation
 from ahrs.utils import metrics
+from filterpy import kalman
 from OneEuroFilter import OneEuroFilter
 from plain_calls import check_calls
 from pyquaternion import Quaternion

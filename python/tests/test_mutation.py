@@ -9,6 +9,7 @@ import subprocess
 import time
 import typing
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -491,7 +492,7 @@ def test_arguments_nest_and_keep_their_names(tmp_path):
     ]
     program.save(tmp_path / "control.img")
     assert ro.load(tmp_path / "control.img").simulate(
-        Point(np.array([0.25, 3])), *arguments(0.25)[1:]
+        {"x": [0.25, 3], "y": 0}, *arguments(0.25)[1:]
     ).tolist() == [1.5, 4]
     program.export(tmp_path, "control")
     assert "float point_x;" in (tmp_path / "control.h").read_text()
@@ -515,8 +516,7 @@ GAIN = 2.0
 def test_jit_is_never_stale(monkeypatch):
     holder, table, large, offsets, shape = Integrator(), np.ones(3), np.zeros(100_000), [1.0], 2
 
-    def helper(x):
-        return x
+    helper = abs
 
     def function(x):
         return (
@@ -533,7 +533,7 @@ def test_jit_is_never_stale(monkeypatch):
         for change in (
             lambda: monkeypatch.setitem(globals(), "GAIN", GAIN + 1),
             lambda: setattr(holder, "gain", holder.gain * 2),
-            lambda: table.__imul__(2),
+            partial(table.__imul__, 2),
             lambda: large.__iadd__(1),
             lambda: offsets.append(3.0),
             lambda: offsets.reverse() or offsets.__setitem__(0, offsets[0] + 1),
@@ -542,17 +542,14 @@ def test_jit_is_never_stale(monkeypatch):
             change()
             assert jitted(1.5) == pytest.approx(function(1.5))
         shape, table = shape + 1, table + 1
-
-        def helper(x, turn=turn):
-            return x + turn + 1
-
+        helper = partial(max, turn + 2)
         assert jitted(1.5) == pytest.approx(function(1.5))
 
 
 def test_a_value_that_keeps_changing_is_not_compiled_again_each_time():
     holder = Integrator()
     jitted = ro.jit(lambda x: holder.gain * x)
-    for holder.gain in np.linspace(0, 1, 30).tolist():  # noqa: B020
+    for holder.gain in np.linspace(0, 1, 30).tolist():
         assert jitted(2.0) == 2 * holder.gain
     assert len(jitted.programs) == 2
 

@@ -72,7 +72,7 @@ def _note(flow: Flow, x: Any, name: str, value: Any, declared: Any) -> None:
 
 def _lookup(flow: Flow, x: Any, name: str) -> Any:
     """`object.__getattribute__`, with the user's descriptors rewritten."""
-    owner, after = (x.__self__, x.__thisclass__) if type(x) is super else (x, None)
+    owner, after = (x.__self__, x.__thisclass__) if type(x).__name__ == "super" else (x, None)
     declared = class_attribute(type(owner), name, after if not isinstance(owner, type) else None)
     if isinstance(declared, property) and is_users(declared.fget):
         return _callee(declared.fget)(owner)

@@ -334,7 +334,9 @@ def _copy(x: Any, memo: dict[int, Any] | None = None) -> Any:
 def _position(side: str) -> Function:
     def position(items: Any, x: Any) -> Any:
         flow = current()
-        return with_plain(flow, (items, x), lambda given, has_ours: _search(flow, side, *given, has_ours))
+        return with_plain(
+            flow, (items, x), lambda given, has_ours: _search(flow, side, given[0], given[1], has_ours)
+        )
 
     return position
 

@@ -168,7 +168,9 @@ def run_foreign(flow: Flow, function: Function, args: Any, kwargs: Any, has_ours
 
 def _call_foreign(flow: Flow, function: Function, /, *args: Any, **kwargs: Any) -> Any:
     return with_plain(
-        flow, (args, kwargs), lambda given, has_ours: run_foreign(flow, function, *given, has_ours)
+        flow,
+        (args, kwargs),
+        lambda given, has_ours: run_foreign(flow, function, given[0], given[1], has_ours),
     )
 
 

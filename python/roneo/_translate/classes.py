@@ -46,5 +46,5 @@ def plain_type(x: Any) -> type:
         return type(x)
     numpy = sys.modules.get("numpy")
     if is_array(x):
-        return list if numpy is None else numpy.ndarray  # type: ignore[no-any-return]
-    return numpy.dtype(x._dtype).type if numpy and x._origin & NUMPY else _PYTHONS[x._dtype[0]]  # type: ignore[no-any-return]
+        return list if numpy is None else numpy.ndarray
+    return numpy.dtype(x._dtype).type if numpy and x._origin & NUMPY else _PYTHONS[x._dtype[0]]

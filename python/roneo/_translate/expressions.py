@@ -19,7 +19,7 @@ _UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 
 
 def number_of(operator: ast.AST, flags: int = 0) -> ast.expr:
-    return constant(OPERATORS.index(type(operator)) | flags)  # type: ignore[arg-type]
+    return constant(OPERATORS.index(type(operator)) | flags)
 
 
 class Expressions:

@@ -8,9 +8,11 @@ when it ends. One that raises for good only sets the step's status.
 from __future__ import annotations
 
 import operator
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
+from itertools import islice
 from typing import Any, NamedTuple
 
 from .. import _shapes
@@ -43,6 +45,9 @@ BREAK, CONTINUE = Token("break"), Token("continue")
 
 # Deeper than this, branches come from a recursion that only the data can end.
 MOST_NESTED = 150
+
+# A path's newest facts go with it to where it is joined.
+KEPT_FACTS = 32
 
 Block = Any
 
@@ -190,15 +195,10 @@ class Flow:
         self.use(x)
         if is_ndarray(x):
             return self.memory.current(x)
-        if (
-            self.has_optional_items
-            and hasattr(x, "clear")
-            and hasattr(x, "__len__")
-            and not isinstance(x, set)
-        ):
-            if any(map(is_optional, x.values() if isinstance(x, dict) else x)):
-                advice = "only `for`, `len`, `sum`, `min`, `max`, `any`, `all` and `np.mean` take such a one"
-                raise refusal(f"the length of this {type(x).__name__} depends on the data; {advice}")
+        may_lack_items = self.has_optional_items and isinstance(x, list | deque | dict)
+        if may_lack_items and any(map(is_optional, x.values() if isinstance(x, dict) else x)):
+            advice = "only `for`, `len`, `sum`, `min`, `max`, `any`, `all` and `np.mean` take such a one"
+            raise refusal(f"the length of this {type(x).__name__} depends on the data; {advice}")
         return x
 
     def operand(self, x: Any) -> Any:
@@ -282,18 +282,28 @@ class Flow:
             self._close_scopes()
 
     @contextmanager
-    def trying(self, *, is_tentative: bool = False) -> Iterator[None]:
-        """If this fails, what it has done beside the journal is undone. If tentative, it does nothing else that lasts."""
+    def trying(self, blocks: Sequence[Block], *, is_tentative: bool = False) -> Iterator[None]:
+        """If this is abandoned or refused, all that it has done is undone. If tentative, it does nothing that cannot be."""
         status, wants_double, twins = self.trace.status, self.trace.wants_double, len(self.memory.twins)
-        self.tries += is_tentative
+        self._open_scopes()
+        self.segments.append(_Segment(blocks))
+        facts, self.tries = len(self._facts), self.tries + is_tentative
         try:
             yield
-        except (Abandon, Exception):
+        except BaseException as error:
+            if isinstance(error, Dead) or not is_refusal(error):
+                self._keep()
+                raise
+            self.undo()
+            self._forget(facts)
             self.trace.status, self.trace.wants_double = status, wants_double
             self.memory.forget_twins(twins)
             raise
+        else:
+            self._keep()
         finally:
             self.tries -= is_tentative
+            self._close_scopes()
 
     def _open_scopes(self) -> None:
         if self.trace is None:
@@ -427,15 +437,17 @@ class Flow:
         assert scope.segment is not None
         test = self.reached(scope.level, position + 1)
         since = self.tests[scope.level][2] if len(self.tests) > scope.level else self.trace.position
-        outcome = Outcome(
-            None if jump is scope.normal else jump, self.changes(scope.segment), self.trace.status
-        )
+        outcome = self._outcome(None if jump is scope.normal else jump, scope.segment)
         scope.left = test | scope.left if scope.exits else test
         scope.exits.append(_Exit(test, since, outcome))
         now = tick()
         for segment in self.segments[scope.segment :]:
             segment.time = now
         raise Dead(False)
+
+    def _outcome(self, value: Any, position: int = -1) -> Outcome:
+        newest = dict(islice(reversed(self._facts.items()), KEPT_FACTS))
+        return Outcome(value, self.changes(position), self.trace.status, newest)
 
     def _ended(self, dead: Dead) -> Outcome:
         return Outcome(None, None, self.trace.status if dead.has_failed else None)
@@ -447,7 +459,7 @@ class Flow:
         try:
             self.learn(test, side)
             try:
-                return Outcome(run(), self.changes(), self.trace.status)
+                return self._outcome(run())
             except Exception as error:
                 if is_refusal(error):
                     raise
@@ -486,7 +498,7 @@ class Flow:
             )
             if (first.changes is None) != (second.changes is None):
                 self.learn(test, second.changes is None)
-            return self._resume(join(self, test, first, second, since, start))
+            return self._resume(join(self, test, first, second, since, start, is_branch=True))
         finally:
             self._close_scopes()
 
@@ -533,7 +545,7 @@ class Flow:
                 return None if jump is scope.normal else jump
             if jump is not None and self._target(jump) != len(self.scopes) - 1:
                 self.leave(jump)
-            last = Outcome(None if jump is scope.normal else jump, self.changes(), self.trace.status)
+            last = self._outcome(None if jump is scope.normal else jump)
         except Dead as dead:
             if not scope.exits:
                 raise

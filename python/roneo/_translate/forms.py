@@ -90,10 +90,11 @@ def _match(forms: tuple[Form, ...], value: Any) -> int | None:
 
 
 class Forms(NamedTuple):
-    """Finds forms. An object that `keeps_identity` is not taken apart, unless its form is already a `Whole`."""
+    """Finds forms. An object that `keeps_identity` is not taken apart, unless its form is already a `Whole` and this is not strict."""
 
     is_wide: bool
     keeps_identity: Callable[[Any], bool]
+    is_strict: bool = False
 
     def widened(self, form: Form | None, value: Any, depth: int = 0) -> Form:
         """The form that holds this value too."""
@@ -104,6 +105,8 @@ class Forms(NamedTuple):
             return form
         forms = options_of(form)
         at = _match(forms, value)
+        if self.is_strict and at is not None and type(forms[at]) is Whole and self.keeps_identity(value):
+            at = None
         made = self._alone(None if at is None else forms[at], value, depth)
         forms = (*forms, made) if at is None else (*forms[:at], made, *forms[at + 1 :])
         words = sum(type(x) is Same and isinstance(x.value, str | Enum | Token | None) for x in forms)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from types import SimpleNamespace
+from collections.abc import Callable, Mapping
+from types import MappingProxyType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._native import Traced
+from .memory import frozen
 from .places import Place
 from .values import (
     ABSENT,
@@ -15,6 +16,7 @@ from .values import (
     Choice,
     Kind,
     Leaf,
+    Spoiled,
     Truth,
     is_ndarray,
     joint,
@@ -35,6 +37,22 @@ class Outcome(NamedTuple):
     changes: Changes | None
     # None if it does not matter, since the paths have jumped away with their own.
     status: Any
+    # The truth of some tests on these paths, by their nodes.
+    facts: Mapping[int, bool] = MappingProxyType({})
+
+    def narrowed(self, x: Any) -> Any:
+        """A value without the options that it cannot be on these paths."""
+        if type(x) is tuple and any(type(item) is Choice for item in x):
+            return tuple(map(self.narrowed, x))
+        if type(x) is not Choice or not x.options:
+            return x
+        truths = [test if type(test) is bool else self.facts.get(test._node) for test, _ in x.options]
+        kept = [
+            pair
+            for pair, truth in zip(x.options, truths, strict=True)
+            if truth or (truth is None and True not in truths)
+        ]
+        return kept[0][1] if len(kept) == 1 else Choice(kept) if 1 < len(kept) < len(truths) else x
 
 
 def rebuild(kind: Kind, items: list[Any], flow: Flow | None) -> Any:
@@ -91,6 +109,7 @@ class _Joiner:
         self._flow, self._test, self._start, self._distinct = flow, test, start, distinct
         self.pairs: list[list[Any]] = []
         self.chosen: list[Any] = []
+        self.sides_are_apart = False
         self._planned: dict[tuple[int, int], tuple[Later, Any, Any]] = {}
         self._partners: dict[tuple[int, int], int] = {}
 
@@ -151,6 +170,14 @@ class _Joiner:
                 return later
 
             def array() -> Any:
+                for side in (a, b) if self.sides_are_apart else ():
+                    # No other path has it, so it needs nothing but the joined value, and its own work can be skipped.
+                    if (
+                        flow.memory.is_root(side)
+                        and self._is_fresh(side)
+                        and flow.leaf(side) == flow.leaf(later())
+                    ):
+                        flow.memory.replace(side, frozen(later()))
                 flow.memory.chosen(later(), self._test, a, b)
                 return later()
 
@@ -192,6 +219,8 @@ class _Joiner:
 
     def contents(self, a: Any, b: Any) -> Later:
         """For two copies of what one array or container holds."""
+        for spoiled in (x for x in (a, b) if type(x) is Spoiled):
+            return self.plan(spoiled, spoiled)
         if isinstance(a, Traced) or is_ndarray(a):
             first, second = (self._flow.leaf(x) for x in (a, b))
             assert first is not None and second is not None
@@ -201,15 +230,17 @@ class _Joiner:
         if isinstance(a, dict):
             keys = tuple(a | b)
             return self._whole(Kind(dict, keys), *([x.get(key, ABSENT) for key in keys] for x in (a, b)))
-        (kind, first), (_, second) = (found for found in (parts(a), parts(b)) if found)
-        length = max(len(first), len(second))
-        return self._whole(kind, *(x + [ABSENT] * (length - len(x)) for x in (first, second)))
+        (kind, ours), (_, theirs) = (found for found in (parts(a), parts(b)) if found)
+        length = max(len(ours), len(theirs))
+        return self._whole(kind, *(x + [ABSENT] * (length - len(x)) for x in (ours, theirs)))
 
 
-def join(flow: Flow, test: Truth, yes: Outcome, no: Outcome, since: int, start: int) -> Outcome:
+def join(
+    flow: Flow, test: Truth, yes: Outcome, no: Outcome, since: int, start: int, *, is_branch: bool = False
+) -> Outcome:
     """The outcome that is `yes` if the test holds, and otherwise `no`.
 
-    The values from `since` on, and the objects from the time `start`, were made for one of them.
+    The values from `since` on, and the objects from the time `start`, were made for one of them: in a branch, for only one.
     """
     status, live = yes.status if no.status is None else no.status, yes if no.changes is None else no
     distinct = {id(place.owner) for side in (yes, no) for place, _, _ in (side.changes or {}).values()}
@@ -217,9 +248,10 @@ def join(flow: Flow, test: Truth, yes: Outcome, no: Outcome, since: int, start: 
         joiner, value, changes = _Joiner(flow, test, start, distinct), None, {}
         try:
             if yes.changes is not None and no.changes is not None:
-                value = joiner.plan(yes.value, no.value)
+                value = joiner.plan(yes.narrowed(yes.value), no.narrowed(no.value))
                 for key, (place, old, _) in (no.changes | yes.changes).items():
-                    a, b = (side[key][2] if key in side else old for side in (yes.changes, no.changes))
+                    a = yes.narrowed(yes.changes[key][2] if key in yes.changes else old)
+                    b = no.narrowed(no.changes[key][2] if key in no.changes else old)
                     place = no.changes[key][0] if place.is_local and key in no.changes else place
                     changes[key] = (
                         place,
@@ -231,6 +263,7 @@ def join(flow: Flow, test: Truth, yes: Outcome, no: Outcome, since: int, start: 
             distinct.add(shared.args[0])
     nodes = {getattr(side.status, "_node", None) for side in (yes, no) if side.status is not None}
     joined = joiner.number(yes.status, no.status, INT32) if len(nodes) > 1 else lambda: status
+    joiner.sides_are_apart = is_branch
     joiner.chosen = flow.trace.choose(test, joiner.pairs, since) if joiner.pairs else []
     if value is None:
         return Outcome(live.value, live.changes, joined())

@@ -48,10 +48,14 @@ def _pass_on(flow: Flow, jump: Any, bound: int | None) -> Any:
     return flow.split(jump, take, ())
 
 
-def _until_false(flow: Flow, step: Callable[[Any], Any], blocks: Sequence[Block]) -> Any:
+def _until_false(
+    flow: Flow, step: Callable[[Any], Any], blocks: Sequence[Block], is_counted: bool = False
+) -> Any:
     """Rolls a loop that only the data can end, from its first iteration on."""
     bound = flow.max_iterations or MOST_ITERATIONS
-    return _pass_on(flow, Rolling(flow, step, blocks, bound, is_endless=True).run(), bound)
+    with flow.trying(blocks):
+        jump = Rolling(flow, step, blocks, bound, is_endless=True).run()
+    return _pass_on(flow, jump, None if is_counted and flow.max_iterations is None else bound)
 
 
 def _exits(flow: Flow) -> int:
@@ -76,8 +80,7 @@ def while_loop(test: Block, body: Block, orelse: Block) -> Any:
             )
             if is_ended_by_data and refused is None:
                 try:
-                    with flow.trying():
-                        return _until_false(flow, step, blocks)
+                    return _until_false(flow, step, blocks)
                 except Exception as error:
                     if not is_refusal(error):
                         raise
@@ -113,7 +116,7 @@ def _rolled(flow: Flow, rows: sequences.Rows, body: Block, has_jumps: bool) -> t
     if not first.has_exits and not _is_long(count, first):
         return None
     try:
-        with flow.trying(is_tentative=True):
+        with flow.trying([body], is_tentative=True):
             jump = Rolling(flow, step, [body], count, first=first).run()
     except Abandon:
         return None
@@ -156,7 +159,8 @@ def for_loop(iterable: Any, body: Block, orelse: Block, has_jumps: bool) -> Any:
             goes_on: Truth = counter + 1 < rows.count
             return _iteration(flow, body, rows.at(counter)) or flow.branch(goes_on, None, lambda: ENDED)
 
-        return flow.branch(rows.count > 0, partial(_until_false, flow, step, [body]), None, [body])
+        roll = partial(_until_false, flow, step, [body], rows.count._dtype == "int32")
+        return flow.branch(rows.count > 0, roll, None, [body])
 
     return _loop(flow, [body], orelse, lambda: flow.split(iterable, over, [body]))
 

@@ -19,7 +19,7 @@ from .._native import Traced, located
 from .._ops import op
 from .._tensor import tensor
 from .places import Elements
-from .values import BARE, Truth, is_ndarray, joint, refusal
+from .values import BARE, Spoiled, Truth, is_ndarray, joint, refusal
 
 if TYPE_CHECKING:
     from .flow import Flow
@@ -91,6 +91,7 @@ class Memory:
         # For each array, its views that are up to date.
         self._current: dict[int, list[Traced]] = {}
         self._outdated: set[int] = set()
+        self._entangled: dict[int, list[tuple[list[Any], str]]] = {}
         # For NumPy's arrays, by their roots: the root, its twin, and the value that the twin started from.
         self.twins: dict[int, tuple[Any, Traced, Traced | None]] = {}
         self._roots: dict[int, Any] = {}
@@ -137,13 +138,23 @@ class Memory:
         puts = (lambda old, new: where(test, new, old)), (lambda old, new: where(test, old, new))
         self._link(_Link(view, (self.own(yes), self.own(no)), partial(where, test), puts))
 
-    def entangled(self, view: Traced, others: list[Any], reason: str) -> None:
-        """Notes that `view` may share elements with others in some unknown way, so that it cannot follow a store."""
+    def entangle(self, roots: list[Any], reason: str) -> None:
+        """Notes that some arrays may share elements in an unknown way. A store to one spoils the others."""
+        for root in roots:
+            self._entangled.setdefault(id(root), []).append((roots, reason))
 
-        def refuse(*_: Array) -> Array:
+    def spoil(self, root: Any, reason: str) -> None:
+        """Makes an array that is no view an error to use."""
+
+        def refuse() -> Traced:
             raise refusal(reason)
 
-        self._link(_Link(view, tuple(map(self.own, others)), refuse, (refuse,) * len(others)))
+        mark = Spoiled()
+        mark._become(refuse)
+        self._flow.store(Elements(root), mark)
+
+    def is_root(self, x: Any) -> bool:
+        return isinstance(x, Traced) and id(x) not in self._links and id(x) not in self._roots
 
     def _layout(self, x: Traced) -> Any:
         import numpy as np
@@ -188,7 +199,7 @@ class Memory:
             return x
         root = root_of(self._flow.use(x))
         if id(root) not in self.twins:
-            twin = tensor(_plain(root))
+            twin: Traced = tensor(_plain(root))
             self.twins[id(root)], self._roots[id(twin)] = (root, twin, self.elements(twin)), root
         twin = self.twins[id(root)][1]
         if x is root or (x.shape, x.strides, x.dtype, x.ctypes.data) == (
@@ -254,8 +265,8 @@ class Memory:
             if outdated := [parent for parent in link.parents if id(parent) in self._outdated]:
                 pending += outdated
             elif id(pending.pop()) in self._outdated:
-                self._outdated.remove(id(link.view))
                 link.view._become(frozen(link.get(*map(frozen, link.parents))))
+                self._outdated.remove(id(link.view))
                 self._watch(link)
         return view
 
@@ -300,7 +311,14 @@ class Memory:
 
     def assign(self, x: Any, value: Array) -> None:
         """Gives an array or a view new numbers, of its shape."""
-        pending: list[tuple[Traced, Callable[[Array], Array]]] = [(self.own(x), lambda _: value)]
+        x, value = self.own(x), frozen(as_array(value))
+        self._store(x, value)
+        if len(getattr(self._links.get(id(x)), "parents", ())) > 1:
+            # Computed from both arrays that it may be, it would need each whether or not its branch is taken.
+            self._refresh(x)._become(value)
+
+    def _store(self, x: Traced, value: Array) -> None:
+        pending: list[tuple[Traced, Callable[[Array], Array]]] = [(x, lambda _: value)]
         while pending:
             x, new_from = pending.pop()
             new = as_array(new_from(x))
@@ -315,6 +333,9 @@ class Memory:
                 raise ValueError("assignment destination is read-only")
             self.written[id(root)] = root
             self._flow.store(Elements(root), frozen(new))
+            for others, reason in self._entangled.get(id(root), ()):
+                for other in (other for other in others if other is not root):
+                    self.spoil(other, reason)
 
 
 def _applied(put: Callable[[Array, Array], Array], new: Array) -> Callable[[Array], Array]:

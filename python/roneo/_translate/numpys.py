@@ -245,7 +245,7 @@ def _traced(flow: Flow, function: Any, args: Any, kwargs: Any) -> Any:
             return _at(flow, owner, *args)
         ufunc, method = (function, "__call__") if owner is None else (owner, name)
         if method == "__call__" and len(args) > ufunc.nin:
-            args, kwargs = args[: ufunc.nin], kwargs | {"out": args[ufunc.nin :]}
+            args, kwargs = args[: ufunc.nin], kwargs | {"out": tuple(args[ufunc.nin :])}
         result = _dispatch.call_ufunc(ufunc, method, tuple(args), dict(kwargs))
         if result is NotImplemented:
             return run_foreign(flow, function, args, kwargs, True)

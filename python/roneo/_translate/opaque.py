@@ -30,7 +30,7 @@ class _Reach:
         self.held: dict[Any, tuple[Place, Any]] = {}
         self.objects: list[Any] = []
         self.arrays: list[tuple[Any, Any]] = []
-        pending, seen = deque(roots), set()
+        pending, seen = deque(roots), set[int]()
         while pending and len(seen) < MOST_OBJECTS:
             x = pending.popleft()
             if id(x) not in seen and not isinstance(x, int | float | str | Traced | Choice):
@@ -85,8 +85,10 @@ class _Reach:
         """Takes back each change, and makes it again through the journal."""
         flow = self._flow
         for x in self.objects:
-            for name in attributes_of(x):
-                self.held.setdefault((id(x), name), (place_of(x, name), MISSING))
+            for name, value in attributes_of(x).items():
+                if (id(x), name) not in self.held:
+                    place_of(x, name).set(flow, MISSING)
+                    flow.store(place_of(x, name), value)
         for place, old in self.held.values():
             if not place.is_same(old, new := place.get(flow)):
                 place.set(flow, old)

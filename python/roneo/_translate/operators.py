@@ -82,8 +82,8 @@ def connect(stops_at: bool, first: Any, second: Block) -> Truth:
         parts.append(truth(second()))
         return parts[-1]
 
-    sides = (lambda: True, rest) if stops_at else (rest, lambda: False)
-    whole = flow.select(parts[0], *sides, (second,))
+    yes, no = (lambda: True, rest) if stops_at else (rest, lambda: False)
+    whole = flow.select(parts[0], yes, no, (second,))
     return flow.connected(whole, stops_at, parts) if len(parts) > 1 and whole is not parts[-1] else whole
 
 
@@ -94,7 +94,8 @@ def first_that_is(stops_at: bool, first: Any, second: Block) -> Any:
         return flow.split(first, lambda one: first_that_is(stops_at, bound(one), second))
     test = truth(first)
     kept = stops_at if test is first else first
-    return flow.select(test, *((lambda: kept, second) if stops_at else (second, lambda: kept)), (second,))
+    yes, no = (lambda: kept, second) if stops_at else (second, lambda: kept)
+    return flow.select(test, yes, no, (second,))
 
 
 def chain(left: Any, numbers: Sequence[int], rights: Sequence[Block]) -> Any:
@@ -215,7 +216,9 @@ def operate(number: int, a: Any, b: Any) -> Any:
         and int in (type(a), type(b))
     ):
         return flow.new(flow.see(a) * flow.see(b))
-    return with_plain(flow, (a, b), lambda operands, has_ours: _on_plain(flow, name, *operands, has_ours))
+    return with_plain(
+        flow, (a, b), lambda operands, has_ours: _on_plain(flow, name, operands[0], operands[1], has_ours)
+    )
 
 
 def _on_sequences(flow: Flow, name: str, a: Any, b: Any) -> Any:

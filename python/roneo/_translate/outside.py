@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections import deque
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -55,11 +55,13 @@ def is_foreign_file(file: str) -> bool:
     return is_library(file) or (file.startswith(_STANDARD) and not is_installed)
 
 
-@lru_cache(maxsize=1024)
 def is_foreign(x: ModuleType | type) -> bool:
     """Whether a module or a class is one that programs use and do not change."""
     module = x if isinstance(x, ModuleType) else sys.modules.get(x.__module__)
     name, file = getattr(module, "__name__", ""), getattr(module, "__file__", None)
+    if name == "builtins" and isinstance(x, type):
+        # `exec` puts a class there if it is given no module.
+        return x.__flags__ & 0x300 != 0x200
     return name in sys.builtin_module_names or (file is not None and is_foreign_file(file))
 
 
@@ -141,7 +143,7 @@ class Outside:
             self._open_array(x, path)
         elif isinstance(x, list | deque | set | dict):
             # It may have been added to already.
-            held = self.originals.get(key, (None, x))[1]
+            held: Any = self.originals.get(key, (None, x))[1]
             now, then = (x.items(), held.items()) if isinstance(x, dict) else (x, held)
             self.guards[key] = Guard(ITEMS, now, "", tuple(then), Items(x), path)
             for name, item in held.items() if isinstance(held, dict) else enumerate(held):

@@ -7,7 +7,6 @@ from contextlib import suppress
 from types import CellType
 from typing import TYPE_CHECKING, Any
 
-from .._native import Traced
 from .values import ABSENT, MISSING
 
 if TYPE_CHECKING:
@@ -139,6 +138,4 @@ class Elements(Place):
             flow.memory.replace(self.owner, value)
 
     def is_same(self, a: Any, b: Any) -> bool:
-        return a is b or (
-            isinstance(a, Traced) and a._node is not None and a._node == getattr(b, "_node", None)
-        )
+        return a is b

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from .._native import Traced
@@ -20,7 +19,6 @@ class _Undecided(Exception):
     pass
 
 
-@lru_cache(maxsize=256)
 def _is_ours(cls: type) -> bool:
     """Whether a class is one of those of ours that hold arrays, such as a quaternion."""
     return cls.__name__ in ("Masked", "quaternion", "Rotation", "SparseMatrix") and cls.__module__.startswith(

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 from .expressions import IN_PLACE, Expressions, number_of
 from .syntax import (
-    RUNTIME as RUNTIME,
     assign,
     bound_names,
     call,
@@ -202,7 +201,7 @@ class Rewriter(Expressions):
         if isinstance(target, ast.Subscript):
             return [ast.Expr(call("set_item", value, self.visit(target.value), self.visit(target.slice)))]
         assert isinstance(target, ast.Tuple | ast.List)
-        names, stores = [], []
+        names, stores = list[ast.expr](), []
         for part in target.elts:
             inner = part.value if isinstance(part, ast.Starred) else part
             name = ast.Name(self._fresh(), ast.Store())

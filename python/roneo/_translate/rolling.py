@@ -57,15 +57,16 @@ def probe(flow: Flow, step: Step, blocks: Sequence[Block], counter: Any) -> Prob
         return Probe()
     since, found, flow.has_probed = flow.trace.position, Probe(), True
     try:
-        with flow.trying(is_tentative=True), flow.undone(blocks):
+        with flow.trying(blocks, is_tentative=True):
             try:
                 jump = _ways(flow, step, blocks, counter)
-            except Dead:
+            except (Dead, Exception):  # noqa: BLE001
                 raise Abandon from None
             known = {key: new for key, (_, _, new) in flow.changes().items() if type(new) in (int, float)}
             found = Probe(type(jump) is Choice, (jump is None) * (flow.trace.position - since), known)
             raise Abandon
-    except (Abandon, Exception):  # noqa: BLE001 - the iteration is run again, and raises it then
+    except Abandon:
+        # If the iteration has failed, it does so again when it is run for good.
         return found
 
 
@@ -106,6 +107,8 @@ class Rolling:
         # For the latest trace: the form of the jump, and what each result may share elements with.
         self._jump: Form | None = None
         self._shared: dict[Any, list[Any]] = {}
+        # The arrays from before the loop that it may store to through a carry's copy.
+        self._spoiled: list[Any] = []
 
     def run(self) -> Any:
         """Gives the jump that ends the loop, or None if it has run `count` times."""
@@ -141,28 +144,39 @@ class Rolling:
             is_idle = flow.negated(flow.reached()) | (flow.trace.status != 0)
         lasts = iter(flow.trace.iterate(self._count, False, firsts, partial(self._body, carried, is_idle)))
         only_set = [x for x in self._carries.values() if x.is_only_set and x.lost is None]
-        values = {x.place.key: unpack(x.form, lasts, flow) for x in carried + only_set if x.form is not None}
+        values: dict[Any, Any] = {
+            x.place.key: unpack(x.form, lasts, flow) for x in carried + only_set if x.form is not None
+        }
         assert self._jump is not None
         values[None] = unpack(self._jump, lasts, flow)
         self._entangle(values)
+        for root in self._spoiled:
+            flow.memory.spoil(root, _ALIASED)
         for key, carry in self._carries.items():
             flow.store(carry.place, values[key] if carry.lost is None else carry.lost)
         return values[None]
 
     def _entangle(self, values: dict[Any, Any]) -> None:
-        flow, firsts = self._flow, dict[int, Any]()
+        """A result may be an array from before the loop, or another result."""
+        groups: dict[int, list[Any]] = {}
         for key, roots in self._shared.items():
-            for array in arrays_in(values.get(key)):
-                others = [
-                    firsts.setdefault(id(root), root if is_outer else array) for root, is_outer in roots
-                ]
-                if others := [other for other in others if other is not array and hasattr(other, "shape")]:
-                    flow.memory.entangled(array, others, _ALIASED)
+            for root, is_outer in roots:
+                groups.setdefault(id(root), [root] * is_outer).extend(arrays_in(values.get(key)))
+        for group in groups.values():
+            if len(group) > 1:
+                self._flow.memory.entangle(group, _ALIASED)
+
+    def _first_arrays(self, key: Any) -> list[Any]:
+        carry = self._carries[key]
+        found = [] if carry.form is None else changeable(self._flow, carry.form, carry.first)
+        return [x for x in found[carry.place.is_contents :] if hasattr(x, "shape")]
 
     def _body(self, carried: list[_Carry], is_idle: Truth, counter: Any, slots: list[Any]) -> Any:
         flow, given = self._flow, iter(slots)
         since, counters = flow.trace.position, len(flow.counters)
         with flow.undone(self._blocks):
+            for root in self._spoiled:
+                flow.memory.spoil(root, _ALIASED)
             for carry in self._carries.values():
                 if carry.lost is not None:
                     flow.store(carry.place, carry.lost)
@@ -170,9 +184,9 @@ class Rolling:
             for carry in carried:
                 flow.store(carry.place, entries[carry.place.key])
             copied = {
-                x.place.key: changeable(flow, x.form, entries[x.place.key])
+                x.place.key: changeable(flow, x.form, entries[x.place.key])[x.place.is_contents :]
                 for x in carried
-                if x.form and not x.place.is_contents
+                if x.form
             }
             with flow.undone(self._blocks):
                 start, flow.has_read_unset = flow.segments[-1].start, False
@@ -253,7 +267,7 @@ class Rolling:
         if carry.is_only_set:
             carry.form = forms.widened(None, value)
             return
-        form = forms.widened(forms.widened(carry.form, value), carry.first)
+        form = forms.widened(forms._replace(is_strict=True).widened(carry.form, value), carry.first)
         carry.widenings += form != carry.form
         if carry.widenings > MOST_WIDENINGS or (is_copy and isinstance(form, Options | Same)):
             raise Unsettled
@@ -269,8 +283,12 @@ class Rolling:
     ) -> bool:
         """Whether copying the carries from one iteration to the next changes no result. Drops those for which it would."""
         flow, holds = self._flow, True
-        kept = {key: x for key, x in self._carries.items() if x.lost is None and not x.place.is_contents}
-        roots = {key: changeable(flow, x.form, nexts[key]) for key, x in kept.items() if x.form is not None}
+        kept = {key: x for key, x in self._carries.items() if x.lost is None}
+        roots = {
+            key: changeable(flow, x.form, nexts[key])[x.place.is_contents :]
+            for key, x in kept.items()
+            if x.form
+        }
         stored = {key for key in roots if any(id(x) in changed for x in copied.get(key, ()))}
         holders = Counter(id(x) for key in stored for x in roots[key])
         for key, objects in roots.items():
@@ -282,7 +300,22 @@ class Rolling:
                 raise _Peel
         assert self._jump is not None
         roots[None] = changeable(flow, self._jump, jump)
-        self._shared = {key: [(x, is_outer(x)) for x in objects] for key, objects in roots.items()}
+        # A carry that may keep its array through an iteration may keep its first through all.
+        entered = {id(x): key for key, objects in copied.items() for x in objects}
+        passed = {entered[id(x)] for objects in roots.values() for x in objects if id(x) in entered}
+        firsts = [x for key in passed for x in self._first_arrays(key)]
+        if stored and (spoiled := [x for x in firsts if not any(x is y for y in self._spoiled)]):
+            self._spoiled += spoiled
+            for x in spoiled:
+                self._carries.pop((id(x), None), None)
+            holds = False
+        if any(id(x) in changed for x in firsts):
+            raise refusal(_ALIASED)
+        self._shared = {
+            key: [(x, is_outer(x)) for x in objects if hasattr(x, "shape")]
+            + [(x, True) for x in firsts if any(id(y) in entered for y in objects) and not stored]
+            for key, objects in roots.items()
+        }
         return holds
 
     def _check_known(

@@ -48,7 +48,12 @@ class TracedRange:
         )
         flow.raise_if(step == 0, ValueError("range() arg 3 must not be zero"))
         count = stop - start if type(step) is int and step == 1 else -((start - stop) // step)
-        self.start, self.stop, self.step, self.count = start, stop, step, picked(flow, count > 0, count, 0)
+        self.start, self.stop, self.step, self.count = (
+            start,
+            stop,
+            step,
+            flow.lift(picked(flow, count > 0, count, 0), integer),
+        )
 
     def __iter__(self) -> Iterator[Any]:
         return iter(Rows(self.count, int))
@@ -121,10 +126,11 @@ def iterate(flow: Flow, x: Any) -> Iterator[Any]:
     if method := None if is_ndarray(x) or hasattr(x, "__iter__") else special(x, "__getitem__"):
         return _until_stop(map(method, range(2**62)).__next__, IndexError)
     if is_ndarray(x) and x.shape:
-        return iter(rows_of(flow, x) or x)
+        return rows_of(flow, x) or iter(list(x))
     if hasattr(x, "__next__") and type(x).__module__ != "_io":
         flow.consume(x, "an iterator from outside a branch, a loop or the function")
-    return iter(flow.use(x) if isinstance(x, list | deque) else flow.see(x))
+    iterable: Iterable[Any] = flow.use(x) if isinstance(x, list | deque) else flow.see(x)
+    return iter(iterable)
 
 
 def _until_stop(next_item: Callable[[], Any], end: type[Exception] = StopIteration) -> Iterator[Any]:

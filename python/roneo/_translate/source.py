@@ -11,7 +11,8 @@ from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from .rewrite import RUNTIME, Definition, Rewriter
+from .rewrite import Definition, Rewriter
+from .syntax import RUNTIME
 
 # These see the variables of the function that calls them, and a rewritten block is a function of its own.
 _SEE_VARIABLES = {"locals", "eval", "exec"}

@@ -137,9 +137,7 @@ class States:
                     for x in changeable(flow, form, state.first)
                     if not is_plain_object(x) or is_ndarray(x)
                 }
-        for key in [
-            key for key, x in self.all.items() if x.form is None and x.place.is_contents and key[0] in inside
-        ]:
+        for key in [key for key, x in self.all.items() if x.place.is_contents and key[0] in inside]:
             del self.all[key]
 
     def _widen(self, flow: Flow, state: State) -> None:

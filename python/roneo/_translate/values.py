@@ -69,16 +69,19 @@ class Choice:
         kinds = " or ".join(describe(option) for _, option in self.options)
         raise refusal(f"this is {kinds}, depending on the data; give it one type and shape on every path")
 
-    __bool__ = __eq__ = __ne__ = __float__ = __index__ = __iter__ = __len__ = refuse
-
-    def __hash__(self) -> int:
-        self.refuse()
+    __bool__ = __eq__ = __ne__ = __hash__ = __float__ = __index__ = __iter__ = __len__ = refuse
 
     def __format__(self, spec: str) -> str:
         return repr(self)
 
     def __repr__(self) -> str:
         return "<traced>"
+
+
+class Spoiled(Traced):
+    """What an array holds after a store that may or may not have reached it."""
+
+    __slots__ = ()
 
 
 def is_optional(item: object) -> bool:

@@ -31,8 +31,11 @@ def _concrete(x: Any, leaf: Leaf) -> Any:
     return x
 
 
-def _store_in_place(place: Place, _: Sequence[Any], value: Any) -> None:
-    place.get(None)[...] = value
+def _store_in(place: Place, is_in_place: bool, _: Sequence[Any], value: Any) -> None:
+    if is_in_place:
+        place.get(None)[...] = value
+    else:
+        place.set(None, value)
 
 
 def _store_argument(where: tuple[int, Path], key: Any, arguments: Sequence[Any], value: Any) -> None:
@@ -106,7 +109,7 @@ class Effects:
                 self._changed.append(where)
                 yield traced, partial(_store_argument, where, ...)
                 continue
-            now = (
+            now: dict[Any, Any] = (
                 traced
                 if isinstance(traced, dict)
                 else dict(enumerate(traced))
@@ -127,14 +130,11 @@ class Effects:
                 isinstance(state.last, Traced) and state.last is state.entry and not state.place.is_contents
             )
             if state.is_changed:
-                store = (
-                    partial(_store_in_place, state.place)
-                    if is_in_place
-                    else lambda _, x, place=state.place: place.set(None, x)
-                )
-                stored.append((state.form, state.last, store))
+                stored.append((state.form, state.last, partial(_store_in, state.place, is_in_place)))
             state.entry = state.last = state.sources = None  # type: ignore[assignment]
-        others = [(tuple(items), partial(_append, log)) for log, items in states.logs]
+        others: list[tuple[Any, Store]] = [
+            (tuple(items), partial(_append, log)) for log, items in states.logs
+        ]
         others += self._changed_arguments({id(place.owner) for place, _, _ in changes.values()})
         stored += [(Forms(True, flow.outside.is_object).widened(None, x), x, store) for x, store in others]
         for form, value, store in stored:
