@@ -15,6 +15,7 @@ import numpy as np
 
 from .. import server
 from ..peers import c, copapy
+from ..plain_python import PROGRAMS
 from ..race import Contestant, Row, race
 from ..server import Kernel
 from ..system import ROOT, run, source_file
@@ -47,9 +48,8 @@ def _scale(a: Any, b: Any) -> Any:
 
 
 def _called(name: str, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Contestant:
-    timer = timeit.Timer(
-        "function(a, b)", "function, a, b = timed", globals={"timed": (function, *arguments)}
-    )
+    names = ", ".join("abc"[: len(arguments)])
+    timer = timeit.Timer(f"function({names})", f"function, {names} = timed", globals={"timed": (function, *arguments)})
     return Contestant(name, timer.timeit, lambda: function(*arguments))
 
 
@@ -61,6 +61,12 @@ def _call(way: str) -> Row:
     peers = [numba.njit(_scale), numba.njit(declared)(_scale)]
     field = [("Roneo", ours), *(("Numba", peer) for peer in peers), ("plain Python", _scale)]
     return race([_called(name, function, arguments) for name, function in field], _scale(*arguments))
+
+
+def _ordinary(name: str) -> Row:
+    ro, (plain, by_hand, arguments) = _roneo(), PROGRAMS[name]
+    field = {"Roneo": ro.jit(plain), "by hand": ro.jit(by_hand(ro)), "Numba": numba.njit(plain), "plain Python": plain}
+    return race([_called(name, function, arguments) for name, function in field.items()], plain(*arguments))
 
 
 def _first_result(_: str) -> Row:
@@ -130,6 +136,18 @@ TABLES = [
         lambda: ["jit", "step", "jit, arrays"],
         _call,
         [Ratio("× Numba", "A call from Python, against Numba", [("Numba", "Roneo")], 2, each=True)],
+    ),
+    Table(
+        "Ordinary Python",
+        """A call of `ro.jit` of code with `if`, `for`, `while` and stores, in `float64`. By hand is the same program written
+        with `where`, `loop` and `scan`; Numba compiles the ordinary one.""",
+        "ns",
+        lambda: list(PROGRAMS),
+        _ordinary,
+        [
+            speedup("× by hand", "Ordinary Python, against `where` and `loop`", ["by hand"], 1),
+            speedup("× Numba", "Ordinary Python, against Numba", ["Numba"], 2),
+        ],
     ),
     Table(
         "First result from Python",
