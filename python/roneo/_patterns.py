@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -60,3 +61,44 @@ class Pattern:
 
     def to_json(self) -> dict[str, Any]:
         return {"shape": self.shape, "indices": self.indices.tolist(), "indptr": self.indptr.tolist()}
+
+    def in_c(self, prefix: str, member: str) -> str:
+        """As constants whose names start with a prefix."""
+        from textwrap import fill
+
+        def array(name: str, numbers: list[int]) -> str:
+            items = fill(
+                ", ".join(map(str, numbers or [0])), 110, initial_indent="    ", subsequent_indent="    "
+            )
+            return f"static const int32_t {prefix}_{name}[] = {{\n{items}\n}};\n"
+
+        sizes = zip(("rows", "columns", "entries"), (*self.shape, len(self.indices)), strict=True)
+        return (
+            f"/* `{member}` holds the values of a matrix in compressed sparse columns, with this pattern. */\n"
+            f"enum {{ {', '.join(f'{prefix}_{name} = {size}' for name, size in sizes)} }};\n"
+            f"{array('indptr', self.indptr.tolist())}{array('indices', self.indices.tolist())}\n"
+        )
+
+
+def _patterns(template: Any) -> Iterator[Pattern | None]:
+    """The pattern, if any, of each output in turn."""
+    if template is ... or isinstance(template, Values):
+        yield getattr(template, "pattern", None)
+    elif template is not None:
+        for item in template.values() if isinstance(template, dict) else template:
+            yield from _patterns(item)
+
+
+def add_to_export(template: Any, directory: str | os.PathLike[str], name: str) -> None:
+    """Adds the patterns of a program's sparse results to its header."""
+    if not any(patterns := list(_patterns(template))):
+        return
+    import json
+    from pathlib import Path
+
+    header, manifest = (Path(directory, f"{name}.{suffix}") for suffix in ("h", "json"))
+    members = [port["member"] for port in json.loads(manifest.read_text("utf-8"))["outputs"]]
+    pairs = zip(patterns, members, strict=False)
+    constants = "".join(it.in_c(f"{name}_{member.replace('.', '_')}", member) for it, member in pairs if it)
+    start, end = header.read_text("utf-8").split(marker := "#ifdef __cplusplus\n}\n", 1)
+    header.write_text(start + constants + marker + end, "utf-8", newline="\n")

@@ -10,7 +10,7 @@ from itertools import islice
 from time import perf_counter
 from typing import Any, NamedTuple, Self
 
-from . import _native, _running, _structure
+from . import _native, _patterns, _running, _structure
 from ._convert import Array
 from ._instance import Instance
 from ._native import Code, located
@@ -272,7 +272,9 @@ class Program(_native.Program):
 
         A program that exceeds one of the budgets raises `ValueError`, and nothing is written.
         """
-        return Footprint(*self._code.export(directory, name, (flash_bytes, frame_bytes, stack_bytes)))
+        footprint = Footprint(*self._code.export(directory, name, (flash_bytes, frame_bytes, stack_bytes)))
+        _patterns.add_to_export(self._template, directory, name)
+        return footprint
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self._code.to_bytes(),)

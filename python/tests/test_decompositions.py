@@ -9,8 +9,22 @@ from numerics import assert_near, check_derivatives, random, run
 from roneo.scipy import linalg as ours
 
 TYPES = ["float64", "float32", "complex128"]
-SIDES = [1, 2, 3, 4, 5, 9, 21]
-SHAPES = [(1, 1), (1, 3), (3, 1), (2, 2), (3, 3), (4, 4), (3, 6), (7, 4), (5, 5), (6, 7), (40, 3), (20, 18)]
+SIDES = [1, 2, 3, 4, 6, 7, 9, 21]
+SHAPES = [
+    (1, 1),
+    (1, 3),
+    (3, 1),
+    (2, 2),
+    (3, 3),
+    (4, 4),
+    (3, 6),
+    (7, 4),
+    (5, 5),
+    (6, 7),
+    (7, 7),
+    (40, 3),
+    (20, 18),
+]
 
 
 def awkward(shape, dtype):
@@ -263,7 +277,7 @@ def eigh_invariants(a):
 
 DIFFERENTIABLE = [
     (lambda a: flat(*np.linalg.qr(a)), [(4, 3), (3, 5), (7, 7)]),
-    (eigh_invariants, [(3, 3), (6, 6)]),
+    (eigh_invariants, [(3, 3), (7, 7)]),
     (svd_invariants, [(3, 3), (6, 5), (2, 4)]),
     (lambda a: flat(*np.linalg.eig(a)), [(4, 4)]),
     (lambda a: flat(np.linalg.pinv(a[:, :2] @ a[:2], 1e-10)), [(4, 3)]),

@@ -1,6 +1,7 @@
 """Sparse derivatives against dense ones and closed forms, and products against SciPy."""
 
 import pickle
+import subprocess
 
 import numpy as np
 import pytest
@@ -118,6 +119,23 @@ def test_results_survive_storage_and_batches(tmp_path):
         for row, matrix in zip(z, each.batch(z, 2.0)["slopes"], strict=True):
             assert np.array_equal(matrix.toarray(), np.c_[2 * np.eye(5), row])
     assert [(port.name, port.shape) for port in program.outputs] == [("slopes", (10,)), ("u", ())]
+
+
+def test_an_export_holds_the_values_and_its_header_the_pattern(tmp_path):
+    ro.compile(lambda x: {"slopes": ro.jacobian(x[1:] * x[0], x, sparse=True)}, np.ones(3)).export(
+        tmp_path, "f"
+    )
+    (tmp_path / "main.c").write_text("""#include <stdio.h>
+        #include "f.h"
+        int main(void) {
+            static f it = {.in.x = {2, 3, 5}};
+            f_step(&it);
+            for (int column = 0; column < f_out_slopes_columns; column++)
+                for (int k = f_out_slopes_indptr[column]; k < f_out_slopes_indptr[column + 1]; k++)
+                    printf("%d %d %g,", (int)f_out_slopes_indices[k], column, it.out.slopes[k]);
+        }""")
+    subprocess.run(["gcc", "-Wall", "-Werror", "main.c", "f.o"], cwd=tmp_path, check=True)
+    assert subprocess.check_output(tmp_path / "a.out") == b"0 0 3,1 0 5,0 1 2,1 2 2,"
 
 
 def test_a_traced_matrix_multiplies():

@@ -1,7 +1,19 @@
 """The page's sections, in order. Each can be run alone."""
 
 from ..table import Table
-from . import arrays, batch, build, control, instructions, latency, python, scalar, sizes
+from . import (
+    arrays,
+    batch,
+    build,
+    control,
+    decompositions,
+    instructions,
+    latency,
+    optimisation,
+    python,
+    scalar,
+    sizes,
+)
 
 SECTIONS: dict[str, list[Table]] = {
     "scalar": [scalar.SEVEN],
@@ -12,6 +24,10 @@ SECTIONS: dict[str, list[Table]] = {
     "batch": [batch.ONE_THREAD, batch.TWO_THREADS],
     "gradients": [control.GRADIENTS],
     "controllers": [control.CONTROLLERS],
+    "decompositions": [decompositions.DECOMPOSITIONS],
+    "fft": [decompositions.TRANSFORMS],
+    "sparse": [optimisation.DERIVATIVES],
+    "mpc": [optimisation.MPC],
     "latency": [latency.KERNELS],
     "growth": [latency.GROWTH],
     "python": python.TABLES,

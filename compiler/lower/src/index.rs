@@ -87,7 +87,9 @@ impl Lowering<'_> {
                 return array.row((i128::from(linear.constant) + wrap) as usize, &terms);
             }
         }
-        clamped_row(&mut self.out, array, self.scalars[index.0 as usize])
+        let (index, length) = (self.scalars[index.0 as usize], array.shape[0] as u32);
+        let row = *self.clamps.entry((index, length)).or_insert_with(|| self.out.code.clamp(index, length));
+        array.row(0, &[(row, 1)])
     }
 
     pub fn take(&mut self, id: NodeId, array: NodeId, index: NodeId) -> Held {

@@ -9,6 +9,7 @@ mod accumulate;
 mod ahead;
 mod array;
 mod batch;
+mod complex;
 mod control;
 mod emitter;
 mod fold;

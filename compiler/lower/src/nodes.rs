@@ -33,6 +33,8 @@ pub(crate) struct Lowering<'a> {
     pub counters: FxHashMap<RegionId, (Value, i64, i64, u32)>,
     /// The calls that were computed ahead of their loop, and where the current iteration finds each.
     pub ahead: FxHashMap<NodeId, Array>,
+    /// The indices that have been clamped to a length since a region last began or ended.
+    pub clamps: FxHashMap<(Value, u32), Value>,
     pub region: RegionId,
     pub now: Time,
 }
@@ -69,6 +71,7 @@ pub(crate) fn lower(
         reserved: FxHashMap::default(),
         counters: FxHashMap::default(),
         ahead: FxHashMap::default(),
+        clamps: FxHashMap::default(),
         region: RegionId(0),
         now: 0,
     };
@@ -113,6 +116,7 @@ impl Lowering<'_> {
     /// Lowers the nodes of the current region.
     pub fn run_region(&mut self) {
         let plan = self.plan;
+        self.clamps.clear();
         for &id in &plan.order[self.region.0 as usize] {
             (self.now, self.out.code.origin) = (plan[id].time, id.0);
             match plan[id].in_pass.map(|in_pass| &plan.groups[in_pass.group as usize]) {
@@ -121,6 +125,7 @@ impl Lowering<'_> {
                 None => self.node(id),
             }
         }
+        self.clamps.clear();
     }
 
     /// Gives nodes any value, so that the regions of a program that will be refused can end.
@@ -142,6 +147,7 @@ impl Lowering<'_> {
                 let operands = operands.map(|operand| self.scalars[operand.0 as usize]);
                 Held::Same(self.out.code.push(Instruction::Apply(overload, operands), kind))
             }
+            Operation::Apply(..) if crate::complex::moves_parts(graph, id) => self.move_parts(id),
             &Operation::Apply(overload, operands) => self.each_element(id, |this, number| {
                 let mut values: SmallVec<[Value; 3]> = SmallVec::new();
                 for operand in operands {

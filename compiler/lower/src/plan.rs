@@ -175,6 +175,7 @@ impl Planner<'_> {
         let sole = fusable.filter(|_| entry.other.is_none());
         let just_in_time = entry.first_use().min(END - 1) & !1;
         match &node.operation {
+            Operation::Apply(..) if crate::complex::moves_parts(graph, id) => {}
             Operation::Apply(..) if is_large(id) => {
                 match sole.or(fusable.filter(|(_, in_pass)| in_pass.through.is_none())) {
                     Some((_, in_pass)) => self.add_to_pass(id, in_pass, sole.is_none()),

@@ -9,6 +9,7 @@ mod harness;
 mod library;
 mod mistakes;
 mod nested;
+mod numerics;
 mod numpy;
 mod rewrites;
 mod semantics;

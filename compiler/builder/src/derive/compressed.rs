@@ -49,8 +49,11 @@ impl Builder {
     pub fn sparse_hessian(&mut self, y: NodeId, x: NodeId) -> Result<(Pattern, NodeId)> {
         let shape = roneo_ir::ShapeText(self.shape(y));
         crate::require!(self.size(y) == 1, "a sparse Hessian is that of a scalar, not of shape {shape}");
-        let gradient = self.element(y, 0).and_then(|y| self.jacobian(y, x))?;
-        self.sparse_jacobian(gradient, x)
+        // Each value that a reversed loop kept would need its changes in all directions kept too.
+        self.derived.recomputes = true;
+        let gradient = self.element(y, 0).and_then(|y| self.jacobian(y, x));
+        self.derived.recomputes = false;
+        self.sparse_jacobian(gradient?, x)
     }
 
     /// The pattern of the transposed Jacobian, and the column, if any, that each element of the leaves is.

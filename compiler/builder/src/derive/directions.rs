@@ -38,8 +38,10 @@ impl Builder {
         let (waiting, results) = Default::default();
         let mut all = Directions { count, changes: starts.iter().copied().collect(), waiting, results };
         self.for_each_step(cone.steps.iter(), |builder, id| {
-            let mut is_small =
-                builder.size(id) <= SMALL && !cone.is_start(id) && builder.unrolling_cost(id, cone).is_some();
+            let mut is_small = builder.size(id) <= SMALL
+                && !cone.is_start(id)
+                && !builder.adds_to_a_row(id)
+                && builder.unrolling_cost(id, cone).is_some();
             let is_view = matches!(builder.graph[id].operation, Operation::View(..));
             builder.graph[id].operation.for_each_operand(|x| {
                 is_small &= builder.size(x) <= SMALL || (!cone.is_active(x) && !is_view);
@@ -51,6 +53,17 @@ impl Builder {
             builder.step_directions(id, &mut all)
         })?;
         ends.iter().map(|end| self.changes_or_zeros(*end, &mut all)).collect()
+    }
+
+    /// Whether it adds to a row of a running sum, whose changes would only widen the small Jacobian.
+    fn adds_to_a_row(&self, id: NodeId) -> bool {
+        let is_row = |x: &NodeId| match self.graph[*x].operation {
+            Operation::Take { array, .. } => {
+                matches!(self.graph[array].operation, Operation::Carry(_) | Operation::Put { .. })
+            }
+            _ => false,
+        };
+        matches!(&self.graph[id].operation, Operation::Apply(it, operands) if it.op == self.known().add && operands.iter().any(is_row))
     }
 
     fn changes_or_zeros(&mut self, of: NodeId, all: &mut Directions) -> Result<NodeId> {

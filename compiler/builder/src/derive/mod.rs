@@ -49,6 +49,8 @@ pub(crate) struct Derived {
     pub kinks: kinks::Kinks,
     growth: overflow::Growths,
     of_functions: calls::Derivatives,
+    /// Whether a reversed loop computes slow ops again, rather than keeping their results.
+    recomputes: bool,
 }
 
 impl Derived {

@@ -200,6 +200,7 @@ impl Builder {
             _ => false,
         };
         is_slow
+            && !self.derived.recomputes
             && self.dtype(id).is_inexact()
             && count * self.size(id) * self.dtype(id).bytes() as usize <= DEAR_BYTES
     }

@@ -8,6 +8,8 @@ use super::require_square;
 use super::schur::Schur;
 use crate::algebra::{Array, Point, Rule, on_matrices};
 
+/// Up to this side, a real matrix is decomposed by straight code.
+const UNROLLED: usize = 4;
 const MOST_BALANCINGS: usize = 64;
 
 /// The eigenvalues, in no order, and the eigenvectors as columns of length one whose greatest element is positive.
@@ -15,8 +17,12 @@ const MOST_BALANCINGS: usize = 64;
 pub fn eig(builder: &mut Builder, a: NodeId) -> Result<[NodeId; 2]> {
     require_square(builder, "eig", a)?;
     on_matrices(builder, "eig", [a], |[a]| {
-        let [values, vectors, _] =
-            Rule { name: "eig", forward, back: None }.tie(&[a], a.cx.opaque([a], decompose));
+        let [values, vectors, _] = Rule { name: "eig", forward, back: None }.tie(
+            &[a],
+            a.cx.opaque([a], |[a]| {
+                a.cx.unrolled_if(a.dim(0) <= UNROLLED && !a.is_complex(), || decompose(a))
+            }),
+        );
         [values, vectors]
     })
 }
@@ -63,7 +69,7 @@ fn triangle_vectors<'c>(triangle: Array<'c>, values: Array<'c>) -> Array<'c> {
 }
 
 /// The eigenvalues, the eigenvectors, and a one at the greatest element of each.
-fn decompose([a]: [Array<'_>; 1]) -> [Array<'_>; 3] {
+fn decompose(a: Array<'_>) -> [Array<'_>; 3] {
     let (cx, n, order) = (a.cx, a.dim(0), isolating_order(a));
     let (scaled, scale) = a.at(order).t().at(order).t().normalised();
     let [scaled, scales] = balanced(scaled);

@@ -11,7 +11,7 @@ use crate::Triangle;
 use crate::algebra::{Array, Point, Rule, on_matrices};
 
 /// Up to this side, Jacobi's method in straight code is quicker than a reduction.
-const UNROLLED: usize = 4;
+const UNROLLED: usize = 6;
 const MOST_SWEEPS: usize = 30;
 const NO_CONVERGENCE: &str = "LinAlgError: the eigenvalues did not converge";
 
@@ -68,9 +68,9 @@ fn couple(a: Array<'_>, i: usize, j: usize) -> ([Array<'_>; 3], Array<'_>) {
     ([first, second, coupling], coupling.abs2().at_most(bound))
 }
 
-/// One where an element beside the diagonal counts, and else zero.
-pub(super) fn couplings<'c>(sizes: Array<'c>, beside: Array<'c>, floor: f64) -> Array<'c> {
-    let n = sizes.size();
+/// One where an element beside the diagonal of a [`magnified`] matrix counts, and else zero.
+pub(super) fn couplings<'c>(sizes: Array<'c>, beside: Array<'c>) -> Array<'c> {
+    let (n, floor) = (sizes.size(), sizes.cx.tiny().sqrt() / sizes.cx.epsilon());
     let bound = (sizes.slice(0, 0, n - 1) + sizes.skip(0, 1)) * (sizes.cx.epsilon() / 2.0) + floor;
     beside.at_most(bound).select(0.0, 1.0)
 }
@@ -79,8 +79,8 @@ pub(super) fn couplings<'c>(sizes: Array<'c>, beside: Array<'c>, floor: f64) -> 
 /// first that may be such a last row. Without one, both are zero.
 pub(super) fn lowest_block<'c>(couplings: Array<'c>, ends: Array<'c>) -> [Array<'c>; 2] {
     let rows = couplings.cx.positions(couplings.size() + 1).skip(0, 1);
-    let last = (rows * ends).greatest();
-    let first = rows.below(last).select(rows - rows * couplings, 0.0).greatest();
+    let last = (rows * ends).last_position();
+    let first = rows.below(last).select(rows - rows * couplings, 0.0).last_position();
     [first.to_index(), last.to_index()]
 }
 
@@ -89,7 +89,7 @@ fn by_qr_sweeps(a: Array<'_>) -> [Array<'_>; 2] {
     let (cx, n) = (a.cx, a.dim(0));
     let [q, d, e] = tridiagonalise(a);
     // `e[k]` couples rows `k - 1` and `k`.
-    let e = e.pad(0, 1, 1);
+    let e = e.pad(0, 1, 0);
     let [first, last] = coupled_block(d, e);
     let firsts = [d, e, q.t(), first, last];
     let [d, _, rows, _, last] = cx.repeat(MOST_SWEEPS * n, firsts, |[d, e, rows, first, last]| {
@@ -99,12 +99,13 @@ fn by_qr_sweeps(a: Array<'_>) -> [Array<'_>; 2] {
         let reach = (half_gap.abs() + (half_gap.abs2() + coupling.abs2()).sqrt()).times_sign_of(half_gap);
         let (top, below) = (d.at(first), is_idle.select(0.0, e.at(first + 1)));
         let x = is_idle.select(1.0, top - corner + coupling.abs2() / reach);
-        let firsts = [first, x, below, top, below, d, e.put(last + 1, 0.0), rows];
+        let firsts = [first, x, below, top, below, d, e, rows];
         let [.., d, e, rows] = cx.repeat(n, firsts, |[k, x, bulge, on, off, d, e, rows]| {
             let square = x.abs2() + bulge.abs2();
             let (length, inverse, is_lost) = (square.sqrt(), square.recip(), square.at_most(cx.tiny()));
             let c = is_lost.select(1.0, x * inverse * length);
             let s = is_lost.select(0.0, bulge * inverse * length);
+            // After the last row, `further` is not used.
             let (next, further) = (d.at(k + 1), e.at(k + 2));
             let mixed = (next - on) * s + (off + off) * c;
             let (moved, x) = (s * mixed, c * mixed - off);
@@ -124,8 +125,7 @@ fn by_qr_sweeps(a: Array<'_>) -> [Array<'_>; 2] {
 }
 
 fn coupled_block<'c>(d: Array<'c>, e: Array<'c>) -> [Array<'c>; 2] {
-    let floor = d.cx.tiny().sqrt() / d.cx.epsilon();
-    let couplings = couplings(d.abs(), e.slice(0, 1, d.size()).abs(), floor);
+    let couplings = couplings(d.abs(), e.skip(0, 1).abs());
     lowest_block(couplings, couplings)
 }
 

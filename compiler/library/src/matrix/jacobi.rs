@@ -5,7 +5,7 @@ use crate::algebra::Array;
 /// A rotation, or one for each of several pairs.
 #[derive(Clone, Copy)]
 pub(super) struct Rotation<'c> {
-    cosine: Array<'c>,
+    pub cosine: Array<'c>,
     pub sine: Array<'c>,
     /// How much the first diagonal element falls, and the second rises.
     pub transfer: Array<'c>,
@@ -18,7 +18,7 @@ impl<'c> Rotation<'c> {
         let radius = (half_gap.abs2() + square).sqrt();
         let adjacent = half_gap.abs() + radius;
         // The root and the quotient do not wait for one another.
-        let hypotenuse2 = adjacent.abs2() + square;
+        let hypotenuse2 = (radius + radius) * adjacent;
         let (hypotenuse, inverse) = (hypotenuse2.sqrt(), hypotenuse2.recip());
         Rotation {
             cosine: skipped.select(1.0, adjacent * inverse * hypotenuse),

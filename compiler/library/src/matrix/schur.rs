@@ -2,6 +2,7 @@
 
 use super::eigh::{couplings, lowest_block};
 use super::householder::hessenberg;
+use super::jacobi::magnified;
 use crate::algebra::Array;
 
 const MOST_SWEEPS: usize = 30;
@@ -18,12 +19,12 @@ pub(super) struct Schur<'c> {
 
 impl<'c> Schur<'c> {
     pub fn of(a: Array<'c>) -> Schur<'c> {
-        let (a, scale) = a.normalised();
+        let (a, [gain, scale]) = magnified(a);
         let [q, h] = hessenberg(a);
         let [rows, h] = if a.dim(0) > 2 { sweep_to_blocks(q.h(), h) } else { [q, h] };
         a.cx.fail_if(!h.total_size().below(f64::INFINITY), NO_CONVERGENCE);
         let Schur { unitary, triangle, values } = split_blocks(rows, h);
-        Schur { unitary, triangle: triangle * scale, values: values * scale }
+        Schur { unitary, triangle: triangle * gain * scale, values: values * gain * scale }
     }
 }
 
@@ -31,7 +32,7 @@ const NO_CONVERGENCE: &str = "LinAlgError: the eigenvalues did not converge";
 
 /// For each row but the first, one if it is coupled to the row above.
 fn coupled(h: Array<'_>) -> Array<'_> {
-    couplings(h.diagonal(0).abs1(), h.diagonal(-1).abs1(), h.cx.tiny().sqrt())
+    couplings(h.diagonal(0).abs1(), h.diagonal(-1).abs1())
 }
 
 /// The first and last rows of the lowest block of more than two.
@@ -41,7 +42,18 @@ fn large_block(h: Array<'_>) -> [Array<'_>; 2] {
 }
 
 fn element<'c>(h: Array<'c>, row: Array<'c>, column: Array<'c>) -> Array<'c> {
-    h.ravel().at(row * h.dim(0) + column)
+    h.at(row).at(column)
+}
+
+/// With a zero where a row is coupled to the one above, if there are both.
+fn cut<'c>(h: Array<'c>, row: Array<'c>) -> Array<'c> {
+    let n = h.dim(0);
+    if h.cx.is_unrolled() {
+        return (h.offsets().equals(-1.0) & h.cx.indices(0..n).column().equals(row)).select(0.0, h);
+    }
+    // Otherwise a corner that is zero anyway takes the store.
+    let place = (row.above(0) & row.below(n)).select(row * (n + 1) - 1, n * (n - 1));
+    h.ravel().put(place, 0.0).reshape(&[n, n])
 }
 
 /// Half the gap between the diagonal elements of `[[a, b], [c, d]]` plus the root that does not cancel it: an
@@ -68,7 +80,10 @@ fn first_bulge<'c>(h: Array<'c>, first: Array<'c>, last: Array<'c>, is_stalled: 
     let (top, below) = (at(first, first), at(first + 1, first));
     let (r, s) = (upper - top, lower - top);
     let second = at(first + 1, first + 1) - top - r - s;
-    [r * s - product + at(first, first + 1) * below, second * below, at(first + 2, first + 1) * below]
+    let bulge =
+        [r * s - product + at(first, first + 1) * below, second * below, at(first + 2, first + 1) * below];
+    let scale = (bulge[0].abs1() + bulge[1].abs1() + bulge[2].abs1()).power_of_two().recip();
+    bulge.map(|part| part * scale)
 }
 
 /// A reflection of three rows that takes a vector to a multiple of its first axis.
@@ -79,10 +94,9 @@ struct Reflection<'c> {
 
 impl<'c> Reflection<'c> {
     fn of([x, y, z]: [Array<'c>; 3]) -> Reflection<'c> {
-        let size = x.abs1() + y.abs1() + z.abs1();
-        let is_needless = (y.abs1() + z.abs1()).at_most(x.cx.least());
-        let [x, y, z] = [x, y, z].map(|part| part * size.recip());
-        let length = (x.abs2() + y.abs2() + z.abs2()).sqrt().times_sign_of(x.re());
+        let rest = y.abs2() + z.abs2();
+        let (is_needless, length) =
+            (rest.at_most(x.cx.tiny()), (x.abs2() + rest).sqrt().times_sign_of(x.re()));
         let inverse = (x + length).recip();
         Reflection {
             tail: [y, z].map(|part| is_needless.select(0.0, part * inverse)),
@@ -94,12 +108,12 @@ impl<'c> Reflection<'c> {
         Reflection { tail: self.tail.map(Array::conj), gain: self.gain.conj() }
     }
 
-    /// Reflects three rows from `k`, and scales the lower two by `mask`. The third may be past the end, if unchanged.
-    fn apply(&self, matrix: Array<'c>, k: Array<'c>, mask: Array<'c>) -> Array<'c> {
-        let ([a, b, c], [v, w]) = ([k, k + 1, k + 2].map(|i| matrix.at(i)), self.tail);
+    /// Reflects three rows, and scales the lower two by `mask`. The third may be past the end, if unchanged.
+    fn apply(&self, matrix: Array<'c>, three: [Array<'c>; 3], mask: Array<'c>) -> Array<'c> {
+        let ([a, b, c], [v, w]) = (three.map(|i| matrix.at(i)), self.tail);
         let overlap = (a + b * v.conj() + c * w.conj()) * self.gain;
         let [a, b, c] = [a - overlap, (b - overlap * v) * mask, (c - overlap * w) * mask];
-        matrix.put(k + 2, c).put(k + 1, b).put(k, a)
+        matrix.put(three[2], c).put(three[1], b).put(three[0], a)
     }
 }
 
@@ -110,20 +124,38 @@ fn sweep_to_blocks<'c>(rows: Array<'c>, h: Array<'c>) -> [Array<'c>; 2] {
     let firsts = [rows, h, first, last, cx.number(1)];
     let [rows, h, _, last, _] =
         cx.repeat(MOST_SWEEPS * n.max(10), firsts, |[rows, h, first, last, tries]| {
+            // Three rows can hold only one block.
+            let first = if n == 3 { cx.number(0) } else { first };
             let (is_idle, is_stalled) = (last.equals(0), tries.equals(PATIENCE));
-            let [x, y, z] = first_bulge(h, first, last, is_stalled).map(|part| is_idle.select(0.0, part));
-            // The block is cut loose. At an end of the matrix, a corner that is zero anyway takes the store.
-            let corner = cx.number(n * (n - 1));
-            let cut = |row: Array<'c>, inside: Array<'c>| inside.select(row * (n + 1) - 1, corner);
-            let cuts = [cut(first, first.above(0)), cut(last + 1, !is_idle & last.below(n - 1))];
-            let h = h.ravel().put(cuts[0], 0.0).put(cuts[1], 0.0).reshape(&[n, n]);
-            let [.., rows, h] = cx.repeat(n, [first, x, y, z, rows, h], |[k, x, y, z, rows, h]| {
-                let reflection = Reflection::of([x, y, z]);
-                let h = reflection.apply(h, k, cx.ones_from(n, k));
-                let h = reflection.conj().apply(h.t(), k, one).t();
+            let [x, y, z] = first_bulge(h, first, if n == 3 { cx.number(2) } else { last }, is_stalled)
+                .map(|part| is_idle.select(0.0, part));
+            let h = cut(cut(h, first), is_idle.select(0, last + 1));
+            let chase = |k: Array<'c>, [x, y, z, rows, h]: [Array<'c>; 5]| {
+                let (reflection, three) = (Reflection::of([x, y, z]), [k, k + 1, k + 2]);
+                let h = reflection.apply(h, three, cx.ones_from(n, k));
+                let h = reflection.conj().apply(h.t(), three, one).t();
                 let [x, y, z] = [k + 1, k + 2, k + 3].map(|i| i.at_most(last).select(element(h, i, k), 0.0));
-                ([k + 1, x, y, z, reflection.apply(rows, k, one), h], (k + 1).at_least(last))
-            });
+                [x, y, z, reflection.apply(rows, three, one), h]
+            };
+            let [rows, h] = if cx.is_unrolled() {
+                // Outside the block there is no bulge, so a step changes nothing.
+                let zero = cx.number(0.0);
+                let [.., rows, h] =
+                    cx.fold(n - 1, false, [zero, zero, zero, rows, h], |k, [a, b, c, rows, h]| {
+                        let pick = |(new, old): (Array<'c>, Array<'c>)| k.equals(first).select(new, old);
+                        let [a, b, c] = [(x, a), (y, b), (z, c)].map(pick);
+                        let [x, y, z, rows, h] = chase(k, [a, b, c, rows, h]);
+                        let [x, y, z] = [x, y, z].map(|part| k.at_least(first).select(part, 0.0));
+                        [x, y, z, rows, h]
+                    });
+                [rows, h.upper(-1)]
+            } else {
+                let [.., rows, h] = cx.repeat(n, [first, x, y, z, rows, h], |[k, carries @ ..]| {
+                    let [x, y, z, rows, h] = chase(k, carries);
+                    ([k + 1, x, y, z, rows, h], (k + 1).at_least(last))
+                });
+                [rows, h]
+            };
             let [first, new_last] = large_block(h);
             let tries = (is_stalled | new_last.differs(last)).select(1, tries + 1);
             ([rows, h, first, new_last, tries], new_last.equals(0))

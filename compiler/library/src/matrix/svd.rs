@@ -12,9 +12,9 @@ use super::qr::{self, Extent, complete_change};
 use crate::algebra::{Array, Context, Point, Rule, on_matrices};
 
 /// A matrix whose shorter side is at most this is rotated by straight code.
-const UNROLLED: usize = 4;
+const UNROLLED: usize = 6;
 /// One of at most this many elements is also made square by straight code.
-const UNROLLED_ELEMENTS: usize = 32;
+const UNROLLED_ELEMENTS: usize = 42;
 const MOST_SWEEPS: usize = 60;
 
 /// `U`, the singular values in falling order, and `Vᴴ`.
@@ -56,7 +56,9 @@ fn of_square(a: Array<'_>) -> [Array<'_>; 3] {
         if cx.is_unrolled() { pair_by_pair(a, identity) } else { all_pairs_at_once(a, identity) };
     let squares = rows.abs2().sum_along(1);
     cx.fail_if(!(converged & squares.sum().below(f64::INFINITY)), "LinAlgError: the SVD did not converge");
-    let order = (-squares).rising_order();
+    let is_spare = turns.abs2().sum_along(1).below(0.5);
+    let keys = if rows.dim(0) > n { is_spare.select(1.0, -squares) } else { -squares };
+    let order = keys.rising_order().slice(0, 0, n);
     let (values, floor) = (squares.at(order).sqrt(), vanishing_square(cx).sqrt());
     let directions = rows.at(order) * values.at_most(floor).select(0.0, values.recip()).column();
     // A row that has vanished has no direction, so it takes one that is orthogonal to the others.
@@ -73,13 +75,13 @@ fn vanishing_square(cx: &Context<'_>) -> f64 {
 }
 
 /// The rotation that makes two vectors along the first axis orthogonal, and the square of the cosine between them.
-fn orthogonalising<'c>(x: Array<'c>, y: Array<'c>) -> (Rotation<'c>, Array<'c>) {
+fn orthogonalising<'c>(x: Array<'c>, y: Array<'c>, is_idle: Array<'c>) -> (Rotation<'c>, Array<'c>) {
     let cx = x.cx;
     let (first, second, overlap) =
         (x.abs2().sum_along(0), y.abs2().sum_along(0), (x * y.conj()).sum_along(0));
     let tolerance2 = cx.epsilon().powi(2) * x.dim(0) as f64;
     let has_vanished = first.min(second).at_most(vanishing_square(cx));
-    let skipped = overlap.abs2().at_most(first * second * tolerance2) | has_vanished;
+    let skipped = overlap.abs2().at_most(first * second * tolerance2) | has_vanished | is_idle;
     (Rotation::of(first, second, overlap, skipped), skipped.select(0.0, overlap.abs2() / (first * second)))
 }
 
@@ -95,7 +97,7 @@ fn pair_by_pair<'c>(rows: Array<'c>, turns: Array<'c>) -> [Array<'c>; 3] {
     cx.repeat(MOST_SWEEPS, [rows, turns, cx.truth(false)], |[rows, turns, _]| {
         let (mut both, mut cosines, mut sines) = ([rows, turns], zero, zero);
         for (i, j) in pairs(rows.dim(0)) {
-            let (rotation, cosine) = orthogonalising(both[0].at(i), both[0].at(j));
+            let (rotation, cosine) = orthogonalising(both[0].at(i), both[0].at(j), cx.truth(false));
             (cosines, sines) = (cosines + cosine, sines + rotation.sine.abs2());
             both = both.map(|matrix| {
                 let [x, y] = rotation.apply(matrix.at(i), matrix.at(j));
@@ -107,31 +109,39 @@ fn pair_by_pair<'c>(rows: Array<'c>, turns: Array<'c>) -> [Array<'c>; 3] {
     })
 }
 
-/// The same, with each lane of a vector on a pair of its own. Between rounds, all but one row move round a ring.
+/// The same, with each lane of a vector on a pair of its own. Rows meet their left and their right neighbours in turn,
+/// and each pair changes places, so all meet without a shuffle. An odd number of rows gets one more, of zeros.
 fn all_pairs_at_once<'c>(rows: Array<'c>, turns: Array<'c>) -> [Array<'c>; 3] {
     let (cx, n) = (rows.cx, rows.dim(0));
-    let half = n.div_ceil(2);
+    let (half, size) = (n.div_ceil(2), n * n.div_ceil(2));
+    // The even rows as columns, flat and with an element to spare; and the odd ones.
     let halves = |matrix: Array<'c>| {
-        let columns = matrix.pad(0, 0, n % 2).t();
-        [columns.slice(1, 0, half), columns.skip(1, half)]
+        let pairs = matrix.pad(0, 0, n % 2).reshape(&[half, 2, n]).move_axis(0, 2);
+        [pairs.at(0).ravel().pad(0, 0, 1), pairs.at(1)]
     };
-    let moved = |[x, y]: [Array<'c>; 2]| {
-        let left = [x.slice(1, 0, 1), y.slice(1, 0, 1), x.slice(1, 1, half - 1)];
-        [cx.concatenate(&left, 1), cx.concatenate(&[y.skip(1, 1), x.skip(1, half - 1)], 1)]
+    let round = |shift: usize, [x, y, v, w, cosines, sines]: [Array<'c>; 6]| {
+        let evens = |flat: Array<'c>| flat.slice(0, shift, size + shift).reshape(&[n, half]);
+        // Shifted, the last lane holds no pair.
+        let is_idle = cx.positions(half).at_least((half - shift) as f64);
+        let (rotation, cosine) = orthogonalising(evens(x), y, is_idle);
+        let [c, s] = [is_idle.select(0.0, rotation.cosine), is_idle.select(1.0, rotation.sine)];
+        let [[x, y], [v, w]] = [[x, y], [v, w]].map(|[flat, odds]| {
+            let (even, odd) = ((evens(flat) * s.conj() + odds * c).ravel(), odds * s - evens(flat) * c);
+            let parts = if shift == 0 { [even, flat.skip(0, size)] } else { [flat.slice(0, 0, 1), even] };
+            [cx.concatenate(&parts, 0), odd]
+        });
+        [x, y, v, w, cosines + cosine, sines + rotation.sine.abs2()]
     };
     let ([x, y], [v, w], zeros) = (halves(rows), halves(turns), cx.zeros(&[half]));
-    let firsts = [x, y, v, w, cx.truth(false)];
-    let [x, y, v, w, converged] = cx.repeat(MOST_SWEEPS, firsts, |[x, y, v, w, _]| {
-        let round = |_, [x, y, v, w, cosines, sines]: [Array<'c>; 6]| {
-            let (rotation, cosine) = orthogonalising(x, y);
-            let ([x, y], [v, w]) = (moved(rotation.apply(x, y)), moved(rotation.apply(v, w)));
-            [x, y, v, w, cosines + cosine, sines + rotation.sine.abs2()]
-        };
-        let [x, y, v, w, cosines, sines] = cx.fold(2 * half - 1, false, [x, y, v, w, zeros, zeros], round);
+    let [x, y, v, w, converged] = cx.repeat(MOST_SWEEPS, [x, y, v, w, cx.truth(false)], |[x, y, v, w, _]| {
+        let [x, y, v, w, cosines, sines] =
+            cx.fold(half, false, [x, y, v, w, zeros, zeros], |_, all| round(1, round(0, all)));
         let converged = has_converged(cosines.sum(), sines.sum());
         ([x, y, v, w, converged], converged)
     });
-    let whole = |x: Array<'c>, y: Array<'c>| cx.concatenate(&[x.t(), y.slice(1, 0, n - half).t()], 0);
+    let whole = |flat: Array<'c>, odds: Array<'c>| {
+        cx.concatenate(&[flat.slice(0, 0, size).reshape(&[n, half]).t(), odds.t()], 0)
+    };
     [whole(x, y), whole(v, w), converged]
 }
 

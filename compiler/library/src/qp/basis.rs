@@ -22,7 +22,7 @@ pub(super) struct Split<'c> {
     /// Those of the held slots: its coefficients in the normals.
     pub coefficients: Array<'c>,
     /// Those of the free slots.
-    pub rest: Array<'c>,
+    rest: Array<'c>,
     /// The square of its distance from the normals' span.
     pub distance2: Array<'c>,
 }
@@ -51,12 +51,11 @@ impl<'c> Basis<'c> {
         (levels * self.held).dot(self.rows)
     }
 
-    /// Takes on the normal that was split, in the free slot that suits it best, unless it is dependent.
+    /// Takes on the normal that was split, unless it is dependent, in the slot after the held ones, which must come first.
     /// Also gives a one at that slot, or zeros.
     pub fn extended(self, split: Split<'c>) -> (Basis<'c>, Array<'c>) {
-        let (slot, adds) = (split.rest.abs().first_greatest().to_index(), split.is_independent());
-        let never = adds.cx.truth(false);
-        let basis = self.changed(split, slot, [adds, never, never]);
+        let never = self.held.cx.truth(false);
+        let basis = self.changed(split, self.held.sum().to_index(), [split.is_independent(), never, never]);
         (basis, basis.held - self.held)
     }
 
@@ -75,11 +74,12 @@ impl<'c> Basis<'c> {
         let [gain, inverse] = [length * (length - pivot), distance2].map(|x| adds.select(x.recip(), 0.0));
         let over_pivot = (exchanges | drops).select(pivot.recip(), 0.0);
         let of_left = rest * gain + coefficients * inverse;
-        let of_old = coefficients * over_pivot - rest * (gain * length);
+        let (of_old, old_part) = (adds.select(rest, coefficients), old * (over_pivot - gain * length));
         let kept = drops.select(over_pivot.sqrt(), exchanges.select(over_pivot, adds.select(0.0, 1.0)));
-        let new = left * inverse + old * kept;
+        let (new, others) = (left * inverse + old * kept, cx.number(1.0) - unit);
         Basis {
-            rows: (self.rows - (of_left.outer(left) + of_old.outer(old))).put(slot, new),
+            rows: self.rows.put(slot, new)
+                - ((of_left * others).outer(left) + (of_old * others).outer(old_part)),
             held: self.held + unit * adds.select(1.0, drops.select(-1.0, 0.0)),
         }
     }

@@ -172,7 +172,7 @@ impl<'c> Polyhedron<'c> {
         let split = basis.split(is_blocked.select(rows.at(blocking), self.normals.at(index) * side));
         let is_dependent = is_broken & !split.is_independent();
         let (slot, weight, untouched) =
-            (split.rest.abs().first_greatest().to_index(), cx.number(0.0), cx.truth(false));
+            ((-basis.held).first_greatest().to_index(), cx.number(0.0), cx.truth(false));
         let [slot, weight, is_noise] =
             cx.amend_if(is_dependent, [is_blocked.select(blocking, slot), weight, untouched], || {
                 // The new multiplier rises as those of its coefficients fall, until one is zero.
