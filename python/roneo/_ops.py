@@ -7,14 +7,16 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from . import _native
+from ._aliases import changing
 from ._convert import Array, build_with
+from ._dtypes import dtype_name
 from ._native import build, located
 
 if TYPE_CHECKING:
     from inspect import Signature
 
-# These need a type: they are `astype` and `bitcast`.
-_NOT_FUNCTIONS = ("cast", "bitcast")
+# These need a type: they are `astype`, `bitcast` and `saturating_cast`.
+_NOT_FUNCTIONS = ("cast", "bitcast", "saturating_cast")
 
 
 class Op(_native.Op):
@@ -104,11 +106,18 @@ def nan_to_num(
     x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None
 ) -> Array:
     """Replaces NaN, and each infinity by default with the largest number of its sign."""
-    if not copy:
-        raise TypeError(located("arrays cannot be changed in place; leave out `copy`"))
-    return build_with("nan_to_num", [x, nan], (posinf, neginf))
+    result = build_with("nan_to_num", [x, nan], (posinf, neginf))
+    if copy or not getattr(x, "shape", ()):
+        return result
+    changing(x).put(x, result)
+    return x
 
 
 def sinc(x: Array) -> Array:
     """`sin(pi x) / (pi x)`, and 1 at 0."""
     return build("sinc", [x])
+
+
+def saturating_cast(x: Array, dtype: Any) -> Array:
+    """Converts each element to an integer type, or to the end of that type's range that it would pass."""
+    return build("saturating_cast", [x], dtype_name(dtype))

@@ -9,7 +9,7 @@ use roneo_ir::graph::limits::check_shape;
 use roneo_ir::{Error, Result, ShapeText};
 use roneo_types::DType;
 
-use crate::algebra::{Array, on_floats, working_type};
+use crate::algebra::{Array, on_floats};
 use crate::{Triangle, argsort, cumsum, eigh, searchsorted};
 
 /// One call of a generator. Two that are equal give the same numbers.
@@ -80,7 +80,7 @@ fn fractions<const N: usize>(
     float: DType,
 ) -> Result<[NodeId; N]> {
     let mut results = [builder.zeros(&[], float)?; N];
-    if working_type(builder, float) == DType::F32 {
+    if builder.run_type(float) == DType::F32 {
         for (result, word) in results.iter_mut().zip(random_words(builder, draw, shape)?) {
             *result = fraction(builder, word, 24, float)?;
         }
