@@ -313,6 +313,34 @@ def test_derivatives_that_exist_at_repeated_values():
     assert_near(inverse, -np.outer([1, 1, 1 / 3], [1, 1, 1 / 3]))
 
 
+@pytest.mark.parametrize("n", [3, 9])
+def test_single_precision_has_its_own_tolerances(n):
+    def all_of(a):
+        deficient = a[:, :2] @ a[:2]
+        values = np.linalg.eigvalsh(a), abs(np.linalg.eigvals(a)).max(), np.linalg.matrix_rank(deficient)
+        return *values, np.linalg.pinv(deficient, rtol=None), scipy.linalg.expm(a)
+
+    a = random(np.random.default_rng(10), (n, n))
+    program = ro.compile(all_of, a, precision="float32")
+    assert "float64" not in program.to_dot()
+    for found, expected in zip(program(a), all_of(a), strict=True):
+        assert_near(np.float32(found), expected)
+
+
+@pytest.mark.parametrize(
+    ("function", "a", "words"),
+    [
+        (np.linalg.pinv, [[1, np.nan], [0, 1]], "SVD did not converge"),
+        (np.linalg.eigvals, [[1, np.inf], [0, 1]], "did not converge"),
+        (ours.sqrtm, [[-1.0, 0], [0, 1]], "not real"),
+        (lambda a: ours.solve_discrete_are(a, [[0.0], [1]], np.eye(2), 1.0), [[2.0, 0], [0, 1]], "no stabilising"),
+    ],
+)
+def test_a_step_that_finds_no_answer_fails(function, a, words):
+    with pytest.raises(np.linalg.LinAlgError, match=words):
+        run(function, np.array(a))
+
+
 @pytest.mark.parametrize(
     ("function", "words"),
     [
