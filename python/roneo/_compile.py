@@ -122,7 +122,7 @@ class Jitted(_native.Dispatcher):
         self._programs[key] = [(program, effects), *variants[: MOST_VARIANTS - 1]]
         if len(self._programs) > MOST_SIGNATURES:
             del self._programs[next(iter(self._programs))]
-        is_direct = not keywords and not effects.has_stores and not effects.inputs and not effects.clocks
+        is_direct = not keywords and not effects.has_stores and not effects.inputs and not effects.readings
         if is_direct and not any(isinstance(x, quaternion) for x in arguments):
             self._serve(program, effects.guards, tuple(arguments))
         return program, effects, effects.held(checks=False) or []

@@ -12,6 +12,8 @@ from ._convert import Array, as_array, shape
 from ._native import build, located
 from ._shapes import moveaxis
 from ._structure import map_leaves
+from ._translate.flow import current
+from ._translate.loops import confined
 
 
 def _with_axes(work: Callable[[Array, int], Array], axes: Any, tree: Any, what: str) -> Any:
@@ -48,7 +50,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             own, named = _with_axes(
                 lambda x, axis: build("take_row", [moveaxis(x, axis, 0), counter]), axes, given, "arguments"
             )
-            return None, f(*own, **named), None
+            return None, confined(f)(*own, **named), None
 
         return _with_axes(
             lambda y, axis: moveaxis(y, 0, axis), out_axes, _iterate(count, None, step)[1], "results"
@@ -68,6 +70,7 @@ def fresh_state() -> Iterator[None]:
     trace = _compiling("fresh_state")
     build("states.begin_fresh", [trace.variable(False)])
     try:
-        yield
+        with current().declared.region():
+            yield
     finally:
         build("states.end_fresh", [trace.variable(False)])

@@ -85,7 +85,7 @@ class Program(_native.Program):
     def _results(self, columns: list[Array]) -> Any:
         """The results of many steps or instances. If one has failed, it raises the exception of the first."""
         if (row := self._failures.first_row(columns)) is not None:
-            raise self._failures.exception(int(columns[-1].flat[row]), row)
+            raise self._failures.exception(int(columns[-1][columns[-1] != 0][0]), row)
         return _structure.fill(self._template, columns)
 
     @cached_property

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from .._native import Traced, located
@@ -26,6 +28,10 @@ class Declared:
         self._settled: set[int | None] = set()
 
     def add(self, source: Traced) -> Traced:
+        if self._flow.rolled > self._flow.region[1]:
+            raise TypeError(
+                located("declare a state before a loop that the data ends, or write it with `roneo.loop`")
+            )
         given = source if source.shape or source._node is None else state.of(source, source._node)
         self._states[source._node], self._nodes[id(given)] = (frozen(source), given), source._node
         return given
@@ -42,16 +48,29 @@ class Declared:
         if node in self._nexts:
             raise RuntimeError(located(f"the next value of state `{source._source}` is set twice"))
         flow.irreversible()
-        if flow.is_conditional and not any(scope.is_barrier for scope in flow.scopes):
+        if flow.is_conditional_in_region:
             flow.store(Entry(self._nexts, self._nexts, node, source), flow.operand(value))
         else:
             flow.trace.set_next(source, value)
             self._settled.add(node)
         return True
 
-    def finish(self) -> None:
-        """Hands the trace the next values. One that is set by `next` counts before `+=`."""
-        for node, (source, given) in self._states.items():
-            value = given if id(given) in self._flow.memory.written else self._updates.get(node)
-            if node in self._nexts or (value is not None and node not in self._settled):
-                self._flow.trace.set_next(source, self._nexts.get(node, value))
+    def finish(self, first: int = 0, earlier: Container[Any] = ()) -> None:
+        """Hands the trace what `next` has been set to, but for the `earlier`; and what `+=` has made of the states from
+        the `first` on, which then end. One that is set by `next` counts before `+=`.
+        """
+        for node in [node for node in self._nexts if node not in earlier]:
+            self._flow.trace.set_next(self._states[node][0], self._nexts.pop(node))
+            self._settled.add(node)
+        for node, (source, given) in list(self._states.items())[first:]:
+            value = given if id(given) in self._flow.memory.written else self._updates.pop(node, None)
+            if value is not None and node not in self._settled:
+                self._flow.trace.set_next(source, value)
+                self._settled.add(node)
+
+    @contextmanager
+    def region(self) -> Iterator[None]:
+        """The body of `roneo.loop` or the like, at whose end the trace must know what it has set."""
+        first, earlier = len(self._states), set(self._nexts)
+        yield
+        self.finish(first, earlier)

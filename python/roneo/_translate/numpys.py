@@ -25,7 +25,7 @@ from .flow import Flow
 from .join import as_subclass
 from .masked import Masked
 from .memory import frozen
-from .operators import truth, without_subclass
+from .operators import NAMES, operate, truth, without_subclass
 from .plain import with_plain
 from .values import BARE, NUMPY, Leaf, is_array, is_ndarray, is_optional, is_refusal, refusal
 
@@ -236,6 +236,8 @@ def _traced(flow: Flow, function: Any, args: Any, kwargs: Any) -> Any:
         arrays = roneo.broadcast_arrays(*args)
         results = map(callee(function.pyfunc), *(x.values for x in arrays))
         return _array(flow, list(results)).reshape(arrays[0].shape)
+    if module.startswith("scipy.sparse") and name == "dot":
+        return operate(NAMES.index("matmul"), owner, *args)
     if any(type(x) is Masked for x in args):
         return function(*args, **kwargs)
     if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc):

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from .._native import Traced
-from .._quaternion import quaternion
-from .masked import Masked
 from .values import ABSENT, MISSING, Choice, is_ndarray
 
 if TYPE_CHECKING:
@@ -19,6 +18,14 @@ _SIMPLE = {int, float, bool, complex, str, type(None), type}
 
 class _Undecided(Exception):
     pass
+
+
+@lru_cache(maxsize=256)
+def _is_ours(cls: type) -> bool:
+    """Whether a class is one of those of ours that hold arrays, such as a quaternion."""
+    return cls.__name__ in ("Masked", "quaternion", "Rotation", "SparseMatrix") and cls.__module__.startswith(
+        "roneo."
+    )
 
 
 def bound(value: Any) -> Any:
@@ -41,7 +48,7 @@ class Plain:
         kind = type(x)
         if kind in _SIMPLE:
             return x
-        if isinstance(x, Traced | Masked | quaternion):
+        if isinstance(x, Traced) or (kind is not Choice and _is_ours(kind)):
             self.has_ours = True
             return x
         if kind is Choice:
