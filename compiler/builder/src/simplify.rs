@@ -71,7 +71,7 @@ impl Builder {
     }
 
     fn simplify_unary(&mut self, overload: Overload, x: NodeId) -> Result<Option<NodeId>> {
-        let Operation::Apply(inner, [origin, ..]) = self.graph[x].operation else { return Ok(None) };
+        let Operation::Apply(inner, [origin, second, _]) = self.graph[x].operation else { return Ok(None) };
         let (facts, known, cast) = (self.op_set.facts(overload), self.op_set.known, self.op_set.known.cast);
         let may_bypass = !self.dtype(x).is_inexact() || x >= self.rules.hidden_from;
         if inner == overload && facts.laws.idempotent {
@@ -86,6 +86,9 @@ impl Builder {
         } else if (overload.op, inner.op) == (cast, cast) && may_bypass && facts.output == self.dtype(origin)
         {
             Ok(self.dtype(origin).can_cast(self.dtype(x)).then_some(origin))
+        } else if may_bypass && self.is_complex(x) && self.ops()[inner.op].name == "complex" {
+            let parts = [("real", origin), ("imag", second)];
+            Ok(parts.into_iter().find(|part| self.ops()[overload.op].name == part.0).map(|part| part.1))
         } else {
             Ok(None)
         }
