@@ -193,13 +193,14 @@ impl Trace {
         test: &Object<'py>,
         pairs: Vec<[Object<'py>; 2]>,
         since: u32,
+        is_rare: bool,
     ) -> PyResult<Vec<Object<'py>>> {
         let (py, test, operands) = (test.py(), self.operand(test)?, self.operands(pairs.as_flattened())?);
         self.0.make_all(py, false, |builder| {
             let node = |operand: &Operand| operand.arg(builder).and_then(|x| builder.node(x));
             let nodes = operands.iter().chain([&test]).map(node).collect::<builder::Result<Vec<_>>>()?;
             let (pairs, test) = nodes.as_chunks();
-            let chosen = builder.choose(test[0], pairs, NodeId(since))?;
+            let chosen = builder.choose(test[0], pairs, NodeId(since), is_rare)?;
             Ok(chosen.into_iter().zip(operands.iter().step_by(2).map(Operand::origin)).collect())
         })
     }

@@ -236,7 +236,7 @@ class _Joiner:
 
 
 def join(
-    flow: Flow, test: Truth, yes: Outcome, no: Outcome, since: int, start: int, *, is_branch: bool = False
+    flow: Flow, test: Truth, yes: Outcome, no: Outcome, since: int, start: int, *, is_branch: bool = False, is_rare: bool = False
 ) -> Outcome:
     """The outcome that is `yes` if the test holds, and otherwise `no`.
 
@@ -264,7 +264,7 @@ def join(
     nodes = {getattr(side.status, "_node", None) for side in (yes, no) if side.status is not None}
     joined = joiner.number(yes.status, no.status, INT32) if len(nodes) > 1 else lambda: status
     joiner.sides_are_apart = is_branch
-    joiner.chosen = flow.trace.choose(test, joiner.pairs, since) if joiner.pairs else []
+    joiner.chosen = flow.trace.choose(test, joiner.pairs, since, is_rare) if joiner.pairs else []
     if value is None:
         return Outcome(live.value, live.changes, joined())
     return Outcome(
