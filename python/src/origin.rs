@@ -118,7 +118,9 @@ impl Meeting {
             name == "divide" || ["less", "greater", "equal"].iter().any(|word| name.contains(word));
         let Some(dtype) = float.or(self.integer.filter(|_| !is_exact)) else { return Ok(()) };
         for (arg, _) in args.iter_mut().zip(origins).filter(|(_, origin)| origin.is_weak) {
-            let (weak, fitted) = (builder.node(*arg)?, builder.astype(*arg, dtype)?);
+            let weak = builder.node(*arg)?;
+            let weak = roneo::library::narrowed(builder, weak)?.unwrap_or(weak);
+            let fitted = builder.astype(weak, dtype)?;
             if dtype.is_integer() && !builder.dtype(weak).can_cast(dtype) {
                 let overflows = builder.eval(fitted.differs(weak))?;
                 builder

@@ -187,21 +187,29 @@ impl Trace {
         self.0.read(py, |builder| Ok(builder.position().0))
     }
 
-    /// The first of each pair if `test` holds, else the second. A pair has one type, shape and origin.
+    /// The builder's `choose`. A pair has one type, shape and origin.
     fn choose<'py>(
         &self,
         test: &Object<'py>,
         pairs: Vec<[Object<'py>; 2]>,
+        alone: Vec<(bool, Object<'py>)>,
         since: u32,
         is_rare: bool,
     ) -> PyResult<Vec<Object<'py>>> {
         let (py, test, operands) = (test.py(), self.operand(test)?, self.operands(pairs.as_flattened())?);
+        let (sides, alone): (Vec<bool>, Vec<Object>) = alone.into_iter().unzip();
+        let alone = self.operands(&alone)?;
         self.0.make_all(py, false, |builder| {
-            let node = |operand: &Operand| operand.arg(builder).and_then(|x| builder.node(x));
-            let nodes = operands.iter().chain([&test]).map(node).collect::<builder::Result<Vec<_>>>()?;
-            let (pairs, test) = nodes.as_chunks();
-            let chosen = builder.choose(test[0], pairs, NodeId(since), is_rare)?;
-            Ok(chosen.into_iter().zip(operands.iter().step_by(2).map(Operand::origin)).collect())
+            let mut nodes = |operands: &[Operand]| -> builder::Result<Vec<NodeId>> {
+                operands.iter().map(|operand| operand.arg(builder).and_then(|x| builder.node(x))).collect()
+            };
+            let (test, pairs) = (nodes(std::slice::from_ref(&test))?[0], nodes(&operands)?);
+            let sided: Vec<_> = sides.into_iter().zip(nodes(&alone)?).collect();
+            let chosen = builder.choose(test, pairs.as_chunks().0, &sided, NodeId(since), is_rare)?;
+            Ok(chosen
+                .into_iter()
+                .zip(operands.iter().step_by(2).chain(&alone).map(Operand::origin))
+                .collect())
         })
     }
 

@@ -62,12 +62,16 @@ impl Builder {
         NodeId(self.graph.nodes.len() as u32)
     }
 
-    /// The first of each pair if the scalar `test` holds, else the second. A pair has one type and shape. The values
+    /// The first of each pair if the scalar `test` holds, else the second. A pair has one type and shape. After those
+    /// comes each value that is `alone`: one that matters only if the test has the truth beside it.
+    ///
+    /// The values
     /// from `since` on were made for one side or the other. If the first `is_rare`, less work is worth a branch.
     pub fn choose(
         &mut self,
         test: NodeId,
         pairs: &[[NodeId; 2]],
+        alone: &[(bool, NodeId)],
         since: NodeId,
         is_rare: bool,
     ) -> Result<Vec<NodeId>> {
@@ -75,7 +79,12 @@ impl Builder {
         let mut parts = Vec::new();
         let assemblies: Vec<Assembly> =
             pairs.iter().map(|pair| self.take_apart(*pair, &mut parts)).collect::<Result<_>>()?;
-        let differing: Vec<[NodeId; 2]> = parts.iter().copied().filter(|[yes, no]| yes != no).collect();
+        let mut differing: Vec<[NodeId; 2]> = parts.iter().copied().filter(|[yes, no]| yes != no).collect();
+        let joined_count = differing.len();
+        for &(side, x) in alone {
+            let nothing = self.zeros_like(x)?;
+            differing.push(if side { [x, nothing] } else { [nothing, x] });
+        }
         let kept = assemblies.iter().flat_map(|assembly| match assembly {
             Assembly::Stores { stores, .. } => &stores[..],
             _ => &[],
@@ -88,9 +97,12 @@ impl Builder {
             Some(sides) if self.as_scalar(test).is_none() && is_worth(&sides) => {
                 self.branch_over(test, &differing, &sides)?
             }
-            _ => differing.iter().map(|[yes, no]| self.pick(test, *yes, *no)).collect::<Result<_>>()?,
-        }
-        .into_iter();
+            _ => {
+                let picks = differing[..joined_count].iter().map(|[yes, no]| self.pick(test, *yes, *no));
+                picks.chain(alone.iter().map(|(_, x)| Ok(*x))).collect::<Result<_>>()?
+            }
+        };
+        let (alone, mut joined) = (joined.split_off(joined_count), joined.into_iter());
         let mut parts =
             parts.iter().filter_map(|[yes, no]| if yes == no { Some(*yes) } else { joined.next() });
         let assemble = |assembly: Assembly| match assembly {
@@ -110,7 +122,7 @@ impl Builder {
                 self.with_shape(rows, &self.dims(base))
             }),
         };
-        assemblies.into_iter().map(assemble).collect()
+        assemblies.into_iter().map(assemble).chain(alone.into_iter().map(Ok)).collect()
     }
 
     fn pick(&mut self, test: NodeId, yes: NodeId, no: NodeId) -> Result<NodeId> {

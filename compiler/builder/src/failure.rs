@@ -89,7 +89,7 @@ impl Builder {
         let (mut sources, succeeds) = (self.graph.sources.clone(), self.eval(status.equals(0))?);
         for source in &mut sources {
             if let SourceRole::State(_, Some(next)) = &mut source.role {
-                *next = self.choose(succeeds, &[[*next, source.node]], self.position(), false)?[0];
+                *next = self.choose(succeeds, &[[*next, source.node]], &[], self.position(), false)?[0];
             }
         }
         let unguarded = std::mem::replace(&mut self.graph.sources, sources);

@@ -101,8 +101,8 @@ fn checked_pick(builder: &mut Builder, index: Arg, length: usize) -> Result<Pick
     builder.astype(index, DType::I32).map(Pick::Traced)
 }
 
-/// An `int64` index as an `int32`, if it was made from one, or from a loop's counter and a small constant.
-fn narrowed(builder: &mut Builder, index: NodeId) -> Result<Option<NodeId>> {
+/// An `int64` as an `int32`, if it was made from one, or from a loop's counter and a small constant.
+pub fn narrowed(builder: &mut Builder, index: NodeId) -> Result<Option<NodeId>> {
     let (Operation::Apply(overload, [a, b, _]), known) = (&builder.graph()[index].operation, builder.known())
     else {
         return Ok(None);

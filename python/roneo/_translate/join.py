@@ -105,11 +105,12 @@ Later = Callable[[], Any]
 class _Joiner:
     """Plans each join, so that all numbers are chosen in one call, and then builds it."""
 
-    def __init__(self, flow: Flow, test: Truth, start: int, distinct: set[int]) -> None:
-        self._flow, self._test, self._start, self._distinct = flow, test, start, distinct
+    def __init__(self, flow: Flow, test: Truth, since: int, start: int, distinct: set[int], is_branch: bool) -> None:
+        self._flow, self._test, self._since, self._start = flow, test, since, start
+        self._distinct, self._is_branch = distinct, is_branch
         self.pairs: list[list[Any]] = []
         self.chosen: list[Any] = []
-        self.sides_are_apart = False
+        self.alone: list[tuple[bool, Any]] = []
         self._planned: dict[tuple[int, int], tuple[Later, Any, Any]] = {}
         self._partners: dict[tuple[int, int], int] = {}
 
@@ -170,14 +171,8 @@ class _Joiner:
                 return later
 
             def array() -> Any:
-                for side in (a, b) if self.sides_are_apart else ():
-                    # No other path has it, so it needs nothing but the joined value, and its own work can be skipped.
-                    if (
-                        flow.memory.is_root(side)
-                        and self._is_fresh(side)
-                        and flow.leaf(side) == flow.leaf(later())
-                    ):
-                        flow.memory.replace(side, frozen(later()))
+                for side in (x for x in (a, b) if self._is_own(x) and flow.leaf(x) == flow.leaf(later())):
+                    flow.memory.replace(side, frozen(later()))
                 flow.memory.chosen(later(), self._test, a, b)
                 return later()
 
@@ -205,13 +200,36 @@ class _Joiner:
                 if _is_one(x, y) or sort is not None and sort == self._sort(y)
             )
             other, y = (False, x) if (at := next(alike, None)) is None else seconds.pop(at)
-            options.append((self._truth(test, other), self.plan(x, y)))
+            options.append((self._truth(test, other), self._alone(True, x) if at is None else self.plan(x, y)))
             self._keep(0, x, y)
         for test, y in seconds:
-            options.append((self._truth(False, test), self.plan(y, y)))
+            options.append((self._truth(False, test), self._alone(False, y)))
             self._keep(1, y, y)
         self._flow.has_optional_items |= a is ABSENT or b is ABSENT
         return lambda: Choice([(test(), option()) for test, option in options])
+
+    def _alone(self, side: bool, x: Any) -> Later:
+        """For what only one side has. It goes through the join, so that it can be computed in a branch."""
+        if type(x) is tuple:
+            items = [self._alone(side, item) for item in x]
+            return lambda: tuple(item() for item in items)
+        is_array = isinstance(x, Traced) and bool(x.shape)
+        if type(x).__name__ != "value" and not (is_array and self._is_own(x)) or (x._node or 0) < self._since:
+            return lambda: x
+        position = len(self.alone)
+        self.alone.append((side, x))
+
+        def later() -> Any:
+            joined = self.chosen[len(self.pairs) + position]
+            if is_array:
+                self._flow.memory.replace(x, joined)
+            return x if is_array else joined
+
+        return later
+
+    def _is_own(self, x: Any) -> bool:
+        """Whether no other path has an array, so that it needs nothing but its joined value."""
+        return self._is_branch and self._flow.memory.is_root(x) and self._is_fresh(x)
 
     def _keep(self, side: int, x: Any, partner: Any) -> None:
         if x is partner and type(self._sort(x)) is Kind:
@@ -245,7 +263,7 @@ def join(
     status, live = yes.status if no.status is None else no.status, yes if no.changes is None else no
     distinct = {id(place.owner) for side in (yes, no) for place, _, _ in (side.changes or {}).values()}
     while True:
-        joiner, value, changes = _Joiner(flow, test, start, distinct), None, {}
+        joiner, value, changes = _Joiner(flow, test, since, start, distinct, is_branch), None, {}
         try:
             if yes.changes is not None and no.changes is not None:
                 value = joiner.plan(yes.narrowed(yes.value), no.narrowed(no.value))
@@ -263,8 +281,7 @@ def join(
             distinct.add(shared.args[0])
     nodes = {getattr(side.status, "_node", None) for side in (yes, no) if side.status is not None}
     joined = joiner.number(yes.status, no.status, INT32) if len(nodes) > 1 else lambda: status
-    joiner.sides_are_apart = is_branch
-    joiner.chosen = flow.trace.choose(test, joiner.pairs, since, is_rare) if joiner.pairs else []
+    joiner.chosen = flow.trace.choose(test, joiner.pairs, joiner.alone, since, is_rare) if joiner.pairs or joiner.alone else []
     if value is None:
         return Outcome(live.value, live.changes, joined())
     return Outcome(
