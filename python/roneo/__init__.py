@@ -187,7 +187,7 @@ from ._stages import Pass as Pass, Stages as Stages, stages as stages
 from ._symbolic import lambdify as lambdify
 from ._target import Target as Target
 from ._tensor import tensor as tensor, value as value, vector as vector
-from ._translate import access as _access, operators as _operators
+from ._translate import operators as _operators, subscripts as _subscripts
 from .linalg import cholesky as cholesky, det as det, inv as inv, norm as norm, solve as solve
 
 matrix = tensor
@@ -210,7 +210,7 @@ _native.register(
         "is_library": _convert.is_library,
         "current": _context.current,
         "operate": _operators.operate,
-        "item": _access.item,
+        "item": _subscripts.item,
     }
 )
 

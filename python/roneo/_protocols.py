@@ -49,8 +49,7 @@ class Protocols(Traced):
     def __bool__(self) -> bool:
         numbers = self._numbers()
         if numbers is None:
-            advice = "use `where` or `cond` for `if`, `loop` for `while`, `&` and `|` for `and` and `or`"
-            raise unknown("a bool", advice + ", and `maximum` and `minimum` for `max` and `min`")
+            raise unknown("a bool", "compare it in your own Python code, or pick with `where`")
         return all(numbers)
 
     def _number(self, wanted: str, advice: str) -> Any:

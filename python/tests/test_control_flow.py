@@ -311,6 +311,27 @@ def plain_functions(x):
 
 
 @case
+def powers_of_integers(x):
+    return 2 ** int(x), 10 ** math.floor(math.log10(abs(x) + 0.03))
+
+
+@case
+def an_index_that_a_handler_guards(x):
+    try:
+        return TABLE[int(x)], [0.25, 3.0, 1].index(x)
+    except IndexError:
+        return -1, -1
+    except ValueError:
+        return -2, [x, 1, 3].count(x)
+
+
+@case
+def lists_of_each_length(x):
+    kept = [item for item in TABLE if item > x]
+    return (np.median(kept), kept[0], sorted(kept)[len(kept) // 2], kept.pop(), len(kept)) if kept else None
+
+
+@case
 def outside_a_domain(x):
     return math.acos(x), math.pow(x, 0.5)
 
@@ -407,12 +428,27 @@ def test_an_endless_recursion_is_refused():
 def test_a_handler_does_not_take_a_refusal_for_its_own():
     def fallback(x):
         try:
-            return np.nonzero(x)[0][0]
+            return np.unique(x)[0]
         except TypeError:
             return 0
 
-    with pytest.raises(TypeError, match="numpy.nonzero"):
+    with pytest.raises(TypeError, match="numpy.unique"):
         ro.compile(fallback, TABLE)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: f"duty {x:.2f}",
+        lambda x: "%d" % x == "1",  # noqa: UP031
+        lambda x: {"gear1": 3}.get("gear" + str(int(x)), 0),
+        lambda x: len(format(x)),
+        lambda x: str(x).startswith("1"),
+    ],
+)
+def test_text_that_shows_a_traced_value_is_no_result(function):
+    with pytest.raises(TypeError, match="only in a message"):
+        ro.compile(function, 0.0)
 
 
 def test_a_step_that_passes_max_iterations_fails():

@@ -347,7 +347,7 @@ CORPUS = {
 } | CLASSES
 
 # What is refused, each with words of its message.
-REFUSED = {"ahrs.q_correct": "`numpy.nonzero`"}
+REFUSED = {"ahrs.q_correct": "depends on the data"}
 
 
 def test_nine_in_ten_compile():

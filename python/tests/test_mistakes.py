@@ -4,7 +4,6 @@ import contextlib
 import copy
 import math
 import pickle
-import queue
 
 import numpy as np
 import pytest
@@ -23,9 +22,12 @@ def set_next(state, x):
 
 
 def escape():
-    kept = queue.SimpleQueue()
-    ro.compile(lambda x: kept.put(x), 0.0)
-    return kept.get()
+    def throw(x):
+        raise KeyError(x)
+
+    with pytest.raises(KeyError) as caught:
+        ro.compile(throw, 0.0)
+    return caught.value.args[0]
 
 
 ESCAPED = escape()
@@ -39,7 +41,7 @@ def from_a_loop(x):
 
 WHILE_TRACING = [
     (lambda x, v: list(range(x.astype(int))), TypeError, "`for` statement"),
-    (lambda x, v: v[: x.astype(int)], TypeError, "slices constant"),
+    (lambda x, v: v[: x.astype(int)], TypeError, "depends on the data"),
     (lambda x, v: v + ro.zeros(2), ValueError, r"\(3,\).*\(2,\)"),
     (lambda x, v: v @ np.ones((2, 2)), ValueError, r"\(3,\).*\(2, 2\)"),
     (lambda x, v: v[3], IndexError, "3"),
@@ -63,7 +65,6 @@ WHILE_TRACING = [
     (lambda x, v: set_twice(x), RuntimeError, "twice"),
     (lambda x, v: set_next(x, x), RuntimeError, "only a state"),
     (lambda x, v: set_next(ro.state("s", np.float32(0)), x.astype(float)), TypeError, "astype"),
-    (lambda x, v: ro.loop(2, lambda i, c: set_next(ro.state("s", 0.0), c), x), RuntimeError, "inside a loop"),
     (lambda x, v: ro.loop(x.astype(int), lambda i, c: c, x), TypeError, "`until`"),
     (lambda x, v: ro.loop(2, lambda i, c: c[0], (x, x)), TypeError, "structure"),
     (lambda x, v: ro.cond(x > 0, lambda: x, lambda: (x, x)), TypeError, "structure"),

@@ -3,9 +3,13 @@
 import collections
 import copy
 import dataclasses
+import functools
 import importlib
+import os
+import queue
 import random
 import subprocess
+import threading
 import time
 import typing
 import warnings
@@ -14,6 +18,7 @@ from functools import partial
 import numpy as np
 import pytest
 import roneo as ro
+from numpy.typing import NDArray
 from plain_calls import check, check_calls
 
 VECTORS = [np.array(x) for x in ([1.0, -2, 3], [-0.5, 0.25, -4], [2.0, 2, 0])]
@@ -78,6 +83,47 @@ def masks(v):
     a = np.ones((3, 2))
     a[v < 0] = [5, 6]
     return y, a, v[v > 0].sum(), len(v[v < 0]), np.max(v[v != 2])
+
+
+@array_case
+def masks_beside_other_indices(v):
+    a, b, rows = np.outer(v, v), np.zeros((3, 3)), v > 0
+    b[rows, 1:] = a[rows, 1:] / np.linalg.norm(a[rows], axis=-1)[:, None]
+    b[~rows, ...] = 7
+    b[np.where(a > 3)] = -1
+    b[..., 0] += 1
+    return b, np.nonzero(rows)[0][-1], v[: np.argmax(v) + 1].mean(), a[np.argmin(v) :].sum()
+
+
+class Binds:
+    """A decorator that is no function."""
+
+    def __init__(self, function):
+        self.function = function
+
+    def __get__(self, instance, owner):
+        return partial(self.function, instance)
+
+
+class Scaled(np.ndarray):
+    def __new__(cls, items, unit):
+        made = np.array(items).view(cls)
+        made.unit = unit
+        return made
+
+    @Binds
+    def __mul__(self, other):
+        return Scaled(np.asarray(self) * np.asarray(other)[::-1], self.unit * other.unit)
+
+    def normalise(self):
+        self /= self.unit if self[0] > 0 else 1
+
+
+@array_case
+def a_subclass_of_numpys_array(v):
+    product = Scaled(v, 2.0) * Scaled([1.0, 2, 3], v[1])
+    product.normalise()
+    return np.asarray(product), product.unit, isinstance(product, Scaled), typing.cast(NDArray[np.float64], v)
 
 
 def add_to(total, x):
@@ -286,7 +332,15 @@ def windows():
         filling.append(x)
         full.appendleft(x)
         shifted.append(x)
-        return sum(filling) / len(filling), np.mean(filling), np.median(full), shifted.pop(0)
+        return (
+            sum(filling) / len(filling),
+            np.mean(filling),
+            np.std(filling),
+            filling[0],
+            sorted(filling)[:1],
+            np.median(full),
+            shifted.pop(0),
+        )
 
     return step
 
@@ -313,6 +367,34 @@ def an_object_that_is_replaced():
         if x > -1:
             holder.point += Point(x, 1)
         return dataclasses.replace(holder.point, y=copy.deepcopy(holder).point.y + 1)
+
+    return step
+
+
+class Slow:
+    scale = 1.0
+
+    @functools.cached_property
+    def first_scale(self):
+        return self.scale
+
+    def step(self, x):
+        self.scale += x
+        return self.first_scale, Point(x) == Point(1.0)
+
+
+@object_case
+def a_cached_property():
+    return Slow().step
+
+
+@object_case
+def keys_that_appear():
+    counts = collections.defaultdict(int)
+
+    def step(x):
+        counts["high" if x > 0 else "low"] += 1
+        return counts["high"], "low" in counts
 
     return step
 
@@ -379,7 +461,7 @@ def test_state_is_named_by_its_path_and_the_object_is_left_alone(tmp_path):
 def test_a_failed_compile_leaves_the_object_alone():
     integrator = Integrator()
     with pytest.raises(TypeError):
-        ro.compile(lambda e: np.nonzero(integrator(e)), 0.0)
+        ro.compile(lambda e: np.unique(integrator(e)), 0.0)
     assert vars(integrator) == vars(Integrator())
 
 
@@ -546,6 +628,36 @@ def test_jit_is_never_stale(monkeypatch):
         assert jitted(1.5) == pytest.approx(function(1.5))
 
 
+def test_jit_sees_into_the_objects_of_libraries(monkeypatch):
+    stop, curve, flags, holder = threading.Event(), np.poly1d([1.0, 2]), bytearray(1), Lazy()
+
+    def function(x):
+        return (
+            x * stop.is_set() + curve(2.0) + flags[0] + len(os.environ.get("RONEO_TEST", "")) + holder.step(0)
+        )
+
+    holder.step = abs
+    jitted = ro.jit(function)
+    for change in (
+        stop.set,
+        partial(curve.coeffs.fill, 3),
+        partial(flags.__setitem__, 0, 7),
+        partial(monkeypatch.setenv, "RONEO_TEST", "abc"),
+        partial(setattr, holder, "step", np.cos),
+    ):
+        before = jitted(1.5)
+        change()
+        assert before != jitted(1.5) == function(1.5)
+
+
+def test_a_queue_is_refused_and_left_full():
+    for waiting in queue.Queue(), queue.SimpleQueue():
+        waiting.put(7)
+        with pytest.raises(TypeError, match="test_mutation"):
+            ro.compile(lambda x, waiting=waiting: x + waiting.get_nowait(), 0.0)
+        assert waiting.qsize() == 1
+
+
 def test_a_value_that_keeps_changing_is_not_compiled_again_each_time():
     holder = Integrator()
     jitted = ro.jit(lambda x: holder.gain * x)
@@ -587,6 +699,10 @@ def test_single_precision_on_request():
         stages = ro.stages(rotate, np.float64(0), target="cortex-m4f", precision="float32")
     assert "float64" not in stages.graph and "float32" in stages.graph
     assert ro.compile(rotate, 0.0, precision="float32")(0.5) == pytest.approx(rotate(0.5), 1e-6)
+
+
+def test_a_tiny_constant_still_guards_in_single_precision():
+    assert ro.compile(lambda x: x / (abs(x) + 1e-300), np.float64(0), precision="float32")(0.0) == 0
 
 
 def test_random_numbers_are_drawn_at_each_step():

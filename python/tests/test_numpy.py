@@ -272,10 +272,10 @@ def test_each_type_passes_in_and_out(dtype):
     assert ro.compile(lambda x: x, 0.0)(np.float64(0.1)) == np.float32(0.1)
 
 
-@pytest.mark.parametrize("name", ["unique", "nonzero"])
+@pytest.mark.parametrize("name", ["unique", "roots"])
 def test_an_unsupported_function_is_refused_by_name(name):
     with pytest.raises(TypeError, match=f"numpy.{name}"):
-        ro.compile(eval(f"np.{name}"), np.eye(2))
+        ro.compile(eval(f"np.{name}"), np.ones(2))
 
 
 def test_constants_are_computed_at_once_in_their_own_kind():

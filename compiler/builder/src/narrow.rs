@@ -2,7 +2,7 @@
 
 use roneo_ir::Tensor;
 use roneo_ir::graph::{Graph, NodeId, Operation, Routine, SourceRole};
-use roneo_types::{DType, Overload};
+use roneo_types::{DType, Literal, Overload, Scalar};
 
 use crate::{Builder, Error, Precision, Result};
 
@@ -10,9 +10,20 @@ fn single(dtype: DType) -> DType {
     Precision::Single.applied_to(dtype)
 }
 
+/// A constant in single precision. One such as `1e-300` guards a division, so it stays finite and not zero.
+fn nearest(value: Scalar) -> Result<Scalar> {
+    let literal = match value.to_literal() {
+        Literal::Float(x) if x.is_finite() && x != 0.0 => {
+            Literal::Float(x.abs().clamp(f32::MIN_POSITIVE.into(), f32::MAX.into()).copysign(x))
+        }
+        other => other,
+    };
+    Ok(literal.to_scalar(single(value.dtype()))?)
+}
+
 fn rounded(dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Tensor> {
     let wide = Tensor::copied_from(dtype, shape, bytes)?;
-    Tensor::generate(single(dtype), shape, |at| Ok(wide.element(at).to_literal().to_scalar(single(dtype))?))
+    Tensor::generate(single(dtype), shape, |at| nearest(wide.element(at)))
 }
 
 impl Builder {
@@ -43,7 +54,7 @@ impl Builder {
                     *overload = self.single_overload(*overload)?;
                 }
                 _ if node.dtype == dtype => {}
-                Operation::Scalar(value) => *value = value.to_literal().to_scalar(node.dtype)?,
+                Operation::Scalar(value) => *value = nearest(*value)?,
                 Operation::Constant(position) => {
                     let value = rounded(dtype, &shape, &graph.constants[*position as usize])?;
                     *position = graph.constants.len() as u32;

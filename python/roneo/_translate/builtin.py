@@ -5,14 +5,15 @@ from __future__ import annotations
 import copy
 import functools
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import _reductions, _shapes
 from .._native import Traced
 from .._ops import op, round as round_to
-from . import access, sequences
-from .classes import plain_type, special
+from . import access, sequences, subscripts
+from .classes import callee, plain_type, special
 from .flow import Flow, Raised, Scope, current
 from .join import picked, rebuild
 from .memory import frozen
@@ -28,6 +29,7 @@ from .values import (
     Leaf,
     Truth,
     is_optional,
+    known_text,
     marked,
     parts,
     python_int,
@@ -36,12 +38,6 @@ from .values import (
 Function = Callable[..., Any]
 
 _ADD, _LESS, _GREATER, _DIVIDE = (NAMES.index(name) for name in ("add", "lt", "gt", "truediv"))
-
-
-def _callee(function: Any) -> Any:
-    from .calls import callee
-
-    return callee(function)
 
 
 def _each_option(function: Function) -> Function:
@@ -85,7 +81,7 @@ def _conversion(plain: Function, traced: Callable[[Flow, Any], Any], *methods: s
         flow = current()
         for method in filter(None, (special(x, name) for name in methods)):
             return method()
-        x = flow.see(x)
+        x = known_text(flow.see(x))
         if not isinstance(x, Traced) or x._is_constant:
             return plain(x, *others)
         return traced(flow, scalar(x))
@@ -155,7 +151,7 @@ def _extreme(beats: int, name: str) -> Function:
         flow = current()
 
         def better(best: Any, item: Any) -> Any:
-            scored = item, item if key is None else _callee(key)(item)
+            scored = item, item if key is None else callee(key)(item)
             return flow.split(
                 best,
                 lambda old: (
@@ -215,8 +211,11 @@ def _quantifier(stops_at: bool) -> Function:
 
 def in_order(iterable: Any, *, key: Any = None, reverse: bool = False) -> list[Any]:
     """`sorted`. Traced keys go through a stable network of exchanges."""
-    flow, items = current(), list(sequences.items(iterable))
-    pairs = [(item if key is None else _callee(key)(item), item) for item in items]
+    flow, items = current(), list(sequences.iterate(current(), iterable))
+    if flow.may_lack_items(items):
+        held = flow.by_length(iterable if isinstance(iterable, deque) else items)
+        return flow.split(held, lambda one: in_order(one, key=key, reverse=reverse))  # type: ignore[no-any-return]
+    pairs = [(item if key is None else callee(key)(item), item) for item in items]
     if not with_plain(flow, [score for score, _ in pairs], lambda _, has_ours: has_ours):
         return flow.new([item for _, item in sorted(pairs, key=lambda pair: pair[0], reverse=reverse)])  # type: ignore[no-any-return]
     for turn in range(len(pairs)):
@@ -242,8 +241,10 @@ def _collection(make: Function) -> Function:
         flow = current()
         if type(iterable) is Choice:
             return flow.split(iterable, lambda one: collect(bound(one)))
+        if make is not list and flow.may_lack_items(iterable):
+            return flow.split(flow.by_length(iterable), collect)
         made = make(sequences.iterate(flow, iterable) if make is list else sequences.items(iterable))
-        return access.keyed(made) if isinstance(made, set | frozenset) else flow.new(made)
+        return subscripts.keyed(made) if isinstance(made, set | frozenset) else flow.new(made)
 
     return collect
 
@@ -269,17 +270,17 @@ def _next(iterator: Any, default: Any = MISSING) -> Any:
 
 
 def _map(function: Any, *iterables: Any) -> Any:
-    return current().new(map(_callee(function), *map(sequences.items, iterables)))
+    return current().new(map(callee(function), *map(sequences.items, iterables)))
 
 
 def _filter(function: Any, iterable: Any) -> Any:
-    test = (lambda x: x) if function is None else _callee(function)
+    test = (lambda x: x) if function is None else callee(function)
     optionals = (sequences.optional(test(x), lambda x=x: x) for x in sequences.items(iterable))  # type: ignore[misc]
     return current().new(sequences.present(optionals))
 
 
 def _reduce(function: Any, iterable: Any, *initial: Any) -> Any:
-    return functools.reduce(_callee(function), sequences.items(iterable), *initial)
+    return functools.reduce(callee(function), sequences.items(iterable), *initial)
 
 
 @_each_option
@@ -331,6 +332,12 @@ def _copy(x: Any, memo: dict[int, Any] | None = None) -> Any:
     return made if memo is None else memo.setdefault(id(x), made)
 
 
+def _text(*args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1 and type(args[0]) is Choice and args[0].options:
+        return current().split(args[0], str)
+    return str(*map(current().see, args), **kwargs)
+
+
 def _position(side: str) -> Function:
     def position(items: Any, x: Any) -> Any:
         flow = current()
@@ -368,7 +375,7 @@ _FUNCTIONS: dict[Any, Function] = {
     hasattr: _hasattr,
     int: _conversion(int, to_int, "__int__", "__index__"),
     isinstance: is_instance,
-    iter: lambda x, *end: iter(_callee(x), *end) if end else current().new(sequences.iterate(current(), x)),
+    iter: lambda x, *end: iter(callee(x), *end) if end else current().new(sequences.iterate(current(), x)),
     len: sequences.length,
     list: _collection(list),
     map: _map,
@@ -382,6 +389,7 @@ _FUNCTIONS: dict[Any, Function] = {
     set: _collection(set),
     setattr: lambda x, name, value: access.set_attribute(value, x, name),
     sorted: in_order,
+    str: _text,
     sum: _sum,
     tuple: _collection(tuple),
     type: _type,

@@ -17,7 +17,7 @@ from types import (
 from typing import Any
 
 from .._native import Dispatcher, Op, Traced
-from . import access, builtin, effects, maths, opaque, sequences
+from . import access, builtin, effects, maths, opaque, sequences, subscripts
 from .classes import class_attribute, is_users, special
 from .flow import Flow, current
 from .join import as_subclass
@@ -27,7 +27,16 @@ from .outside import is_foreign, is_foreign_file
 from .places import Items
 from .plain import bound, with_plain
 from .source import translation, with_code
-from .values import Choice, is_ndarray, is_plain_object, marked
+from .values import (
+    Choice,
+    is_ndarray,
+    is_placeholder,
+    is_plain_object,
+    is_refusal,
+    known_text,
+    marked,
+    refusal,
+)
 
 Function = Callable[..., Any]
 
@@ -46,6 +55,9 @@ _PURE = {
     "itertools",
     "functools",
 }
+
+# Those with objects in C that change when they are used.
+_STREAMS = {"_io", "io", "_queue", "_socket", "sqlite3", "array", "mmap"}
 
 # The methods of containers that change them, but for those that only add.
 _CHANGING = {
@@ -140,10 +152,17 @@ def module_of(function: Any) -> str:
 
 def run_foreign(flow: Flow, function: Function, args: Any, kwargs: Any, has_ours: bool) -> Any:
     """Calls code that is not rewritten, on plain values."""
-    package = module_of(function).partition(".")[0]
-    given = [*args, *kwargs.values()]
+    package, name = (
+        module_of(function).partition(".")[0],
+        getattr(function, "__qualname__", type(function).__name__),
+    )
+    owner = getattr(function, "__self__", function)
+    flow.see(owner)
+    given = [owner, *args, *kwargs.values()]
     if package not in _PURE and not isinstance(function, type):
         flow.irreversible()
+        if package in _STREAMS and not is_plain_object(owner) and not isinstance(owner, ModuleType):
+            flow.consume(owner, f"a {type(owner).__name__} from outside a branch, a loop or the function")
         for x in given:
             if isinstance(x, list | deque | dict | set):
                 flow.touch(Items(x))
@@ -153,11 +172,17 @@ def run_foreign(flow: Flow, function: Function, args: Any, kwargs: Any, has_ours
         result = function(*args, **kwargs)
     except Exception as error:
         # What fails on a traced value might not on a number. A function that it calls back speaks for itself.
-        if has_ours and not (package == "roneo" and any(type(x) is FunctionType for x in given)):
-            marked(error, refuses=True)
-        raise
+        if (
+            not has_ours
+            or is_refusal(error)
+            or (package == "roneo" and any(type(x) is FunctionType for x in given))
+        ):
+            raise
+        if package == "roneo":
+            raise marked(error, refuses=True) from None
+        raise refusal(f"`{name}` is not supported on traced values ({error})") from error
     if len(flow.segments) > 1 and (package in _PURE or isinstance(function, type)):
-        owners = {id(root_of(x)) for x in [*given, getattr(function, "__self__", None)]}
+        owners = {id(root_of(x)) for x in given}
         for x in result if type(result) is tuple else [result]:
             if (isinstance(function, type) or hasattr(x, "__next__") or is_ndarray(x)) and id(
                 root_of(x)
@@ -196,6 +221,8 @@ def _of_foreign(flow: Flow, function: Any) -> Function:
         or effects.find(flow, function, module, name)
     ):
         return found
+    if package == "typing":
+        return function  # type: ignore[no-any-return]
     if package in ("numpy", "scipy") or type(function).__name__ == "ufunc":
         from . import numpys
 
@@ -214,16 +241,35 @@ def _container_method(flow: Flow, x: Any, method: Any, /, *args: Any, **kwargs: 
         flow.touch(Items(x))
         return method(*args) if name == "append" else method(list(sequences.iterate(flow, *args)))
     if name == "get":
-        return access.entry(x, *(*args, None)[:2])
+        return subscripts.entry(x, *(*args, None)[:2])
     if name == "sort":
-        return access.set_plain_item(x, slice(None), builtin.in_order(x, **kwargs))
+        return subscripts.set_plain_item(x, slice(None), builtin.in_order(x, **kwargs))
+    if name in ("index", "count") and len(args) == 1:
+        return sequences.search(flow, x, args[0], name)
     if name in _CHANGING:
         flow.touch(Items(x))
     if name in ("add", "discard", "pop", "setdefault"):
-        access.keyed(args[:1])
-    flow.see(x)
-    result = method(*map(flow.see, args) if name == "update" else args, **kwargs)
-    return flow.new(result) if name == "copy" else result
+        subscripts.keyed(args[:1])
+
+    def call(held: Any) -> Any:
+        if held is not x and name in _CHANGING:
+            flow.store(Items(x), held)
+        changed = x if name in _CHANGING else held
+        result = (method if changed is x else getattr(changed, name))(
+            *map(flow.see, args) if name == "update" else args, **kwargs
+        )
+        return flow.new(result) if name == "copy" else result
+
+    return flow.split(x if name == "clear" else flow.by_length(x), call)
+
+
+def _text_method(flow: Flow, text: str, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if method.__name__ in ("format", "join"):
+        return method(*map(flow.see, args), **kwargs)
+    result = _call_foreign(flow, method, *args, **kwargs)
+    if not is_placeholder(result):
+        known_text(text)
+    return result
 
 
 def _array_method(flow: Flow, x: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -241,8 +287,8 @@ _RAW: dict[str, Function] = {
     "__setattr__": access.set_plain_attribute,
     "__delattr__": access.set_plain_attribute,
     "__getattribute__": access.plain_attribute,
-    "__getitem__": access.plain_item,
-    "__setitem__": access.set_plain_item,
+    "__getitem__": subscripts.plain_item,
+    "__setitem__": subscripts.set_plain_item,
 }
 
 
@@ -254,8 +300,8 @@ def _of_builtin_method(flow: Flow, method: Any, x: Any) -> Function:
         return partial(_RAW[name], x)
     if isinstance(x, list | deque | dict | set):
         return partial(_container_method, flow, x, method)
-    if isinstance(x, str) and name == "format":
-        return method  # type: ignore[no-any-return]
+    if isinstance(x, str):
+        return partial(_text_method, flow, x, method)
     if is_ndarray(x) and name not in ("__init__", "__array_finalize__"):
         return partial(_array_method, flow, x, name)
     flow.use(x)

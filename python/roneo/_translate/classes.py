@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any
 
 from .._native import Traced
-from .outside import is_foreign_file
+from .outside import is_foreign, is_foreign_file
 from .values import MISSING, NUMPY, is_array
 
 _PYTHONS = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
@@ -22,6 +22,13 @@ def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
     return MISSING
 
 
+def callee(function: Any) -> Any:
+    """`calls.callee`, for the modules that it is made of."""
+    from . import calls
+
+    return calls.callee(function)
+
+
 def is_users(function: Any) -> bool:
     return type(function) is FunctionType and not is_foreign_file(function.__code__.co_filename)
 
@@ -29,15 +36,15 @@ def is_users(function: Any) -> bool:
 def special(x: Any, name: str) -> Any:
     """A special method, bound and rewritten, if the user's code defines it. Otherwise None."""
     # The flag for a class that is made at run time.
-    if (
-        not type(x).__flags__ & 0x200
-        or isinstance(x, Traced)
-        or not is_users(method := class_attribute(type(x), name))
-    ):
+    if not type(x).__flags__ & 0x200 or isinstance(x, Traced):
         return None
-    from .calls import callee
-
-    return callee(method.__get__(x))
+    if is_users(method := class_attribute(type(x), name)):
+        return callee(method.__get__(x))
+    # A decorator may have made it an object that binds itself.
+    if method is MISSING or is_foreign(type(method)):
+        return None
+    bind = special(method, "__get__")
+    return callee(bind(x, type(x)) if bind else method)
 
 
 def plain_type(x: Any) -> type:

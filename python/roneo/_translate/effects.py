@@ -106,7 +106,8 @@ def find(flow: Flow, function: Any, module: str, name: str) -> Function | None:
             owner = sys.modules["numpy.random"].random.__self__
         if hasattr(owner, "random"):
             return partial(_draw, flow, function, owner)
-    if name in ("input", "urandom", "uuid4") or module == "secrets":
+    reads_file = name == "open" and flow.read_beforehand is not None
+    if name in ("input", "urandom", "uuid4") or module == "secrets" or reads_file:
         return partial(_from_outside, name)
     return None
 

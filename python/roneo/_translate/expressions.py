@@ -126,6 +126,9 @@ class Expressions:
             call("callee", self.visit(node.func)), self.visit(node.args), self.visit(node.keywords)
         )
 
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> Any:
+        return self.copy(node, value=call("shown", self.visit(node.value)))
+
     def visit_keyword(self, node: ast.keyword) -> ast.keyword:
         return ast.keyword(
             node.arg, self.visit(node.value) if node.arg else call("see", self.visit(node.value))

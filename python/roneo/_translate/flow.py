@@ -195,11 +195,24 @@ class Flow:
         self.use(x)
         if is_ndarray(x):
             return self.memory.current(x)
-        may_lack_items = self.has_optional_items and isinstance(x, list | deque | dict)
-        if may_lack_items and any(map(is_optional, x.values() if isinstance(x, dict) else x)):
-            advice = "only `for`, `len`, `sum`, `min`, `max`, `any`, `all` and `np.mean` take such a one"
+        if self.may_lack_items(x):
+            advice = "loop over it with `for`, or give it to a function"
             raise refusal(f"the length of this {type(x).__name__} depends on the data; {advice}")
         return x
+
+    def may_lack_items(self, x: Any) -> bool:
+        is_container = self.has_optional_items and isinstance(x, list | deque | dict)
+        return is_container and any(map(is_optional, x.values() if isinstance(x, dict) else x))
+
+    def by_length(self, x: Any) -> Any:
+        """A list or a deque that may lack items as a choice of one of each length. Any other is as `see` gives it."""
+        from .sequences import of_each_length
+
+        return (
+            of_each_length(self, self.use(x))
+            if self.may_lack_items(x) and not isinstance(x, dict)
+            else self.see(x)
+        )
 
     def operand(self, x: Any) -> Any:
         """`see`, for all that an operand of one of our functions holds."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from .._native import located
 from . import sequences
+from .classes import callee
 from .flow import BREAK, CONTINUE, Abandon, Block, Flow, Raised, Scope, current
 from .operators import truth
 from .rolling import ENDED, Probe, Rolling, probe
@@ -167,8 +168,6 @@ def for_loop(iterable: Any, body: Block, orelse: Block, has_jumps: bool) -> Any:
 
 def confined(function: Callable[..., Any]) -> Callable[..., Any]:
     """The body of `roneo.loop` or the like, which is traced once however often it runs, and so may change nothing."""
-    from .calls import callee
-
     flow = current()
     if flow.trace is None or not callable(function):
         return function

@@ -1,17 +1,27 @@
-"""`x[mask]` for a traced mask. Its length is not known, but it can be computed with, reduced and stored back."""
+"""`x[mask]` for a traced mask, and `x[i:j]` for traced bounds. Its length is not known, but it can be computed with, reduced and stored back."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any, NoReturn
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import _reductions, _shapes
 from .._convert import Array, ndim, shape
+from .._create import arange
+from .._native import Traced, located
 from .._ops import op
 from .values import refusal
 
+if TYPE_CHECKING:
+    from .flow import Flow
+
 _REDUCTIONS = ("sum", "prod", "mean", "any", "all", "min", "max", "amin", "amax", "size")
+
+
+def _is_data(x: Any) -> bool:
+    return isinstance(x, Traced) and not x._is_constant
 
 
 def _elementwise(function: Callable[..., Array], is_reflected: bool = False) -> Callable[..., Masked]:
@@ -19,15 +29,74 @@ def _elementwise(function: Callable[..., Array], is_reflected: bool = False) -> 
 
 
 class Masked:
-    def __init__(self, whole: Array, mask: Array) -> None:
-        self.whole, self.mask = whole, mask
+    def __init__(self, whole: Array, mask: Array, *, is_positions: bool = False) -> None:
+        """If it `is_positions`, it is what `np.nonzero` gives for the mask, and serves as that in a subscript."""
+        self.whole, self.mask, self.is_positions = whole, mask, is_positions
+
+    @staticmethod
+    def of(flow: Flow, x: Array, key: Any) -> Masked | None:
+        """A view of an array and the mask that picks from it, if a key's first part picks by the data."""
+        first, *rest = key if type(key) is tuple and key else (key,)
+        if type(first) is Masked:
+            others = [part for part in rest if type(part) is Masked and part.is_positions]
+            is_whole = first.is_positions and len(others) + 1 == first.mask.ndim
+            first, rest = first.mask if is_whole else first.refuse(), rest[len(others) :]
+        elif type(first) is slice and first.step is None and any(map(_is_data, (first.start, first.stop))):
+            # A loop that can be unrolled knows its bounds then.
+            flow.irreversible()
+            count, places = len(x), arange(len(x))
+            start, stop = (
+                op("where")(end < 0, end + count, end)
+                for end in (
+                    first.start if first.start is not None else 0,
+                    first.stop if first.stop is not None else count,
+                )
+            )
+            first = (places >= start) & (places < stop)
+        if (
+            not _is_data(first)
+            or first._dtype != "bool"
+            or any(shape(part) for part in rest if not isinstance(part, slice | EllipsisType | None))
+        ):
+            return None
+        if first.shape != x.shape[: first.ndim]:
+            raise IndexError(
+                located(f"a mask of shape {first.shape} does not fit an array of shape {x.shape}")
+            )
+        whole = x[(*[slice(None)] * first.ndim, *rest)] if rest else x
+        return Masked(whole, first.copy())
+
+    @staticmethod
+    def positions(mask: Array) -> tuple[Masked, ...]:
+        """`np.nonzero(mask)`."""
+        mask = _shapes.astype(_shapes.atleast_1d(mask), "bool")
+        grids = _shapes.meshgrid(*(arange(length, dtype="int64") for length in mask.shape), indexing="ij")
+        return tuple(Masked(grid, mask, is_positions=True) for grid in grids)
+
+    def __getitem__(self, key: Any) -> Any:
+        from .flow import current
+
+        first, *rest = key if type(key) is tuple else (key,)
+        if type(first) is int and first in (0, -1) and not rest and self.mask.ndim == 1:
+            current().raise_if(self.count == 0, IndexError("no element is picked"))
+            at = _reductions.argmax(self.mask[:: first or 1])
+            return self.whole[~at if first else at]
+        takes_all_rows = first is ... and rest or (type(first) is slice and first == slice(None))
+        if not takes_all_rows or any(type(part) is Masked for part in rest):
+            self.refuse()
+        return Masked(
+            self.whole[
+                (*[first if first is ... else slice(None)] * (1 if first is ... else self.mask.ndim), *rest)
+            ],
+            self.mask,
+        )
 
     def refuse(self, *_: object, **__: object) -> NoReturn:
         raise refusal(
-            "the shape of `x[mask]` depends on the data; use `np.where`, or reduce it or store it back"
+            "the shape of `x[mask]` or `x[i:j]` depends on the data; use `np.where`, or reduce it or store it back"
         )
 
-    __len__ = __iter__ = __getitem__ = __bool__ = __float__ = __array__ = refuse
+    __len__ = __iter__ = __bool__ = __float__ = __array__ = refuse
 
     def spread(self, operand: Any) -> Array:
         """An operand with a value for every element, picked or not."""
@@ -58,6 +127,21 @@ class Masked:
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function.__name__ in ("where", "clip") and not kwargs:
             return Masked.apply(function, *args)
+        axis = kwargs.get("axis", args[1] if len(args) == 2 else None)
+        if (
+            type(axis) is int
+            and axis % (self.whole.ndim - self.mask.ndim + 1) > 0
+            and len(args) + len(kwargs) <= 3
+        ):
+            # Along another axis, each row is by itself.
+            others = {key: item for key, item in kwargs.items() if key != "axis"}
+            if function.__name__ in (*_REDUCTIONS, "norm") and (
+                len(args) == 1 or function.__name__ != "norm"
+            ):
+                return Masked(
+                    function(self.whole, axis=axis if axis < 0 else axis + self.mask.ndim - 1, **others),
+                    self.mask,
+                )
         if function.__name__ not in _REDUCTIONS or len(args) > 1 or kwargs:
             self.refuse()
         return (

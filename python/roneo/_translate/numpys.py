@@ -18,9 +18,9 @@ from .._convert import Array, as_array, is_traced, ndim, shape
 from .._dtypes import dtype_name
 from .._native import Traced
 from .._ops import op
-from . import access, builtin, sequences
+from . import access, builtin, sequences, subscripts
 from .calls import callee, method_of_ours, module_of, rewritten, run_foreign
-from .classes import special
+from .classes import class_attribute, special
 from .flow import Flow
 from .join import as_subclass
 from .masked import Masked
@@ -89,7 +89,7 @@ def _asarray(
 def _fill_diagonal(flow: Flow, a: Any, val: Any, wrap: bool = False) -> None:
     values = roneo.ravel(val) if ndim(val) else [val]
     for at in range(min(shape(a))):
-        access.set_item(values[at % len(values)], a, (at,) * ndim(a))
+        subscripts.set_item(values[at % len(values)], a, (at,) * ndim(a))
 
 
 def _copyto(flow: Flow, dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
@@ -154,6 +154,13 @@ def _full(flow: Flow, shape: Any, fill_value: Any, dtype: Any = None, *_: Any) -
     )
 
 
+def _where(flow: Flow, condition: Any, *choices: Any) -> Any:
+    if not choices:
+        return Masked.positions(condition)
+    picked = op("where")(condition, *choices)
+    return picked._as(roneo.tensor) if is_traced(picked) and not picked.shape else picked
+
+
 _OWN: dict[str, Function] = {
     "array": _array,
     "asarray": _asarray,
@@ -168,6 +175,9 @@ _OWN: dict[str, Function] = {
     "full_like": _like(None),
     "isscalar": lambda flow, x: isinstance(x, Traced) and not is_array(x),
     "iterable": lambda flow, x: not isinstance(x, Traced) or bool(x.shape),
+    "nonzero": lambda flow, a: Masked.positions(a),
+    "flatnonzero": lambda flow, a: Masked.positions(roneo.ravel(a))[0],
+    "where": _where,
     "ones_like": _like(1),
     "put": _put,
     "putmask": _putmask,
@@ -208,6 +218,8 @@ def _twin_in_roneo(module: str, name: str, owner: Any) -> Any:
 def _from_source(flow: Flow, function: Any, args: Any, kwargs: Any) -> Any:
     """Runs the library's own Python code."""
     inner, owner = getattr(function, "_implementation", function), getattr(function, "__self__", None)
+    if type(class_attribute(type(inner), "__call__")) is FunctionType:
+        inner, owner = inner.__call__, inner
     inner, args = (inner.__func__, (owner, *args)) if hasattr(inner, "__func__") else (inner, args)
     name = f"{module_of(function)}.{getattr(function, '__name__', type(function).__name__)}"
     twin = rewritten(flow, inner) if type(inner) is FunctionType else None
@@ -250,7 +262,13 @@ def _traced(flow: Flow, function: Any, args: Any, kwargs: Any) -> Any:
         if result is NotImplemented:
             return run_foreign(flow, function, args, kwargs, True)
         return numpys(flow, result) if flow.is_wide and is_traced(result) and "out" not in kwargs else result
-    if module.startswith("numpy") and name in _OWN and (name != "__new__" or owner is np.ndarray):
+    is_known = name in ("nonzero", "flatnonzero", "where") and not _dispatch.has_traced(args)
+    if (
+        module.startswith("numpy")
+        and name in _OWN
+        and not is_known
+        and (name != "__new__" or owner is np.ndarray)
+    ):
         return _OWN[name](flow, *args, **kwargs)
     if module.startswith("scipy") and (ours := _twin_in_roneo(module, name, owner)):
         return run_foreign(flow, ours, args, kwargs, True)
@@ -295,6 +313,7 @@ def call(flow: Flow, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     is_ufunc = isinstance(function, np.ufunc)
     outs = kwargs.get("out", args[function.nin :] if is_ufunc else ())
     stored = [*(outs if isinstance(outs, tuple) else [outs]), *args[: name in _STORING]]
+    flow.use(getattr(function, "__self__", function))
     must_record = any(is_ndarray(x) and not flow.memory.takes(x, False) for x in stored)
 
     def run(given: Any, has_ours: bool) -> Any:
@@ -320,7 +339,7 @@ def call_method(flow: Flow, x: Any, name: str, args: Any, kwargs: Any) -> Any:
         )
         if not has_ours and (not is_ndarray(stores) or flow.memory.takes(stores, False)):
             return run_foreign(flow, getattr(np.ndarray, name).__get__(seen), given[1], given[2], False)
-        ours = seen if isinstance(seen, Traced) else access.tensor_of(flow, seen)
+        ours = seen if isinstance(seen, Traced) else subscripts.tensor_of(flow, seen)
         return method_of_ours(flow, access.attribute(ours, name), *given[1], **given[2])
 
     return with_plain(flow, (x, args, kwargs), run)

@@ -12,7 +12,7 @@ from .access import place_of
 from .classes import class_attribute, is_users
 from .flow import Flow
 from .memory import root_of
-from .outside import ATTRIBUTE, is_foreign
+from .outside import ATTRIBUTE, is_foreign, is_standard
 from .places import Cell, Entry, Items, Place
 from .plain import with_plain
 from .source import nested_codes
@@ -60,7 +60,12 @@ class _Reach:
             self._hold(Items(flow.use(x) if not isinstance(x, list) or self._names - {"append"} else x))
         if isinstance(x, list | deque | dict | tuple):
             return x.values() if isinstance(x, dict) else x
-        if not is_plain_object(x) or (is_foreign(type(x)) and type(x).__name__ != "SimpleNamespace"):
+        flow.use(x)
+        if (
+            not is_plain_object(x)
+            or type(x).__module__ in ("logging", "contextlib", "warnings")
+            or (is_foreign(type(x)) and not is_standard(type(x)))
+        ):
             return ()
         self.objects.append(x)
         attributes = attributes_of(x)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _shapes
@@ -18,7 +17,7 @@ from .flow import Block, Flow, current
 from .memory import root_of
 from .places import Items
 from .plain import bound, with_plain
-from .values import MISSING, NUMPY, WEAK, Choice, Truth, is_ndarray, marked, refusal
+from .values import ABSENT, MISSING, NUMPY, WEAK, Choice, Truth, is_ndarray, is_optional, marked, refusal
 
 # In the order of `expressions.OPERATORS`.
 NAMES = (
@@ -105,16 +104,6 @@ def chain(left: Any, numbers: Sequence[int], rights: Sequence[Block]) -> Any:
     )
 
 
-def any_of(tests: Iterable[Truth]) -> Truth:
-    """For tests that have no effects."""
-    traced = []
-    for test in tests:
-        if test is True:
-            return True
-        traced += [] if test is False else [test]
-    return current().connected(reduce(operator.or_, traced), True, traced) if traced else False
-
-
 def _is(flow: Flow, a: Any, b: Any) -> Truth:
     a, b = (b, a) if type(b) is Choice or type(a) is bool else (a, b)
     if type(a) is Choice:
@@ -126,7 +115,7 @@ def _is(flow: Flow, a: Any, b: Any) -> Truth:
     return a is b
 
 
-def _equal(a: Any, b: Any) -> Truth:
+def are_equal(a: Any, b: Any) -> Truth:
     return a is b or truth(operate(NAMES.index("eq"), a, b))
 
 
@@ -144,8 +133,14 @@ def _contains(flow: Flow, item: Any, container: Any) -> Truth:
             return item in container
         if isinstance(container, Traced) or is_ndarray(container):
             return truth((container == item).any())
-        return any_of(_equal(item, one) for one in container)
+        return sequences.any_of(are_equal(item, one) for one in container)
 
+    if (
+        isinstance(container, dict)
+        and isinstance(item, str | int)
+        and is_optional(held := container.get(item))
+    ):
+        return flow.split(held, lambda one: one is not ABSENT)
     if isinstance(container, dict):
         container = dict.fromkeys(flow.see(container))
     return with_plain(flow, (item, container), within)
@@ -192,6 +187,17 @@ def _divides_by_zero(flow: Flow, name: str, a: Any, b: Any) -> None:
             flow.raise_if(b == 0, error)
 
 
+def _compared_fields(cls: type) -> list[str] | None:
+    """What a dataclass compares, if its `__eq__` is the one that was written for it, which has no source."""
+    code = getattr(cls.__eq__, "__code__", None)
+    fields = getattr(cls, "__dataclass_fields__", None) if code and code.co_filename.startswith("<") else None
+    return None if fields is None else [name for name, field in fields.items() if field.compare]
+
+
+def _is_pythons_int(x: Any) -> bool:
+    return type(x) is int or (isinstance(x, Traced) and x._origin & (WEAK | NUMPY) == WEAK)
+
+
 def operate(number: int, a: Any, b: Any) -> Any:
     flow, name, is_in_place = current(), NAMES[number & ~IN_PLACE], number >= IN_PLACE
     if name not in _FUNCTIONS:
@@ -199,11 +205,19 @@ def operate(number: int, a: Any, b: Any) -> Any:
         return flow.negated(found) if "not" in name else found
     if (type(a) in _NUMBERS or isinstance(a, Traced)) and (type(b) in _NUMBERS or isinstance(b, Traced)):
         _divides_by_zero(flow, name, a, b)
+        if name == "pow" and _is_pythons_int(b) and isinstance(b, Traced) and _is_pythons_int(a):
+            # A negative exponent makes a float.
+            is_negative = flow.decided(b < 0)
+            return Choice([(flow.negated(is_negative), a**b), (is_negative, (a * 1.0) ** b)])
         return getattr(operator, f"__i{name}__")(a, b) if is_in_place else _FUNCTIONS[name](a, b)
     for x in (x for x in (a, b) if type(x) is Choice):
         if not x.options:
             return x
         return flow.split(x, lambda one, x=x: operate(number, *(bound(one) if y is x else y for y in (a, b))))  # type: ignore[misc]
+    if name in ("eq", "ne") and type(a) is type(b) and (names := _compared_fields(type(a))) is not None:
+        from .access import attribute
+
+        return _on_sequences(flow, name, *([attribute(x, key) for key in names] for x in (a, b)))
     if (result := _by_methods(name, a, b, is_in_place)) is not NotImplemented:
         return result
     if is_in_place and (isinstance(a, (*_CONTAINERS, Traced)) or is_ndarray(a)):
@@ -216,6 +230,9 @@ def operate(number: int, a: Any, b: Any) -> Any:
         and int in (type(a), type(b))
     ):
         return flow.new(flow.see(a) * flow.see(b))
+    if isinstance(a, str) and name in ("add", "mod"):
+        is_known = with_plain(flow, () if isinstance(b, str) else b, lambda _, has_ours: not has_ours) is True
+        return _FUNCTIONS[name](a, b) if is_known else f"{a} % <traced>"
     return with_plain(
         flow, (a, b), lambda operands, has_ours: _on_plain(flow, name, operands[0], operands[1], has_ours)
     )
@@ -225,24 +242,19 @@ def _on_sequences(flow: Flow, name: str, a: Any, b: Any) -> Any:
     if name == "add":
         return flow.new(a + b)
     is_comparable = isinstance(a, list) == isinstance(b, list) and len(a) == len(b)
-    differs = not is_comparable or any_of(flow.negated(_equal(*pair)) for pair in zip(a, b, strict=True))
+    differs = not is_comparable or sequences.any_of(
+        flow.negated(are_equal(*pair)) for pair in zip(a, b, strict=True)
+    )
     return differs if name == "ne" else flow.negated(differs)
 
 
 def _on_plain(flow: Flow, name: str, a: Any, b: Any, has_ours: bool) -> Any:
     if not has_ours:
         return fresh(flow, _FUNCTIONS[name](a, b))
-    if isinstance(a, str) and name == "mod":
-        return a
     if name in ("matmul", "mul") and any(type(x).__module__.startswith("scipy.sparse") for x in (a, b)):
         return _sparse_product(name, a, b)
     for x, y in (a, b), (b, a):
-        if (
-            name == "mul"
-            and isinstance(x, list | tuple | str)
-            and isinstance(y, Traced)
-            and y._origin & (WEAK | NUMPY) == WEAK
-        ):
+        if name == "mul" and isinstance(x, list | tuple | str) and _is_pythons_int(y):
             raise refusal("a list's length cannot depend on the data; make it at its full size")
     try:
         return _FUNCTIONS[name](without_subclass(a), without_subclass(b))

@@ -10,10 +10,10 @@ from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from .._convert import is_library
-from .._native import Traced
+from .._native import Traced, user_line
 from .memory import root_of
 from .places import Cell, Elements, Entry, Items, Place, contents_of
-from .values import MISSING, Choice, is_ndarray, is_plain_object
+from .values import MISSING, Choice, attributes_of, is_ndarray, is_plain_object
 
 # The native `Guards` has the same order.
 ENTRY, ATTRIBUTE, ITEMS, MEMORY, RESULT = range(5)
@@ -31,6 +31,8 @@ _LIBRARIES = {
     "numba",
     "_pytest",
 }
+# How far what another library's object holds is looked into.
+DEEPEST = 3
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 
 
@@ -65,6 +67,10 @@ def is_foreign(x: ModuleType | type) -> bool:
     return name in sys.builtin_module_names or (file is not None and is_foreign_file(file))
 
 
+def is_standard(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] in sys.stdlib_module_names
+
+
 def _dotted(path: str, name: object) -> str:
     return f"{path}.{name}" if path else str(name)
 
@@ -80,6 +86,8 @@ class Outside:
         # By a place's key.
         self.guards: dict[Any, Guard] = {}
         self.originals: dict[Any, tuple[Place, Any]] = {}
+        # Where each of those was first changed.
+        self.lines: dict[Any, tuple[str, int] | None] = {}
         # The places whose value from before the step may be used, and what was last stored in each.
         self.read: set[Any] = set()
         self.stored: dict[Any, Any] = {}
@@ -127,11 +135,11 @@ class Outside:
 
     def touched(self, place: Place, old: Any) -> None:
         if id(place.owner) in self.paths and place.key not in self.originals:
-            self.originals[place.key] = place, old
+            self.originals[place.key], self.lines[place.key] = (place, old), user_line()
             if not place.is_contents:
                 self.mark(old, self.path(place))
 
-    def open(self, x: Any) -> None:
+    def open(self, x: Any, depth: int = 0) -> None:
         """Notes that the items or the numbers of an object are used, if it is from outside."""
         x = root_of(x)
         if id(x) in self.opened or id(x) not in self.paths:
@@ -149,8 +157,13 @@ class Outside:
             for name, item in held.items() if isinstance(held, dict) else enumerate(held):
                 if type(item) not in _UNCHANGING:
                     self.mark(item, _dotted(path, name))
-        elif hasattr(x, "tobytes"):
-            self.guards[key] = Guard(RESULT, x.tobytes, "", x.tobytes())
+        elif isinstance(x, bytearray | memoryview) or hasattr(type(x), "typecode"):
+            self.guards[key] = Guard(RESULT, partial(bytes, x), "", bytes(x))
+        if is_plain_object(x) and not is_ndarray(x) and is_foreign(type(x)) and depth < DEEPEST:
+            # Its own code is not followed, so it may read anything that it holds.
+            for name, item in attributes_of(x).items():
+                self.found(ATTRIBUTE, x, name, item, None)
+                self.open(item, depth + 1)
 
     def is_object(self, x: Any) -> bool:
         """Whether something is an object from outside, and so more than the numbers that it holds."""

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .._native import Traced
-from .values import ABSENT, MISSING, Choice, is_ndarray
+from .values import ABSENT, MISSING, Choice, is_ndarray, known_text
 
 if TYPE_CHECKING:
     from .flow import Flow
 
-_SIMPLE = {int, float, bool, complex, str, type(None), type}
+_SIMPLE = {int, float, bool, complex, type(None), type}
 
 
 class _Undecided(Exception):
@@ -46,6 +46,8 @@ class Plain:
         kind = type(x)
         if kind in _SIMPLE:
             return x
+        if kind is str:
+            return known_text(x)
         if isinstance(x, Traced) or (kind is not Choice and _is_ours(kind)):
             self.has_ours = True
             return x
@@ -54,7 +56,7 @@ class Plain:
             if others:
                 raise _Undecided(x)
             return self.of(bound(MISSING if only is ABSENT else only))
-        seen = self._flow.see(x)
+        seen = self._flow.by_length(x)
         if seen is not x:
             return self.of(seen)
         if kind is slice:

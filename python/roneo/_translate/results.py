@@ -15,7 +15,18 @@ from .join import rebuild
 from .masked import Masked
 from .memory import frozen
 from .plain import bound
-from .values import ABSENT, MISSING, Choice, Kind, is_ndarray, is_plain_object, parts, python_int, refusal
+from .values import (
+    ABSENT,
+    MISSING,
+    Choice,
+    Kind,
+    is_ndarray,
+    is_plain_object,
+    known_text,
+    parts,
+    python_int,
+    refusal,
+)
 
 
 def like(model: Any, items: dict[Any, Any]) -> Any:
@@ -49,7 +60,8 @@ class _Simplifier:
         if hasattr(type(x), "_as_tuple"):
             return x
         if isinstance(x, dict | list | tuple):
-            x = flow.see(x)
+            if type(x := flow.by_length(x)) is Choice:
+                return self.of(x)
             items = {key: self.of(item) for key, item in (x.items() if isinstance(x, dict) else enumerate(x))}
             return items if isinstance(x, dict) else like(x, items)
         if type(x) is int and flow.is_wide and flow.leaf(x):
@@ -71,14 +83,17 @@ class _Simplifier:
         return x
 
 
-def _check(form: Form) -> None:
+def check_known(form: Form, *, may_lack_parts: bool = False) -> None:
+    """Refuses a value that cannot leave the program."""
     if isinstance(form, Whole | Options):
         for item in form.forms:
-            _check(item)
-    elif isinstance(form, Same) and (form.value is ABSENT or form.value is MISSING):
+            check_known(item, may_lack_parts=may_lack_parts)
+    elif isinstance(form, Same) and (form.value is ABSENT or form.value is MISSING) and not may_lack_parts:
         raise refusal("which attributes or items a result has cannot depend on the data")
     elif isinstance(form, Same) and type(form.value) is Choice:
         form.value.refuse()
+    elif isinstance(form, Same):
+        known_text(form.value)
 
 
 def form_of(flow: Flow, value: Any) -> Form:
@@ -88,7 +103,7 @@ def form_of(flow: Flow, value: Any) -> Form:
         form = forms.widened(None, value)
     except Unsettled:
         raise refusal("a result takes too many shapes, or holds itself; return arrays of one shape") from None
-    _check(form)
+    check_known(form)
     return form
 
 

@@ -4,15 +4,7 @@ from builtins import slice
 from typing import Any
 
 from .._native import item, operate
-from .access import (
-    attribute,
-    keyed,
-    new_cells,
-    set_attribute,
-    set_cell,
-    set_global,
-    set_item,
-)
+from .access import attribute, new_cells, set_attribute, set_cell, set_global
 from .calls import callee
 from .flow import BREAK, CONTINUE, current
 from .loops import for_loop, while_loop
@@ -36,6 +28,7 @@ from .statements import (
     own_error,
     untraced,
 )
+from .subscripts import keyed, set_item
 from .values import MISSING
 
 __all__ = [
@@ -71,6 +64,7 @@ __all__ = [
     "set_cell",
     "set_global",
     "set_item",
+    "shown",
     "slice",
     "unary",
     "untraced",
@@ -80,6 +74,12 @@ __all__ = [
 
 def new(x: Any) -> Any:
     return current().new(x)
+
+
+def shown(x: Any) -> Any:
+    """What an f-string formats. NumPy's array does not show the traced values that it stands for."""
+    flow = current()
+    return x if flow.may_lack_items(x) else flow.see(x)
 
 
 def see(x: Any) -> Any:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 from .._joining import stack
@@ -14,7 +16,21 @@ from .flow import Flow, current
 from .join import picked
 from .masked import Masked
 from .plain import bound
-from .values import ABSENT, Choice, is_ndarray, is_optional, joint, marked, python_int, refusal
+from .values import (
+    ABSENT,
+    Choice,
+    Truth,
+    is_ndarray,
+    is_optional,
+    joint,
+    known_text,
+    marked,
+    python_int,
+    refusal,
+)
+
+# Code on a list whose length depends on the data is traced for each length, up to this.
+MOST_LENGTHS = 64
 
 
 class Rows:
@@ -67,7 +83,7 @@ def pick(flow: Flow, items: Sequence[Any], position: Traced) -> Any:
         for leaf in set(filter(None, leaves)):
             common = joint(common, leaf)
         return flow.lift(stack([flow.lift(item, common) for item in items])[position], common)
-    from .access import wrapped
+    from .subscripts import wrapped
 
     position, found = wrapped(position, len(items)), items[-1]
     for at in reversed(range(len(items) - 1)):
@@ -76,7 +92,7 @@ def pick(flow: Flow, items: Sequence[Any], position: Traced) -> Any:
 
 
 def rows_of(flow: Flow, x: Any) -> Rows | None:
-    from .access import item
+    from .subscripts import item
 
     if type(x) is Rows:
         return x if flow.is_new(x) else None
@@ -114,7 +130,8 @@ def _pick_number(flow: Flow, items: Sequence[Any], position: Traced) -> Any:
 def iterate(flow: Flow, x: Any) -> Iterator[Any]:
     """An iterator whose items may be optional."""
     if type(x) is Choice:
-        return iterate(flow, flow.split(x, lambda one: tuple(items(bound(one)))))
+        joined = flow.split(x, lambda one: tuple(items(bound(one))))
+        return iterate(flow, joined.refuse() if type(joined) is Choice else joined)
     if isinstance(x, Traced):
         if not x.shape:
             raise marked(TypeError("a scalar is not iterable"), refuses=False)
@@ -184,7 +201,53 @@ def length(x: Any) -> Any:
         raise marked(TypeError("a scalar has no len()"), refuses=False)
     if flow.has_optional_items and isinstance(x, list | deque):
         return fold(x, lambda count, _: count + 1, 0)
-    return len(x if is_ndarray(x) else flow.see(x))
+    return len(x if is_ndarray(x) else known_text(flow.see(x)))
+
+
+def of_each_length(flow: Flow, x: Any) -> Choice:
+    """The items that are there, for each number of them that there may be."""
+    if len(x) > MOST_LENGTHS:
+        flow.see(x)
+    options = [item.options if is_optional(item) else [(True, item)] for item in x]
+    tests = [any_of(test for test, one in choices if one is not ABSENT) for choices in options]
+    kept = [[pair for pair in choices if pair[1] is not ABSENT] for choices in options]
+    values = [pairs[0][1] if len(pairs) == 1 else Choice(pairs) for pairs in kept]
+    if isinstance(x, deque) and x.maxlen is not None:
+        # Only its first items can be absent.
+        lists = [deque(values[len(x) - count :], x.maxlen) for count in range(len(x) + 1)]
+    else:
+        for at in reversed(range(len(x) - 1)):
+            values[at:-1] = [picked(flow, tests[at], *pair) for pair in pairwise(values[at:])]
+        lists = [type(x)(values[:count]) for count in range(len(x) + 1)]
+    count, certain = length(x), sum(test is True for test in tests)
+    return Choice([(count == len(one), flow.new(one)) for one in lists[certain:]])
+
+
+def search(flow: Flow, x: Any, wanted: Any, name: str) -> Any:
+    """`x.index(wanted)` or `x.count(wanted)`."""
+    from .operators import are_equal
+
+    def within(held: Any) -> Any:
+        tests = [are_equal(one, wanted) for one in held]
+        if name == "count":
+            return sum(picked(flow, test, 1, 0) for test in tests)
+        flow.raise_if(flow.negated(any_of(tests)), ValueError("the value is not in the list"))
+        found: Any = len(tests) - 1
+        for at in reversed(range(len(tests) - 1)):
+            found = picked(flow, tests[at], at, found)
+        return found
+
+    return flow.split(flow.by_length(x), within)
+
+
+def any_of(tests: Iterable[Truth]) -> Truth:
+    """For tests that have no effects."""
+    traced = []
+    for test in tests:
+        if test is True:
+            return True
+        traced += [] if test is False else [test]
+    return current().connected(reduce(operator.or_, traced), True, traced) if traced else False
 
 
 def numbered(iterable: Any, start: Any = 0) -> Any:

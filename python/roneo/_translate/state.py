@@ -8,10 +8,10 @@ from typing import Any
 
 from .._native import located
 from .flow import Flow
-from .forms import Form, Forms, Options, Same, Unsettled, changeable, named_leaves, pack, unpack
+from .forms import Form, Forms, Options, Same, Unsettled, Whole, changeable, named_leaves, pack, unpack
 from .join import Changes
 from .places import Place
-from .values import Choice, Leaf, is_ndarray, is_plain_object
+from .values import ABSENT, Choice, Leaf, is_ndarray, is_plain_object
 
 # How often the form of one state may change.
 MOST_WIDENINGS = 80
@@ -25,6 +25,8 @@ class State:
         """`owner` is the name of the object that has the place."""
         self.place, self.owner, self.path, self.first, self.form = place, owner, path, first, form
         self.widenings = 0
+        # Where the function first changes it.
+        self.line: tuple[str, int] | None = None
         # Whether the step may use the value from before it.
         self.is_read = form is not None
         # For the latest run: what the function was given, the sources of that, and what it has left.
@@ -33,8 +35,19 @@ class State:
         self.last: Any = None
         self.is_changed = False
 
+    def held(self) -> Any:
+        """What its place holds between calls."""
+        return self.padded(self.place.get(None))
+
+    def padded(self, value: Any) -> Any:
+        """A dict's contents with all the keys that it comes to have."""
+        if not self.place.is_contents or not isinstance(value, dict) or not isinstance(self.form, Whole):
+            return value
+        return dict.fromkeys(self.form.kind.keys, ABSENT) | value
+
     def refuse(self, why: str) -> TypeError:
-        return TypeError(located(f"`{self.path}` {why}"))
+        message = f"`{self.path}` {why}"
+        return TypeError(f"{message} (at {self.line[0]}:{self.line[1]})" if self.line else located(message))
 
 
 class States:
@@ -102,6 +115,7 @@ class States:
                 self.logs.append((place.owner, new[len(old) :]))
             else:
                 self.all[key] = State(place, outside.paths[id(place.owner)][1], outside.path(place), old)
+                self.all[key].line = outside.lines.get(key)
         self._drop_covered(flow)
         changed = {id(place.owner) for place, _, _ in changes.values()}
         for key, state in list(self.all.items()):
@@ -142,6 +156,10 @@ class States:
 
     def _widen(self, flow: Flow, state: State) -> None:
         forms = Forms(self._is_wide, flow.outside.is_object)
+        if state.place.is_contents and isinstance(state.last, dict) and list(state.last) != list(state.first):
+            keys = dict.fromkeys(state.first | state.last, ABSENT)
+            state.form = state.form if len(keys) == len(state.first) else None
+            state.first, state.last = keys | state.first, keys | state.last
         try:
             form = forms.widened(state.form if state.is_read else None, state.last)
             if state.is_read:

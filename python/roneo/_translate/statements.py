@@ -102,6 +102,9 @@ def managed(manager: Any, body: Block) -> Any:
     if type(manager) is contextlib.suppress:
         caught: Any = vars(manager)["_exceptions"]
         return flow.split(flow.gather(_suppressing(caught, body), lambda: body(None)), _unless_raised, ())
+    kinds = ("all", "divide", "over", "under", "invalid") if type(manager).__name__ == "errstate" else ()
+    if any(getattr(manager, f"_{kind}", None) == "raise" for kind in kinds):
+        raise refusal("a compiled program raises no FloatingPointError; test the result with `np.isfinite`")
     leave = callee(attribute(manager, "__exit__"))
     entered = callee(attribute(manager, "__enter__"))()
 

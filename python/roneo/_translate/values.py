@@ -33,6 +33,17 @@ def refusal(message: str) -> TypeError:
     return TypeError(located(message))
 
 
+def is_placeholder(x: Any) -> bool:
+    """Whether something is text that shows a traced value."""
+    return isinstance(x, str) and "<traced" in x
+
+
+def known_text(x: Any) -> Any:
+    if is_placeholder(x):
+        raise refusal("text that shows a traced value serves only in a message; use the number itself")
+    return x
+
+
 def is_refusal(error: BaseException) -> bool:
     """Whether an error is Roneo's, and so one that no handler in the program may take for Python's."""
     text = error.args[0] if error.args and isinstance(error.args[0], str) else ""

@@ -13,6 +13,7 @@ from .forms import Form, Forms, Options, Unsettled, named_leaves, pack, unpack
 from .join import Changes
 from .outside import ITEMS, MEMORY, RESULT, Guard
 from .places import Place, Slot
+from .results import check_known
 from .state import State, States
 from .values import ABSENT, MISSING, Leaf, attributes_of, is_ndarray, is_plain_object
 
@@ -138,6 +139,7 @@ class Effects:
         others += self._changed_arguments({id(place.owner) for place, _, _ in changes.values()})
         stored += [(Forms(True, flow.outside.is_object).widened(None, x), x, store) for x, store in others]
         for form, value, store in stored:
+            check_known(form, may_lack_parts=True)
             outputs += pack(form, value, flow.lift)
             self._stores.append((form, store))
         self.inputs = [state for state in states.all.values() if state.is_read]
@@ -160,7 +162,7 @@ class Effects:
         """The further inputs, unless what the function reads is no longer what it was compiled for."""
         if checks and not self.guards.hold():
             return None
-        values = [state.place.get(None) for state in self.inputs]
+        values = [state.held() for state in self.inputs]
         forms = Forms(True, lambda _: False)
         try:
             pairs = list(zip(self.inputs, values, strict=True))
