@@ -128,6 +128,14 @@ def test_eig(n, dtype):
         assert_near(values[abs(values - expected[:, None]).argmin(1)], expected, 400)
 
 
+def test_eig_converges_where_a_grading_swallows_the_shift():
+    rng = np.random.default_rng(11)
+    sizes = np.sort(10 ** rng.uniform(-21, 0, (300, 15)))
+    cases = np.triu(np.tril(random(rng, (300, 15, 15)), 1), -1) * sizes[:, None] * sizes[:, :, None]
+    for a, (values, vectors) in each(np.linalg.eig, cases.astype("float32")):
+        assert_near(a @ vectors, vectors * values, 400, abs(a).max())
+
+
 def test_eig_balances_and_isolates():
     rng = np.random.default_rng(2)
     a, scales, order = random(rng, (6, 6)), np.logspace(0, 50, 6), rng.permutation(6)
@@ -333,7 +341,11 @@ def test_single_precision_has_its_own_tolerances(n):
         (np.linalg.pinv, [[1, np.nan], [0, 1]], "SVD did not converge"),
         (np.linalg.eigvals, [[1, np.inf], [0, 1]], "did not converge"),
         (ours.sqrtm, [[-1.0, 0], [0, 1]], "not real"),
-        (lambda a: ours.solve_discrete_are(a, [[0.0], [1]], np.eye(2), 1.0), [[2.0, 0], [0, 1]], "no stabilising"),
+        (
+            lambda a: ours.solve_discrete_are(a, [[0.0], [1]], np.eye(2), 1.0),
+            [[2.0, 0], [0, 1]],
+            "no stabilising",
+        ),
     ],
 )
 def test_a_step_that_finds_no_answer_fails(function, a, words):

@@ -129,29 +129,38 @@ fn transform(x: Array<'_>) -> Array<'_> {
     stages(turned.reshape(&[n / side, side * signals])).reshape(&[n, signals])
 }
 
-fn stages<'c>(mut x: Array<'c>) -> Array<'c> {
-    let (cx, shape) = (x.cx, x.shape());
+fn stages<'c>(x: Array<'c>) -> Array<'c> {
+    let (cx, shape, signals) = (x.cx, x.shape(), x.dim(1));
+    let mut x = x.reshape(&[x.dim(0), 1, signals]);
     while x.dim(0) > 1 {
-        let (n, signals, radix) = (x.dim(0), x.dim(1), radix(x.dim(0)));
-        let (parts, twiddles) =
-            (x.reshape(&[radix, n / radix, signals]), root_matrix(cx, radix, n / radix, n));
-        let turned =
-            |k: usize, y: Array<'c>| if k == 0 || n == radix { y } else { y * twiddles.at(k).column() };
-        let whole = if radix <= WRITTEN_PRIME {
-            cx.stack(&butterfly(&Vec::from_iter((0..radix).map(|j| parts.at(j))), turned), 1)
+        let (n, groups, radix) = (x.dim(0), x.dim(1), radix(x.dim(0)));
+        let (split, joined) = ([radix, n / radix, groups, signals], [n / radix, radix * groups, signals]);
+        let twiddles = root_matrix(cx, radix, n / radix, n).column().column();
+        x = if radix <= WRITTEN_PRIME {
+            let turned = |k: usize, y: Array<'c>| if k == 0 || n == radix { y } else { y * twiddles.at(k) };
+            let results = butterfly(&Vec::from_iter((0..radix).map(|j| x.reshape(&split).at(j))), turned);
+            if signals < FULL_VECTOR || n == radix { cx.stack(&results, 1) } else { side_by_side(&results) }
         } else {
-            let columns = x.reshape(&[radix, n / radix * signals]);
+            let columns = x.reshape(&[radix, x.size() / radix]);
             let y = if radix <= MULTIPLIED_PRIME {
                 root_matrix(cx, radix, radix, radix).dot(columns)
             } else {
                 by_convolution(columns)
             };
-            let y = y.reshape(&[radix, n / radix, signals]);
-            if n == radix { y } else { y * twiddles.column() }.move_axis(0, 1)
-        };
-        x = whole.reshape(&[n / radix, radix * signals]);
+            if n == radix { y.reshape(&split) } else { y.reshape(&split) * twiddles }.move_axis(0, 1)
+        }
+        .reshape(&joined);
     }
     x.reshape(&shape)
+}
+
+/// A stack along the second axis, in which each row's real parts lie next to its imaginary ones. That halves the pointers
+/// that a CPU with short offsets needs.
+fn side_by_side<'c>(arrays: &[Array<'c>]) -> Array<'c> {
+    let cx = arrays[0].cx;
+    let rows = Vec::from_iter(arrays.iter().map(|y| cx.stack(&[y.re(), y.im()], 2)));
+    let halves = cx.stack(&rows, 1).move_axis(3, 0);
+    halves.at(0).with_im(halves.at(1))
 }
 
 /// The transform of a few arrays. `finish` takes each result, with its number, as soon as it is made.

@@ -54,7 +54,11 @@ pub(crate) fn on_floats<const N: usize, const M: usize>(
     let working = builder.run_type(float);
     Context::run(builder, working, |cx| {
         algorithm(operands.map(|x| cx.floats(x))).map(|result| {
-            result.map_parts(|builder, x| if builder.dtype(x) == working { builder.astype(x, float) } else { Ok(x) }).node()
+            result
+                .map_parts(
+                    |builder, x| if builder.dtype(x) == working { builder.astype(x, float) } else { Ok(x) },
+                )
+                .node()
         })
     })
 }

@@ -8,12 +8,12 @@ use super::householder::tridiagonalise;
 use super::jacobi::{Rotation, magnified, pairs};
 use super::require_square;
 use crate::Triangle;
-use crate::algebra::{Array, Point, Rule, on_matrices};
+use crate::algebra::{Array, Context, Point, Rule, on_matrices};
 
 /// Up to this side, Jacobi's method in straight code is quicker than a reduction.
 const UNROLLED: usize = 6;
 const MOST_SWEEPS: usize = 30;
-const NO_CONVERGENCE: &str = "LinAlgError: the eigenvalues did not converge";
+pub(super) const NO_CONVERGENCE: &str = "LinAlgError: the eigenvalues did not converge";
 
 /// The eigenvalues in rising order, and the eigenvectors as columns, of the Hermitian matrix that has this triangle.
 pub fn eigh(builder: &mut Builder, a: NodeId, triangle: Triangle) -> Result<[NodeId; 2]> {
@@ -68,9 +68,14 @@ fn couple(a: Array<'_>, i: usize, j: usize) -> ([Array<'_>; 3], Array<'_>) {
     ([first, second, coupling], coupling.abs2().at_most(bound))
 }
 
-/// One where an element beside the diagonal of a [`magnified`] matrix counts, and else zero.
-pub(super) fn couplings<'c>(sizes: Array<'c>, beside: Array<'c>) -> Array<'c> {
-    let (n, floor) = (sizes.size(), sizes.cx.tiny().sqrt() / sizes.cx.epsilon());
+/// Up to this, an element of a [`magnified`] matrix is too small to compute with.
+pub(super) fn least_coupling<'c>(cx: &'c Context<'c>) -> Array<'c> {
+    cx.number(cx.tiny().sqrt() / cx.epsilon())
+}
+
+/// One where an element beside the diagonal counts, and else zero.
+pub(super) fn couplings<'c>(sizes: Array<'c>, beside: Array<'c>, floor: Array<'c>) -> Array<'c> {
+    let n = sizes.size();
     let bound = (sizes.slice(0, 0, n - 1) + sizes.skip(0, 1)) * (sizes.cx.epsilon() / 2.0) + floor;
     beside.at_most(bound).select(0.0, 1.0)
 }
@@ -125,7 +130,7 @@ fn by_qr_sweeps(a: Array<'_>) -> [Array<'_>; 2] {
 }
 
 fn coupled_block<'c>(d: Array<'c>, e: Array<'c>) -> [Array<'c>; 2] {
-    let couplings = couplings(d.abs(), e.skip(0, 1).abs());
+    let couplings = couplings(d.abs(), e.skip(0, 1).abs(), least_coupling(d.cx));
     lowest_block(couplings, couplings)
 }
 

@@ -1,6 +1,6 @@
 //! The Schur decomposition, by Francis's double shifts. A real matrix stays real until only blocks of two are left.
 
-use super::eigh::{couplings, lowest_block};
+use super::eigh::{NO_CONVERGENCE, couplings, least_coupling, lowest_block};
 use super::householder::hessenberg;
 use super::jacobi::magnified;
 use crate::algebra::Array;
@@ -21,23 +21,22 @@ impl<'c> Schur<'c> {
     pub fn of(a: Array<'c>) -> Schur<'c> {
         let (a, [gain, scale]) = magnified(a);
         let [q, h] = hessenberg(a);
-        let [rows, h] = if a.dim(0) > 2 { sweep_to_blocks(q.h(), h) } else { [q, h] };
+        let [rows, h, floor] =
+            if a.dim(0) > 2 { sweep_to_blocks(q.h(), h) } else { [q, h, least_coupling(a.cx)] };
         a.cx.fail_if(!h.total_size().below(f64::INFINITY), NO_CONVERGENCE);
-        let Schur { unitary, triangle, values } = split_blocks(rows, h);
+        let Schur { unitary, triangle, values } = split_blocks(rows, h, floor);
         Schur { unitary, triangle: triangle * gain * scale, values: values * gain * scale }
     }
 }
 
-const NO_CONVERGENCE: &str = "LinAlgError: the eigenvalues did not converge";
-
 /// For each row but the first, one if it is coupled to the row above.
-fn coupled(h: Array<'_>) -> Array<'_> {
-    couplings(h.diagonal(0).abs1(), h.diagonal(-1).abs1())
+fn coupled<'c>(h: Array<'c>, floor: Array<'c>) -> Array<'c> {
+    couplings(h.diagonal(0).abs1(), h.diagonal(-1).abs1(), floor)
 }
 
 /// The first and last rows of the lowest block of more than two.
-fn large_block(h: Array<'_>) -> [Array<'_>; 2] {
-    let couplings = coupled(h);
+fn large_block<'c>(h: Array<'c>, floor: Array<'c>) -> [Array<'c>; 2] {
+    let couplings = coupled(h, floor);
     lowest_block(couplings, couplings * couplings.slice(0, 0, couplings.size() - 1).pad(0, 1, 0))
 }
 
@@ -117,13 +116,15 @@ impl<'c> Reflection<'c> {
     }
 }
 
-/// Sweeps until no block has more than two rows. `rows` takes the same reflections as the rows of `h`.
-fn sweep_to_blocks<'c>(rows: Array<'c>, h: Array<'c>) -> [Array<'c>; 2] {
+/// Sweeps until no block has more than two rows. `rows` takes the same reflections as the rows of `h`. Also gives
+/// the size up to which couplings have been let go.
+fn sweep_to_blocks<'c>(rows: Array<'c>, h: Array<'c>) -> [Array<'c>; 3] {
     let (cx, n, one) = (h.cx, h.dim(0), h.cx.number(1.0));
-    let [first, last] = large_block(h);
-    let firsts = [rows, h, first, last, cx.number(1)];
-    let [rows, h, _, last, _] =
-        cx.repeat(MOST_SWEEPS * n.max(10), firsts, |[rows, h, first, last, tries]| {
+    let (floor, ceiling) = (least_coupling(cx), h.abs1().greatest() * cx.epsilon());
+    let [first, last] = large_block(h, floor);
+    let firsts = [rows, h, first, last, cx.number(1), floor];
+    let [rows, h, _, last, _, floor] =
+        cx.repeat(MOST_SWEEPS * n.max(10), firsts, |[rows, h, first, last, tries, floor]| {
             // Three rows can hold only one block.
             let first = if n == 3 { cx.number(0) } else { first };
             let (is_idle, is_stalled) = (last.equals(0), tries.equals(PATIENCE));
@@ -156,22 +157,24 @@ fn sweep_to_blocks<'c>(rows: Array<'c>, h: Array<'c>) -> [Array<'c>; 2] {
                 });
                 [rows, h]
             };
-            let [first, new_last] = large_block(h);
+            // A bulge may be lost among elements that are far too small. They are let go, up to the rounding of the whole.
+            let floor = is_stalled.select((floor / cx.epsilon().powi(2)).min(ceiling), floor);
+            let [first, new_last] = large_block(h, floor);
             let tries = (is_stalled | new_last.differs(last)).select(1, tries + 1);
-            ([rows, h, first, new_last, tries], new_last.equals(0))
+            ([rows, h, first, new_last, tries, floor], new_last.equals(0))
         });
     cx.fail_if(last.differs(0), NO_CONVERGENCE);
-    [rows, h]
+    [rows, h, floor]
 }
 
 /// Makes each block of two triangular, all at once. `rows` is the conjugate transpose of the unitary factor so far.
-fn split_blocks<'c>(rows: Array<'c>, h: Array<'c>) -> Schur<'c> {
+fn split_blocks<'c>(rows: Array<'c>, h: Array<'c>, floor: Array<'c>) -> Schur<'c> {
     let (cx, n) = (h.cx, h.dim(0));
     if n == 1 {
         let [unitary, triangle, values] = [rows, h, h.ravel()].map(|x| x.complex_if(true));
         return Schur { unitary, triangle, values };
     }
-    let (diagonal, is_block) = (h.diagonal(0), coupled(h));
+    let (diagonal, is_block) = (h.diagonal(0), coupled(h, floor));
     let (a, b, c, d) = (diagonal.slice(0, 0, n - 1), h.diagonal(1), h.diagonal(-1), diagonal.skip(0, 1));
     let [offset, square] = greater_offset((a - d) * 0.5, b * c, true);
     let (upper, mut lower) = (d + offset, d - b * c * offset.recip_or_zero());
