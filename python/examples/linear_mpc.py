@@ -59,11 +59,11 @@ def control(x: Array) -> dict[str, Array]:
     )
     coasting = drift @ x
     limits = np.concatenate([tilts, -tilts]), np.concatenate([TILT - coasting, TILT + coasting])
-    bounds = {"lb": -quadrotor.THRUST, "ub": quadrotor.THRUST}
-    plan = ro.solve_qp(p, gradient @ x, *limits, **bounds, warm_start=(z, z_box), max_iterations=80)
+    lb, ub = -quadrotor.THRUST, quadrotor.THRUST
+    plan = ro.solve_qp(p, gradient @ x, *limits, lb=lb, ub=ub, warm_start=(z, z_box), max_iterations=80)
     # The next step's limits are likely to be these, one stage earlier.
     z.next, z_box.next = sooner(plan.z.reshape(2, -1, 2)).ravel(), sooner(plan.z_box.reshape(-1, 4)).ravel()
-    return {"thrusts": np.clip(plan.x[:4], *bounds.values()), "status": plan.status}
+    return {"thrusts": np.clip(plan.x[:4], lb, ub), "status": plan.status}
 
 
 def program(target: str = "native", dtype: str = "float32") -> ro.Program:

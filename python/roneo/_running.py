@@ -119,7 +119,7 @@ def allocate(ports: Sequence[Port], count: int) -> list[NDArray[Any]]:
 
 def over_time(
     inputs: Sequence[Port], outputs: Sequence[Port], given: Sequence[Array], steps: int | None
-) -> tuple[list[Port], list[Port], list[NDArray[Any]], int]:
+) -> tuple[list[Port], list[Port], list[Array], int]:
     """For a batch of time series: the ports with time as a first axis, the inputs for those, and the number of steps.
 
     An input that lacks both leading axes is held constant. One that lacks one is the same series for all instances.

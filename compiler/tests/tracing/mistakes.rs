@@ -54,7 +54,10 @@ fn names_states_and_regions_are_checked() {
     assert_refused("output `y` is named inside a loop", |t, x| t.repeat(2, (), |_, ()| t.output("y", x)));
     assert_refused("only a state", |_, x| x.set_next(x));
     assert_refused("set twice", |t, _| [t.state("s", 0f32); 2].iter().for_each(|state| state.set_next(1.0)));
-    assert_refused("inside a loop", |t, _| t.repeat(2, (), |_, ()| t.state("s", 0f32).set_next(1.0)));
+    assert_refused("inside a loop", |t, _| {
+        let outer = t.state("s", 0f32);
+        t.repeat(2, (), |_, ()| outer.set_next(1.0));
+    });
     assert_refused("wrap it in `variable`", |t, x| _ = x.sum().grad(t.zeros::<f32>(&[2])));
     assert_refused("repeats a value", |_, x| _ = x.sum().grad(x.tile(&[2])));
     assert_refused("repeats a value", |t, x| _ = x.sum().grad(t.array([x.sum(), x.max(), x.sum()])));

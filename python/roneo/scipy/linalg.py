@@ -306,7 +306,7 @@ def lstsq(
 
 def block_diag(*arrs: Array) -> Array:
     """The matrix with these on its diagonal. A number or a vector is one row."""
-    return build("linalg.block_diag", [atleast_2d(block) for block in arrs or [[]]])[0]
+    return build("linalg.block_diag", list(map(atleast_2d, arrs or [eye(1, 0)])))[0]
 
 
 def expm(A: Array) -> Array:

@@ -155,7 +155,7 @@ impl<'c> Context<'c> {
     }
 
     pub fn is_unrolled(&self) -> bool {
-        self.unrolled.get()
+        self.unrolled.get() && self.error.borrow().is_none()
     }
 
     /// Makes the step fail where `test` is true.
