@@ -22,6 +22,9 @@ pub struct Compile {
     /// How freely float arithmetic may be rewritten
     #[arg(long, value_enum, default_value = "exact")]
     math: Math,
+    /// What comes first in the code. The results are the same
+    #[arg(long, value_enum, default_value = "speed")]
+    optimize: Optimize,
     /// What to print, in this order, in place of the program's sizes
     #[arg(long, value_enum, value_name = "STAGES", value_delimiter = ',')]
     emit: Vec<Emit>,
@@ -39,6 +42,14 @@ enum Math {
     Exact,
     /// Products may be fused with sums, sums reordered, and `x * 0` taken for zero
     Fast,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Optimize {
+    /// The fewest cycles that are worth their code
+    Speed,
+    /// The least code
+    Size,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -95,7 +106,11 @@ impl Compile {
             Math::Exact => roneo::Math::Exact,
             Math::Fast => roneo::Math::Fast,
         };
-        let stages = graph.stages(&self.target, &Options { math, structure, ..Options::default() })?;
+        let optimize = match self.optimize {
+            Optimize::Speed => roneo::Optimize::Speed,
+            Optimize::Size => roneo::Optimize::Size,
+        };
+        let stages = graph.stages(&self.target, &Options { math, optimize, structure, ..Options::default() })?;
         let program = &stages.program;
         if let Some(out) = &self.out {
             let saved = if self.keep_graph { program.save_with_graph(out) } else { program.save(out) };

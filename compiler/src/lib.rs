@@ -19,7 +19,7 @@ pub use roneo_library as library;
 pub use roneo_lower as lower;
 pub use roneo_runner::export::{Budget, Footprint};
 pub use roneo_runner::{ProgramFile, Role, Snapshot};
-pub use roneo_stencil_db::{Archive, Search};
+pub use roneo_stencil_db::{Archive, Optimize, Search};
 pub use roneo_types::{Complex32, Complex64, DType, Element, Literal, Scalar};
 pub use trace::{Quaternion, Trace, Var, trace};
 pub use traced::{Builder, Graph};

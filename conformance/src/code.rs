@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use roneo_runner::{Contents, Image, Port};
-use roneo_stencil_db::{Archive, Assembler, Kind, Machine, Operands, Primitive, Reach, Reg, StencilId};
+use roneo_stencil_db::{Archive, Assembler, Kind, Machine, Operands, Primitive, Reach, Reg, RegSet, StencilId};
 
 /// What frames, and the areas in them, are aligned to: enough for any vector.
 pub const ALIGN: u32 = 64;
@@ -26,6 +26,10 @@ impl<'a> Code<'a> {
     pub fn enter(archive: &'a Archive) -> Result<Code<'a>> {
         let mut code = Code { archive, machine: archive.machine(), assembler: Assembler::new(archive) };
         code.emit(Primitive::Enter, Reg(0), Reg(0), 0)?;
+        for save in code.machine.saves_for(RegSet(u64::MAX)) {
+            code.emit(Primitive::Save(save), Reg(0), Reg(0), 0)?;
+            code.assembler.count_save(save);
+        }
         Ok(code)
     }
 
@@ -63,6 +67,9 @@ impl<'a> Code<'a> {
 
     /// Ends the function. The frame ends with the last port.
     pub fn leave(mut self, constants: &[u8], ports: Vec<Port>) -> Result<Image> {
+        for save in self.machine.saves_for(RegSet(u64::MAX)).into_iter().rev() {
+            self.emit(Primitive::Restore(save), Reg(0), Reg(0), 0)?;
+        }
         self.emit(Primitive::Leave, Reg(0), Reg(0), 0)?;
         let linked = self.assembler.finish(constants)?;
         let end = ports.last().map_or(0, |port| port.offset + port.bytes() as u32);

@@ -12,7 +12,8 @@ use crate::fields::Fields;
 use crate::rig::{Value, whole_float};
 use crate::trials::{Trial, readable_bases, try_stencil};
 
-/// Tries a primitive, and gives the count of trials. Every program tries `Enter` and `Leave`.
+/// Tries a primitive, and gives the count of trials. Every program tries `Enter` and `Leave`, and the tests of the
+/// calling convention try the saves.
 pub fn try_primitive(cpu: &mut Cpu, primitive: Primitive, stencil: StencilId, reach: Reach) -> Result<usize> {
     use Primitive::*;
     let machine = cpu.archive.machine();
@@ -21,7 +22,7 @@ pub fn try_primitive(cpu: &mut Cpu, primitive: Primitive, stencil: StencilId, re
     let element = |kind: Kind| Kind::scalar(kind.dtype);
     let (any_base, no_base) = (readable_bases(machine), RegSet::default());
     let (result, [a, b], bases, access) = match primitive {
-        Enter | Leave => return Ok(0),
+        Enter | Leave | Save(_) | Restore(_) => return Ok(0),
         MoveInt => (int, [int, None], no_base, None),
         MoveFloat => (float, [float, None], no_base, None),
         Load(kind) => (class(kind), [None, None], any_base, Some(kind)),
@@ -31,6 +32,7 @@ pub fn try_primitive(cpu: &mut Cpu, primitive: Primitive, stencil: StencilId, re
         Shuffle(_) | Permute => (float, [float, float], no_base, None),
         Immediate => (int, [None, None], no_base, None),
         Address => (int, [None, None], any_base, None),
+        AddShifted(_) => (int, [int, None], any_base, None),
         AddBase => (None, [int, None], any_base, None),
         Append | Advance | Retreat | Repeat | SkipUnless => (None, [int, None], no_base, None),
         SubtractWords | MultiplyWords | ClampIndex => (None, [int, int], no_base, None),
@@ -68,7 +70,7 @@ fn trial(machine: &Machine, primitive: Primitive, operands: &Operands, rng: &mut
         )
     };
     match primitive {
-        Primitive::Enter | Primitive::Leave => Trial::default(),
+        Primitive::Enter | Primitive::Leave | Primitive::Save(_) | Primitive::Restore(_) => Trial::default(),
         Primitive::MoveInt => gives(&[word(a)], word(a)),
         Primitive::MoveFloat => {
             // Where there are no vectors, a register must carry either width of float.
@@ -120,6 +122,7 @@ fn trial(machine: &Machine, primitive: Primitive, operands: &Operands, rng: &mut
         Primitive::Address => plus_base(&[], number),
         Primitive::Advance => gives(&[word(a)], word(a.wrapping_add(number))),
         Primitive::Retreat => gives(&[word(a)], word(a.wrapping_sub(number))),
+        Primitive::AddShifted(shift) => plus_base(&[word(a)], a << shift),
         Primitive::AddBase => plus_base(&[word(a)], a),
         Primitive::SubtractWords => gives(&[word(a), word(b)], word(a.wrapping_sub(b))),
         Primitive::MultiplyWords => gives(&[word(a), word(b)], word(a.wrapping_mul(b))),

@@ -19,6 +19,32 @@ pub struct Costs {
     pub straight_code: u32,
     /// By op name, the cycles from operands to result, where they are not those of the op's file.
     pub latencies: BTreeMap<String, u8>,
+    /// The timing of a CPU that runs one instruction at a time, in order, if its file gives it.
+    pub cycles: Option<Cycles>,
+}
+
+/// The `[costs.cycles]` of a target file: a model from which the cycles of any run of instructions follow.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cycles {
+    /// What a branch adds when it is taken.
+    pub taken_branch: u8,
+    /// What a load, or the store of a float, adds unless it directly follows a load or store.
+    pub lone_access: u8,
+    /// What an instruction adds if it reads the result of float arithmetic that it directly follows.
+    pub late_result: u8,
+    /// By the start of their mnemonic, the instructions that do not take one cycle and one more for each further word.
+    pub instructions: BTreeMap<String, u8>,
+}
+
+/// What a program's code is made for. Like the costs, it never changes a result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Optimize {
+    /// The fewest cycles that are worth their code.
+    #[default]
+    Speed,
+    /// The least code.
+    Size,
 }
 
 impl Costs {

@@ -6,8 +6,8 @@ mod costs;
 mod registers;
 mod repertoire;
 
-pub use costs::Costs;
-pub use registers::{Class, Machine, Reg, RegSet};
+pub use costs::{Costs, Cycles, Optimize};
+pub use registers::{Class, Machine, Reg, RegSet, Save};
 pub use repertoire::{
     Call, Form, Implementation, Operands, Primitive, Reach, Repertoire, RoutineId, StencilId,
 };

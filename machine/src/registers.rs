@@ -32,6 +32,16 @@ impl RegSet {
         RegSet(self.0 & other.0)
     }
 
+    /// The registers that are in either set.
+    pub const fn or(self, other: RegSet) -> RegSet {
+        RegSet(self.0 | other.0)
+    }
+
+    /// Whether every register of `other` is in the set.
+    pub const fn covers(self, other: RegSet) -> bool {
+        other.0 & !self.0 == 0
+    }
+
     /// The registers that are not in `other`.
     pub const fn except(self, other: RegSet) -> RegSet {
         RegSet(self.0 & !other.0)
@@ -66,6 +76,17 @@ pub enum Class {
     Memory,
 }
 
+/// Registers of the caller's that a step saves only if it writes one of them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Save {
+    /// Those that the compiler allocates.
+    pub registers: RegSet,
+    /// Whether it also holds a temporary of the stencils, so that no step can do without it.
+    pub is_required: bool,
+    /// The stack that it takes.
+    pub stack_bytes: u32,
+}
+
 /// The register file. Stencils may overwrite flags, and any register that is not named here.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
@@ -83,6 +104,8 @@ pub struct Machine {
     pub float: RegSet,
     /// The allocated registers that a routine leaves whole.
     pub preserved: RegSet,
+    /// What the entry leaves for a step to save. Of those that overlap, each holds all of the ones before it.
+    pub saves: Vec<Save>,
     /// Holds the frame's address from entry to exit.
     pub frame: Reg,
     /// Holds the constants' address from entry to exit.
@@ -94,6 +117,22 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// The positions in [`Machine::saves`] of the smallest ones that hold what a step writes.
+    pub fn saves_for(&self, written: RegSet) -> Vec<u8> {
+        let required = self.saves.iter().filter(|save| save.is_required);
+        let mut needed = required.fold(written, |needed, save| needed.or(save.registers));
+        let mut chosen = Vec::new();
+        for (position, save) in (0..).zip(&self.saves) {
+            let mut larger = self.saves.iter().filter(|other| other.registers.covers(save.registers));
+            let is_enough = larger.all(|other| save.registers.covers(other.registers.and(needed)));
+            if is_enough && needed.and(save.registers).size() > 0 {
+                needed = needed.except(save.registers);
+                chosen.push(position);
+            }
+        }
+        chosen
+    }
+
     /// Where a value of this kind lives.
     #[inline]
     pub fn class(&self, kind: Kind) -> Class {

@@ -94,6 +94,12 @@ pub enum Primitive {
     Repeat,
     /// Branches if the bool `a` is false.
     SkipUnless,
+    /// Pushes the registers of the save at this position in [`Machine::saves`](crate::Machine::saves).
+    Save(u8),
+    /// Pops them.
+    Restore(u8),
+    /// `base` plus the word `a` shifted left by this much, up to 3. Only 32-bit CPUs without vectors have it.
+    AddShifted(u8),
 }
 
 impl Primitive {

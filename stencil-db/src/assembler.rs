@@ -2,7 +2,7 @@
 
 use crate::index::{FIELD_BITS, NUMBER_SHIFT, Piece, Referent, Relocation, Stencil, span};
 use crate::link::{Linked, link};
-use crate::{Archive, Call, Error, Operands, StencilId};
+use crate::{Archive, Call, Error, Operands, RegSet, StencilId};
 
 /// A place in the code that branches go to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +20,7 @@ pub struct Assembler<'a> {
     /// Every other relocation, at its offset in `code`.
     relocations: Vec<Relocation>,
     deepest_call: u32,
+    saved_bytes: u32,
 }
 
 /// What a stencil's open relocation stands for.
@@ -41,6 +42,7 @@ impl<'a> Assembler<'a> {
             branches: Vec::new(),
             relocations: Vec::new(),
             deepest_call: 0,
+            saved_bytes: 0,
         }
     }
 
@@ -71,6 +73,11 @@ impl<'a> Assembler<'a> {
         self.append(call.stencil, &Operands::default(), Exit::Call(call))
     }
 
+    /// Counts the stack that the save at this position in [`Machine::saves`](crate::Machine::saves) takes.
+    pub fn count_save(&mut self, position: u8) {
+        self.saved_bytes += self.archive.machine().saves.get(usize::from(position)).map_or(0, |save| save.stack_bytes);
+    }
+
     /// A new label, to be bound before [`Assembler::finish`].
     pub fn label(&mut self) -> Label {
         self.labels.push(None);
@@ -92,7 +99,7 @@ impl<'a> Assembler<'a> {
             self.relocations
                 .push(Relocation { addend: branch.addend.wrapping_add(position as i32), ..branch });
         }
-        let stack_bytes = self.archive.index.facts.enter_stack.saturating_add(self.deepest_call);
+        let stack_bytes = (self.archive.index.facts.enter_stack + self.saved_bytes).saturating_add(self.deepest_call);
         link(self.archive, self.code, self.relocations, constants, stack_bytes)
     }
 
@@ -165,6 +172,19 @@ impl<'a> Assembler<'a> {
     #[cold]
     fn refuse(&self, stencil: StencilId, what: impl std::fmt::Display) -> Error {
         Error::Operand { stencil: self.archive.stencil_name(stencil).to_owned(), what: what.to_string() }
+    }
+}
+
+impl Archive {
+    /// The registers that a stencil reads with these operands, and those that it writes.
+    #[inline]
+    pub fn reads_and_writes(&self, stencil: StencilId, operands: &Operands) -> (RegSet, RegSet) {
+        let holes = &self.index.stencils[stencil.0 as usize].holes;
+        let [a, b, c] = operands.inputs;
+        let fields = [operands.result, a, b, c, operands.base];
+        let named = |field: usize| RegSet(u64::from(holes.registers[field].0 != 0) << fields[field].0);
+        let tied = if holes.tied.is_some() { named(0) } else { RegSet::default() };
+        ((1..fields.len()).map(named).fold(tied, RegSet::or), named(0))
     }
 }
 

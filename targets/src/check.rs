@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Bank, Port, Registers, Target, suggestion};
+use crate::{Bank, Port, Registers, Save, Target, suggestion};
 
 /// The key that is at fault, and what is wrong with it.
 pub(crate) type Fault = (String, String);
@@ -35,6 +35,7 @@ pub(crate) fn check(target: &Target) -> Result<(), Fault> {
     require(can_start, "emulator", "must name the command that runs a board's runner")?;
     check_cpu(target)?;
     check_registers(registers)?;
+    check_saves(&target.saves)?;
     let costs = target.costs();
     for (key, cost, least, most) in [
         ("issue_width", costs.issue_width, 1, 16),
@@ -93,6 +94,17 @@ fn check_cpu(target: &Target) -> Result<(), Fault> {
     for name in features.iter().chain([arch]) {
         let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
         require(plain && !name.is_empty(), name, "must be letters, digits, `.`, `_` and `-`")?;
+    }
+    Ok(())
+}
+
+fn check_saves(saves: &[Save]) -> Result<(), Fault> {
+    require(saves.len() <= 16, "saves", "has at most 16 entries")?;
+    for (position, save) in saves.iter().enumerate() {
+        require(save.stack <= 4096, "stack", "is at most 4096")?;
+        let shared = |earlier: &Save| earlier.registers.iter().filter(|name| save.registers.contains(name)).count();
+        let nests = saves[..position].iter().all(|earlier| [0, earlier.registers.len()].contains(&shared(earlier)));
+        require(nests, "saves", "must give each entry all the registers of an earlier one, or none")?;
     }
     Ok(())
 }

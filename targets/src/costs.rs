@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use roneo_machine::Costs;
+use roneo_machine::{Costs, Cycles};
 use serde::Deserialize;
 
 use crate::Target;
@@ -17,6 +17,7 @@ pub struct StatedCosts {
     size_worth: Option<u32>,
     straight_code: Option<u32>,
     latencies: BTreeMap<String, u8>,
+    cycles: Option<Cycles>,
 }
 
 impl Target {
@@ -36,6 +37,7 @@ impl Target {
             size_worth: stated.size_worth.unwrap_or(size_worth),
             straight_code: stated.straight_code.unwrap_or(straight_code),
             latencies: stated.latencies.clone(),
+            cycles: stated.cycles.clone(),
         }
     }
 }

@@ -13,4 +13,4 @@ pub use error::{TargetError, suggestion};
 pub use load::{SourceFile, Targets};
 pub use pin::Pin;
 pub use relocation::{Encoding, Field, Isa, PAGE, PatchError, Value};
-pub use target::{Abi, Bank, Gcc, Idioms, Port, Registers, Target};
+pub use target::{Abi, Bank, Gcc, Idioms, Port, Registers, Save, Target};

@@ -73,6 +73,22 @@ pub struct Target {
     pub reach: BTreeMap<String, Vec<u32>>,
     /// Short runs of assembly.
     pub idioms: Idioms,
+    /// Callee-saved registers that `enter` leaves for a step to save if it writes them.
+    pub saves: Vec<Save>,
+}
+
+/// One way to save some registers.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Save {
+    /// Their names.
+    pub registers: Vec<String>,
+    /// Assembly that pushes them, and keeps the stack aligned.
+    pub push: String,
+    /// Assembly that undoes that.
+    pub pop: String,
+    /// The stack bytes that it takes.
+    pub stack: u32,
 }
 
 /// A build of the device runner.

@@ -101,4 +101,6 @@ pub enum Fault {
     Unwritten(u32),
     #[error("the code does not start with the entry stencil and end with the exit stencil")]
     EntryOrExit,
+    #[error("a register of the caller's is written, and not saved and restored")]
+    Unsaved,
 }

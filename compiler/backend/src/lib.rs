@@ -11,6 +11,7 @@ mod layout;
 mod live_ranges;
 mod machine_code;
 mod optimise;
+mod pipeline;
 mod plan;
 mod reroll;
 #[cfg(test)]
@@ -31,7 +32,7 @@ use live_ranges::LiveRanges;
 use machine_code::Allocation;
 use roneo_ir::kernel::{Kernel, Value};
 use roneo_runner::{Contents, Port};
-use roneo_stencil_db::{Archive, Linked};
+use roneo_stencil_db::{Archive, Linked, Optimize};
 use stencils::Stencils;
 use usage::Usage;
 
@@ -70,7 +71,7 @@ impl Code {
 /// Compiles a kernel for the archive's target. The checker sees every result, and holds it to `ports`, which are in
 /// order of offset.
 pub fn compile(kernel: &Kernel, ports: &[Port], archive: &Archive) -> Result<Code, Error> {
-    compile_observed(kernel, ports, archive, &mut ())
+    compile_observed(kernel, ports, archive, Optimize::Speed, &mut ())
 }
 
 /// Hears of each pass as it ends.
@@ -83,15 +84,17 @@ impl Observer for () {
     fn passed(&mut self, _: &'static str, _: Option<&Kernel>) {}
 }
 
-/// Like [`compile`], and tells an observer.
+/// Like [`compile`], for speed or for size, and tells an observer.
 pub fn compile_observed(
     kernel: &Kernel,
     ports: &[Port],
     archive: &Archive,
+    optimize: Optimize,
     observer: &mut dyn Observer,
 ) -> Result<Code, Error> {
     debug_verify(kernel, archive);
-    let (stencils, usage) = (Stencils::of(archive)?, Usage::of(kernel));
+    let (mut stencils, usage) = (Stencils::of(archive)?, Usage::of(kernel));
+    stencils.optimize = optimize;
     observer.passed("uses", None);
     let optimise::Scheduled { kernel, usage, order } =
         optimise::optimise(kernel, &usage, &stencils, observer)?;
@@ -132,5 +135,5 @@ fn allocate(
     let layout = Layout::of(kernel, usage, &live_ranges, stencils)?;
     let plan = plan::plan(kernel, usage, order, &live_ranges, &layout, stencils)?;
     observer.passed("plan", None);
-    allocate::allocate(plan, layout, stencils).inspect(|_| observer.passed("allocate", None))
+    allocate::allocate(kernel, plan, layout, stencils).inspect(|_| observer.passed("allocate", None))
 }

@@ -31,7 +31,7 @@ pub(crate) fn optimise<'a>(
     stencils: &Stencils,
     observer: &mut dyn Observer,
 ) -> Result<Scheduled<'a>, Error> {
-    let (machine, policy) = (stencils.machine, reroll::Policy::of(stencils.machine));
+    let (machine, policy) = (stencils.machine, reroll::Policy::of(stencils.machine, stencils.optimize));
     let is_long =
         |scheduled: &Scheduled| machine.vector_bytes > 0 && scheduled.order.len() >= policy.shortest_kernel;
     let straight = Scheduled::vectorised(Cow::Borrowed(scalar), Cow::Borrowed(usage), stencils, observer)?;

@@ -1,6 +1,6 @@
 //! An archive's stencils, arranged for quick lookup.
 
-use roneo_stencil_db::{Archive, Kind, Machine, Method, Primitive, Reach, Repertoire, StencilId};
+use roneo_stencil_db::{Archive, Kind, Machine, Method, Optimize, Primitive, Reach, Repertoire, StencilId};
 use roneo_types::{DType, Overload};
 
 use crate::{Error, MAX_FRAME_BYTES};
@@ -25,6 +25,7 @@ fn kind_index(kind: Kind) -> usize {
 pub(crate) struct Stencils<'a> {
     pub machine: &'a Machine,
     pub archive: &'a Archive,
+    pub optimize: Optimize,
     loads: [Option<RangedStencil>; KINDS],
     stores: [Option<RangedStencil>; KINDS],
     broadcasts: [Option<RangedStencil>; KINDS],
@@ -62,6 +63,7 @@ impl<'a> Stencils<'a> {
         Ok(Stencils {
             machine,
             archive,
+            optimize: Optimize::Speed,
             broadcasts,
             permute,
             permutes: permute
@@ -95,6 +97,17 @@ impl<'a> Stencils<'a> {
         self.address.reach.max >= MAX_FRAME_BYTES - 1
     }
 
+    /// Whether the code is to be ordered for the stalls in the target's cycle model.
+    pub fn avoids_stalls(&self) -> bool {
+        self.machine.costs.cycles.is_some()
+    }
+
+    /// The stencil that adds an index of this stride to a base, if there is one.
+    pub fn add_shifted(&self, stride: i32) -> Option<StencilId> {
+        let shift = [1, 2, 4, 8].iter().position(|&size| size == stride)?;
+        look_up(self.archive.repertoire(), Primitive::AddShifted(shift as u8)).map(|stencil| stencil.id)
+    }
+
     /// Whether picking any lanes of two vectors takes about one instruction. With more, fixed shuffles are quicker.
     pub fn permutes(&self) -> bool {
         self.permutes
@@ -126,12 +139,14 @@ impl<'a> Stencils<'a> {
     }
 }
 
-fn find(machine: &Machine, repertoire: &Repertoire, primitive: Primitive) -> Result<RangedStencil, Error> {
+fn look_up(repertoire: &Repertoire, primitive: Primitive) -> Option<RangedStencil> {
     let all = repertoire.primitives();
-    match all.binary_search_by_key(&primitive, |entry| entry.0) {
-        Ok(position) => Ok(RangedStencil { id: all[position].1, reach: all[position].2 }),
-        Err(_) => Err(missing(machine, format!("{primitive:?}"))),
-    }
+    let (_, id, reach) = all[all.binary_search_by_key(&primitive, |entry| entry.0).ok()?];
+    Some(RangedStencil { id, reach })
+}
+
+fn find(machine: &Machine, repertoire: &Repertoire, primitive: Primitive) -> Result<RangedStencil, Error> {
+    look_up(repertoire, primitive).ok_or_else(|| missing(machine, format!("{primitive:?}")))
 }
 
 #[cold]

@@ -18,6 +18,14 @@ pub(crate) fn stitch(kernel: &Kernel, stencils: &Stencils, checked: Checked) -> 
     let mut listing: Vec<(u32, u32)> = Vec::with_capacity(allocation.steps.len());
 
     assembler.reserve(USUAL_STEP_BYTES * allocation.steps.len() + allocation.constants.len());
+    let save = |step: &MachineInst| match *step {
+        MachineInst::Run { stencil, .. } => match stencils.archive.primitive_of(stencil)?.0 {
+            Primitive::Save(position) => Some(position),
+            _ => None,
+        },
+        _ => None,
+    };
+    allocation.steps[1..].iter().map_while(save).for_each(|position| assembler.count_save(position));
     for step in &allocation.steps {
         if let MachineInst::Run { source, .. }
         | MachineInst::Call { source }

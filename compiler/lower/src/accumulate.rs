@@ -9,6 +9,7 @@ use crate::lanes::Run;
 use crate::order::{Order, UPPER_RUN, halve};
 use crate::pass::{Pass, Term};
 use crate::reduce::Reduction;
+use crate::unroll::Style;
 
 /// How many lanes of a sum the scalar registers of any CPU hold.
 const SCALAR_LANES: usize = 8;
@@ -24,8 +25,16 @@ pub(crate) struct Sum {
 ///
 /// A list of values for a tile goes by point, then by reduction.
 pub(crate) struct Tile {
+    /// Whether each cascade's first runs are to be written out, whatever they cost.
+    pub is_straight: bool,
     pub points: Vec<At>,
     pub run: Run,
+}
+
+impl Tile {
+    pub fn new(points: Vec<At>, run: Run) -> Tile {
+        Tile { is_straight: false, points, run }
+    }
 }
 
 /// Terms at a fixed distance, and the lengths of the runs in which they are combined.
@@ -38,11 +47,11 @@ struct Cascade {
 }
 
 impl Sum {
-    fn axis(&self) -> usize {
+    pub fn axis(&self) -> usize {
         self.pass.shape.len() - 1
     }
 
-    fn rows(&self) -> usize {
+    pub fn rows(&self) -> usize {
         self.order.terms / self.order.lanes
     }
 
@@ -67,7 +76,7 @@ impl<'a> KernelEmitter<'a> {
     }
 
     /// Whether every order gives the same bits.
-    fn is_associative(&self, sum: &Sum) -> bool {
+    pub fn is_associative(&self, sum: &Sum) -> bool {
         sum.reductions
             .iter()
             .all(|reduction| self.obeys(reduction.with, &[Law::Associative, Law::Commutative]))
@@ -153,20 +162,23 @@ impl<'a> KernelEmitter<'a> {
                 if totals.is_empty() { part } else { this.combine(sum, std::mem::take(totals), part) }
             };
         };
-        // Points share most loads, and the rest fold into ops.
+                // Points share most loads, and the rest fold into ops.
         let reads = sum.pass.reads().count();
-        let cost =
-            span.saturating_mul(tile.points.len() * (sum.pass.size() - reads + sum.reductions.len()) + reads);
+        let cost = span.saturating_mul(tile.points.len() * (sum.pass.size() - reads + sum.reductions.len()) + reads);
         let mut walk =
             Walk { axis: sum.axis(), count: cascade.count / span, step: span * cascade.step, cost };
         let (mut totals, mut start) = (Vec::new(), shift.clone());
         let end = shift.moved(walk.axis, walk.count * walk.step);
-        if self.unrolling(walk.count, cost) < walk.count {
+        if tile.is_straight && span == 1 {
+            walk.cost = 0;
+        } else if self.unrolling(walk.count, cost) < walk.count {
             // A loop needs first values. An identity costs an op, and doing the first step apart costs its code.
             let identities: Option<Vec<Scalar>> =
                 sum.reductions.iter().map(|reduction| self.ops.identity(reduction.with)).collect();
             let idempotent = sum.reductions.iter().all(|reduction| self.tolerates_repeats(reduction.with));
-            match identities.filter(|_| self.compact || span > 1) {
+            let saved = 2.0 * (tile.points.len() * sum.reductions.len()) as f32;
+            let is_too_long = self.price().map_or(self.is_compact(), |price| price * cost as f32 > saved);
+            match identities.filter(|_| is_too_long || span > 1) {
                 Some(identities) => {
                     let identities: Vec<Value> =
                         identities.iter().map(|&scalar| self.code.constant(scalar, tile.run.lanes)).collect();
@@ -194,7 +206,7 @@ impl<'a> KernelEmitter<'a> {
         let starts = (first..sum.order.lanes).step_by(step);
         let points =
             starts.clone().flat_map(|lane| tile.points.iter().map(move |point| point.moved(axis, lane)));
-        let (all, origin) = (Tile { points: points.collect(), run: tile.run }, At::origin(axis + 1));
+        let (all, origin) = (Tile { points: points.collect(), ..*tile }, At::origin(axis + 1));
         let totals = self.cascade(sum, &all, &origin, sum.rows(), sum.order.lanes);
         let mut groups: Vec<Vec<Value>> =
             totals.chunks(totals.len() / starts.len()).map(<[Value]>::to_vec).collect();
@@ -220,7 +232,7 @@ impl<'a> KernelEmitter<'a> {
         let inline = sum.reductions.iter().all(|reduction| self.is_inline(reduction.with, 1));
         let has_latency = inline && dtype.is_inexact();
         // Side by side, the lanes each take a copy of the formula for each level of the cascade.
-        let pays = if self.compact {
+        let pays = if self.style != Style::Roomy {
             let is_small = sum.pass.size() <= 3 && sum.rows() <= sum.order.first_run;
             is_small && has_latency && !self.is_associative(sum)
         } else {
@@ -238,7 +250,7 @@ impl<'a> KernelEmitter<'a> {
         let origin = At::origin(sum.axis() + 1);
         if !sum.order.in_lanes() || self.is_associative(sum) {
             self.cascade(sum, tile, &origin, sum.order.terms, 1)
-        } else if !self.compact && sum.rows() <= sum.order.first_run && sum.pass.size() <= 8 {
+        } else if self.style == Style::Roomy && sum.rows() <= sum.order.first_run && sum.pass.size() <= 8 {
             self.lane_tree(sum, tile, 0, 1, 1)
         } else {
             self.lanes_in_memory(sum, tile)
@@ -246,7 +258,7 @@ impl<'a> KernelEmitter<'a> {
     }
 
     /// Combines the lanes `first`, `first + step` and so on, depth first, with `most` of them side by side.
-    fn lane_tree(&mut self, sum: &Sum, tile: &Tile, first: usize, step: usize, most: usize) -> Vec<Value> {
+    pub fn lane_tree(&mut self, sum: &Sum, tile: &Tile, first: usize, step: usize, most: usize) -> Vec<Value> {
         if step * most >= sum.order.lanes {
             return self.lane_partials(sum, tile, first, step);
         }

@@ -8,6 +8,7 @@ use crate::array::Array;
 use crate::memory::{Claim, Held, Occupancy};
 use crate::nodes::Lowering;
 use crate::plan::TINY;
+use crate::unroll::{Style, has_cold_branch};
 
 /// No CPU has registers for more scalar carries than this. They then lie side by side in memory, where vectors and
 /// rolled loops can reach them.
@@ -260,14 +261,24 @@ impl<'a> Lowering<'a> {
         let targets: Vec<Array> = cond.branches[0].1.iter().enumerate().map(memory).collect();
         let test = self.scalars[cond.test.0 as usize];
         let tests = [test, self.out.basic("logical_not", &[test], DType::Bool)];
-        for ((region, results), test) in cond.branches.iter().zip(tests) {
+        let style = self.out.style;
+        for (((region, results), test), is_second) in cond.branches.iter().zip(tests).zip([false, true]) {
+            let is_cold = has_cold_branch(graph, cond.test) && style != Style::Roomy;
             let results: Vec<_> = results.iter().copied().zip(targets.iter().cloned()).collect();
             self.out.code.origin = id.0;
-            self.out.code.begin_if(test);
+            // The usual results, if they are there already, are written without a test and seldom written over.
+            let is_skipped = is_second || !is_cold || !self.plan.order[region.0 as usize].is_empty();
+            if is_skipped {
+                self.out.code.begin_if(test);
+            }
+            self.out.style = if is_cold && is_second { Style::Compact } else { style };
             self.enter(*region, &results, |_| {});
             self.hand_over(&results);
-            self.out.code.end_if();
+            if is_skipped {
+                self.out.code.end_if();
+            }
         }
+        self.out.style = style;
         self.leave(id, &targets.into_iter().map(Held::Memory).collect::<Vec<_>>());
     }
 }

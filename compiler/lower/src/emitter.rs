@@ -1,7 +1,8 @@
 //! Emits instructions for one target: memory, loops and shared values.
 
+use roneo_ir::graph::Graph;
 use roneo_ir::kernel::{BufferId, Builder, Instruction, Kernel, Place, Storage, Value};
-use roneo_machine::{Implementation, Machine, Primitive, Repertoire};
+use roneo_machine::{Implementation, Machine, Optimize, Primitive, Repertoire};
 use roneo_types::{DType, Kind, OpTable, Overload};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -10,6 +11,7 @@ use crate::Error;
 use crate::array::{Array, At};
 use crate::forward::Stores;
 use crate::plan::TINY;
+use crate::unroll::Style;
 
 /// The largest array, in bytes, that lowering puts in memory.
 pub(crate) const MAX_ARRAY_BYTES: usize = roneo_ir::graph::limits::FRAME_BYTES;
@@ -23,6 +25,8 @@ pub struct Target<'a> {
     pub repertoire: &'a Repertoire,
     /// Whether a product may be fused with the sum that takes it.
     pub contract: bool,
+    /// Whether speed or size comes first.
+    pub optimize: Optimize,
 }
 
 /// How a shared value was made.
@@ -41,8 +45,7 @@ pub(crate) struct KernelEmitter<'a> {
     pub vector_bytes: u32,
     /// Whether borrowed ports have that padding too.
     pub loans_are_padded: bool,
-    /// Whether small code matters more than the last cycle, as on a microcontroller.
-    pub compact: bool,
+    pub style: Style,
     /// The constants that have been laid out again, by the array that they stand for.
     pub relaid: FxHashMap<Array, Array>,
     /// The masks and permutations so far, by their bytes.
@@ -59,17 +62,17 @@ pub(crate) struct KernelEmitter<'a> {
 impl<'a> KernelEmitter<'a> {
     pub fn new(
         target: Target<'a>,
-        ops: &'a OpTable,
+        graph: &'a Graph,
         vector_bytes: u32,
         capacity: usize,
     ) -> KernelEmitter<'a> {
         KernelEmitter {
             code: Builder::with_capacity(capacity),
             target,
-            ops,
+            ops: &graph.ops,
             vector_bytes,
             loans_are_padded: false,
-            compact: target.machine.costs.prefers_small_code(),
+            style: Style::of(graph, target),
             relaid: FxHashMap::default(),
             tables: FxHashMap::default(),
             growing: FxHashMap::default(),
@@ -223,13 +226,6 @@ impl<'a> KernelEmitter<'a> {
         result
     }
 
-    /// How many of `count` steps, of about `cost` instructions each, make one iteration. `count` means no loop.
-    pub fn unrolling(&self, count: usize, cost: usize) -> usize {
-        let (whole, iteration) = if self.compact { (8, 1) } else { (160, 48) };
-        let unrolled = 1 << (iteration / cost.max(1)).clamp(1, 8).ilog2();
-        if count.saturating_mul(cost) <= whole || count < 2 * unrolled { count } else { unrolled }
-    }
-
     /// Starts a loop that runs as often as a `uint32` port says, and `most` times at most. If that is once,
     /// there is no loop and need be no port.
     pub fn begin_countdown(&mut self, most: u32, port: usize) -> Option<Countdown> {
@@ -256,21 +252,53 @@ impl<'a> KernelEmitter<'a> {
     /// As [`KernelEmitter::repeat`], with values that each step hands to the next.
     pub fn fold(&mut self, at: &At, walk: Walk, carried: &mut Vec<Value>, body: &mut FoldBody<'_, 'a>) {
         let unrolled = self.unrolling(walk.count, walk.cost);
-        let mut steps =
-            |this: &mut Self, at: &At, range: std::ops::Range<usize>, carried: &mut Vec<Value>| {
-                for i in range {
-                    this.scoped(|this| body(this, &at.moved(walk.axis, i * walk.step), carried));
-                }
-            };
+        self.unrolled_by(unrolled, at, walk, carried, &mut |this, at, steps, carried| {
+            for i in steps {
+                this.scoped(|this| body(this, &at.moved(walk.axis, i * walk.step), carried));
+            }
+        });
+    }
+
+    /// As [`KernelEmitter::repeat`], for a body that reads and then writes. On a microcontroller a few steps all read
+    /// before any writes, so that their accesses may go in groups even within one buffer.
+    pub fn read_then_write<T>(
+        &mut self,
+        at: &At,
+        walk: Walk,
+        read: impl Fn(&mut Self, &At) -> T,
+        write: impl Fn(&mut Self, &At, T),
+    ) {
+        let together = if self.price().is_some() { (24 / walk.cost.max(1)).clamp(1, 8) } else { 1 };
+        let unrolled = self.unrolling(walk.count, walk.cost);
+        self.unrolled_by(unrolled, at, walk, &mut Vec::new(), &mut |this, at, steps, _| {
+            for first in steps.clone().step_by(together) {
+                this.scoped(|this| {
+                    let places = (first..steps.end).take(together).map(|i| at.moved(walk.axis, i * walk.step));
+                    let read: SmallVec<[_; 1]> = places.map(|at| (read(this, &at), at)).collect();
+                    read.into_iter().for_each(|(values, at)| write(this, &at, values));
+                });
+            }
+        });
+    }
+
+    /// Gives `stretch` the steps of a loop's body, from that loop's position, and then those that are left over.
+    pub fn unrolled_by(
+        &mut self,
+        unrolled: usize,
+        at: &At,
+        walk: Walk,
+        carried: &mut Vec<Value>,
+        stretch: &mut Stretch<'_, 'a>,
+    ) {
         let mut done = 0;
         if unrolled < walk.count {
             let counter;
             (counter, *carried) = self.code.begin_loop((walk.count / unrolled) as u32, carried);
-            steps(self, &at.walking(counter, walk.axis, walk.step * unrolled), 0..unrolled, carried);
+            stretch(self, &at.walking(counter, walk.axis, walk.step * unrolled), 0..unrolled, carried);
             self.code.end_loop(carried, None);
             done = walk.count - walk.count % unrolled;
         }
-        steps(self, at, done..walk.count, carried);
+        stretch(self, at, done..walk.count, carried);
     }
 
     /// Runs `body`, of about `cost` instructions, at each position on the given axes of `shape`, in order.
@@ -298,6 +326,9 @@ pub(crate) struct Countdown {
 
 /// The body of [`KernelEmitter::fold`].
 pub(crate) type FoldBody<'b, 'a> = dyn FnMut(&mut KernelEmitter<'a>, &At, &mut Vec<Value>) + 'b;
+
+/// The body of [`KernelEmitter::unrolled_by`].
+pub(crate) type Stretch<'b, 'a> = dyn FnMut(&mut KernelEmitter<'a>, &At, std::ops::Range<usize>, &mut Vec<Value>) + 'b;
 
 /// Evenly spaced positions on one axis.
 #[derive(Clone, Copy, Debug)]

@@ -14,7 +14,7 @@ const FEWEST_FOLDED_TOGETHER: usize = 3;
 impl KernelEmitter<'_> {
     /// The result of each reduction of a pass with one axis.
     pub fn whole_totals(&mut self, sum: &Sum, run: Run) -> Vec<Value> {
-        let tile = Tile { points: vec![At::origin(1)], run };
+        let tile = Tile::new(vec![At::origin(1)], run);
         let (count, with) = (sum.reductions.len(), sum.reductions[0].with);
         if (FEWEST_FOLDED_TOGETHER..=run.lanes.into()).contains(&count)
             && sum.reductions.iter().all(|reduction| reduction.with == with)

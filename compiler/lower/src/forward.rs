@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::array::Array;
 use crate::emitter::KernelEmitter;
+use crate::unroll::Style;
 
 /// A buffer that is written in more pieces than this would not stay in registers anyway.
 const MOST_PIECES: usize = 64;
@@ -43,8 +44,14 @@ impl KernelEmitter<'_> {
     /// Writes to an array. The first `filled` lanes of `value` hold elements.
     pub fn store(&mut self, place: Place, value: Value, filled: u8) {
         self.code.store(place, value);
-        // Small CPUs have too few registers to gain.
-        if self.compact {
+        // On a small CPU, what does not fit the registers would only be stored a second time.
+        let room = match self.style {
+            Style::Compact => 0,
+            Style::Priced(_) => 4 * self.registers_for(self.code.kind(value)) as u32,
+            Style::Roomy => u32::MAX,
+        };
+        if self.code.kernel().buffers[place.buffer.index()].bytes > room {
+            self.stores.pieces.remove(&place.buffer);
             return;
         }
         let bytes = place.offset..place.offset + self.target.machine.bytes(self.code.kind(value)) as i32;

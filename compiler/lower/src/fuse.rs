@@ -126,7 +126,7 @@ impl Lowering<'_> {
         let order = Order::product(m, k, n);
 
         // Below about this many products, loops and vectors cost more than they save.
-        let most_scalars = if self.out.compact { 9 } else { 27 };
+        let most_scalars = if self.out.is_compact() { 9 } else { 27 };
         if graph.size(id) * k <= most_scalars && (k <= TINY || graph.size(id) > 1 && k < 8) {
             let [a, b] = [left, right].map(|x| self.each_element(x, |this, number| this.element(x, number)));
             return self.each_element(id, |this, number| {

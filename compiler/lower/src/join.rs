@@ -100,13 +100,11 @@ impl KernelEmitter<'_> {
         self.scoped(|this| {
             // The last run overlaps the one before, so it is read ahead of all writes.
             let tail = (!length.is_multiple_of(lanes)).then(|| this.read(&runs(source, last), &origin, run));
-            this.repeat(
+            this.read_then_write(
                 &origin,
                 Walk { axis: 0, count: length / lanes, step: 1, cost: 2 },
-                &mut |this, at| {
-                    let elements = this.read(&from, at, run);
-                    this.write(&to, at, run, false, &elements);
-                },
+                |this, at| this.read(&from, at, run),
+                |this, at, elements| this.write(&to, at, run, false, &elements),
             );
             if let Some(tail) = tail {
                 this.write(&runs(target, last), &origin, run, false, &tail);

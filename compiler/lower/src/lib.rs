@@ -27,6 +27,8 @@ mod reduce;
 mod relayout;
 mod scalars;
 mod strided;
+mod tile;
+mod unroll;
 
 pub use batch::{Batched, lower_batch};
 pub use emitter::Target;

@@ -92,7 +92,12 @@ impl KernelEmitter<'_> {
         let early =
             tail.as_ref().filter(|_| in_place).map(|tail| self.scoped(|this| this.evaluate(pass, tail, run)));
         let walk = Walk { axis: run.axis, count: length / lanes, step: lanes, cost: pass.size() };
-        self.repeat(at, walk, &mut |this, at| this.map_run(pass, at, run));
+        self.read_then_write(
+            at,
+            walk,
+            |this, at| this.evaluate(pass, at, run),
+            |this, at, values| this.store_run(pass, at, run, &values),
+        );
         match (tail, early) {
             (Some(tail), Some(values)) => self.store_run(pass, &tail, run, &values),
             (Some(tail), None) => self.map_run(pass, &tail, run),

@@ -61,7 +61,7 @@ pub(crate) fn lower(
     let mut lowering = Lowering {
         graph,
         plan: &plan,
-        out: KernelEmitter::new(target, &graph.ops, vector_bytes, graph.nodes.len() + layout.ports.len()),
+        out: KernelEmitter::new(target, graph, vector_bytes, graph.nodes.len() + layout.ports.len()),
         scalars: vec![Value::UNSET; graph.nodes.len()],
         arrays: FxHashMap::default(),
         occupancies: FxHashMap::default(),

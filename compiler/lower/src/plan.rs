@@ -3,6 +3,8 @@
 use roneo_ir::graph::{Graph, NodeId, Operation, RegionId, ShapeId, is_sparse};
 use rustc_hash::FxHashMap;
 
+use crate::unroll::has_cold_branch;
+
 /// Arrays of up to this many elements are worked on as scalars.
 pub(crate) const TINY: usize = 4;
 
@@ -50,7 +52,7 @@ pub(crate) struct Entry {
     pub stored: bool,
     /// A node that would need no copy if this one were made in its memory.
     pub coalesces_with: Option<NodeId>,
-    /// Whether a loop or cond uses it from within.
+    /// Whether a loop or cond uses it from within, a cond with a cold branch aside.
     pub used_within: bool,
     /// The earliest use by a pass.
     fusable: Option<(Time, PassPosition)>,
@@ -305,7 +307,8 @@ impl Planner<'_> {
     ) {
         while region != self.graph[id].region {
             (time, in_pass) = (2 * self.owners[region.0 as usize].0 + 1, None);
-            self.entry(id).used_within = true;
+            let owner = &self.graph[self.owners[region.0 as usize]].operation;
+            self.entry(id).used_within |= !matches!(owner, Operation::Cond(cond) if has_cold_branch(self.graph, cond.test));
             region = self.graph.regions[region.0 as usize].parent;
         }
         self.entry(id).note_use(time, in_pass);

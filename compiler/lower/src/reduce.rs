@@ -10,6 +10,7 @@ use crate::emitter::{KernelEmitter, Walk};
 use crate::lanes::{Lanes, Run};
 use crate::order::Order;
 use crate::pass::{Pass, Term, TermId, run_count};
+use crate::unroll::Style;
 
 /// A term that is combined along the reduced axes.
 #[derive(Clone, Copy, Debug)]
@@ -19,9 +20,9 @@ pub(crate) struct Reduction {
 }
 
 /// A pass whose last axis is reduced, with the arrays that take its results.
-struct Nest {
-    sum: Sum,
-    targets: Vec<Array>,
+pub(crate) struct Nest {
+    pub sum: Sum,
+    pub targets: Vec<Array>,
 }
 
 impl KernelEmitter<'_> {
@@ -70,6 +71,9 @@ impl KernelEmitter<'_> {
 
         self.stores.begin_pass();
         let mut nest = Nest { sum: Sum { pass, reductions, order }, targets: wide };
+        if let Some(blocking) = self.scalar_blocking(&nest) {
+            return self.scoped(|this| this.reduce_in_blocks(&nest, blocking));
+        }
         let run = self.best_reduction_run(&nest);
         self.lay_out_reads(&mut nest.sum.pass, run);
         self.scoped(|this| {
@@ -136,7 +140,7 @@ impl KernelEmitter<'_> {
         let scalar_integers = lanes == 1 && !self.ops.output(sum.reductions[0].with).is_inexact();
         let registers = if scalar_integers { machine.int } else { machine.float }.size() as usize;
         let calls = sum.reductions.iter().any(|reduction| !self.is_inline(reduction.with, lanes));
-        if self.compact || calls || sum.pass.size() > 24 {
+        if self.style != Style::Roomy || calls || sum.pass.size() > 24 {
             return 1;
         }
         (registers.saturating_sub(3) / sum.reductions.len()).clamp(1, 24)
@@ -160,7 +164,7 @@ impl KernelEmitter<'_> {
         let outer: Vec<usize> = (0..rows).collect();
         let mut block = |this: &mut Self, at: &At, height: usize| {
             let results = Run::new(rows, run.lanes, height);
-            let tile = Tile { points: (0..height).map(|row| at.moved(rows, row)).collect(), run };
+            let tile = Tile::new((0..height).map(|row| at.moved(rows, row)).collect(), run);
             for (target, totals) in targets.iter().zip(this.totals_along(sum, &tile)) {
                 this.write(target, at, results, this.is_open_ended(target), &totals);
             }
@@ -199,7 +203,7 @@ impl KernelEmitter<'_> {
             let points = (0..height)
                 .map(row)
                 .flat_map(|at| columns.iter().map(move |&column| at.moved(run.axis, column)));
-            let tile = Tile { points: points.collect(), run };
+            let tile = Tile::new(points.collect(), run);
             let totals = this.totals_across(sum, &tile);
             for (point, totals) in tile.points.iter().zip(totals.chunks(targets.len())) {
                 for (target, &total) in targets.iter().zip(totals) {
@@ -244,7 +248,7 @@ impl KernelEmitter<'_> {
     }
 
     /// Cuts `walk.count` positions, of `walk.cost` each, into blocks of `walk.step` and a shorter one.
-    fn blocks(&mut self, at: &At, walk: Walk, body: &mut dyn FnMut(&mut Self, &At, usize)) {
+    pub fn blocks(&mut self, at: &At, walk: Walk, body: &mut dyn FnMut(&mut Self, &At, usize)) {
         let (count, rest) = (walk.count / walk.step, walk.count % walk.step);
         let whole = Walk { count, cost: walk.cost.saturating_mul(walk.step), ..walk };
         self.repeat(at, whole, &mut |this, at| body(this, at, walk.step));

@@ -8,7 +8,6 @@ use rustc_hash::FxHashMap;
 
 use super::Program;
 use super::columns::{check_columns, check_rows, copy, step_on};
-use super::compile::target;
 use crate::{Error, Result, lower};
 
 /// Fewer instance-steps than this do not repay compiling a kernel for lanes.
@@ -118,7 +117,7 @@ impl Program {
         source.graph.check_room_to_compile()?;
         let batched = lower::lower_batch(
             &source.graph,
-            target(&source.archive, source.math),
+            source.target(),
             &|id| own.contains(&id),
             source.notes.work,
         )?;

@@ -4,7 +4,7 @@ use std::mem::take;
 use std::sync::{Arc, OnceLock};
 
 use roneo_runner::{Contents, Executable, Image, Role};
-use roneo_stencil_db::{Archive, Search, Symbol};
+use roneo_stencil_db::{Archive, Optimize, Search, Symbol};
 
 use super::batch::Variants;
 use super::{Origin, Program, get_or_try};
@@ -30,6 +30,8 @@ pub enum Math {
 pub struct Options {
     /// How freely float arithmetic may be rewritten.
     pub math: Math,
+    /// Whether speed or size comes first. The results are the same.
+    pub optimize: Optimize,
     /// Where to look for the target's archive.
     pub search: Search,
     /// A note that the image carries for a front end, such as how its outputs nest.
@@ -41,6 +43,7 @@ pub(super) struct Source {
     pub graph: Graph,
     pub archive: Arc<Archive>,
     pub math: Math,
+    pub optimize: Optimize,
     pub notes: Notes,
     pub batches: Variants,
     /// The code that runs many steps in one call.
@@ -72,19 +75,26 @@ impl Graph {
     }
 }
 
-pub(super) fn target(archive: &Archive, math: Math) -> Target<'_> {
-    Target { machine: archive.machine(), repertoire: archive.repertoire(), contract: math == Math::Fast }
+fn target(archive: &Archive, math: Math, optimize: Optimize) -> Target<'_> {
+    Target { machine: archive.machine(), repertoire: archive.repertoire(), contract: math == Math::Fast, optimize }
+}
+
+impl Source {
+    pub fn target(&self) -> Target<'_> {
+        target(&self.archive, self.math, self.optimize)
+    }
 }
 
 /// Runs the back end.
 pub(super) fn assemble(
     lowered: Lowered,
     archive: &Archive,
+    optimize: Optimize,
     structure: Vec<u8>,
     observer: &mut dyn Observer,
 ) -> Result<(Image, Notes)> {
     let Lowered { kernel, layout } = lowered;
-    let mut code = backend::compile_observed(&kernel, &layout.ports, archive, observer)?;
+    let mut code = backend::compile_observed(&kernel, &layout.ports, archive, optimize, observer)?;
     let notes = Notes {
         nodes: take(&mut code.listing),
         step_bytes: code.linked.step_bytes,
@@ -136,7 +146,8 @@ impl Program {
     /// As [`Program::recompile`], with an archive that is already at hand.
     pub fn recompile_with(&self, archive: Arc<Archive>) -> Result<Program> {
         let (graph, math) = (self.require_graph()?, self.math().unwrap_or_default());
-        let options = Options { math, structure: self.image().structure.clone(), ..Options::default() };
+        let optimize = self.source().map_or(Optimize::Speed, |source| source.optimize);
+        let options = Options { math, optimize, structure: self.image().structure.clone(), ..Options::default() };
         // Its fast math has been applied. A second round could change bits.
         Program::prepare_and_build(graph, Math::Exact, archive, &options, &mut ())
     }
@@ -152,33 +163,26 @@ impl Program {
         check_ops(graph, &archive)?;
         let graph = graph.prepared(rewrites)?;
         observer.passed("prepare", None);
-        Program::build(
-            graph.clone(),
-            archive,
-            options.math,
-            options.structure.clone(),
-            Passing::Frame,
-            observer,
-        )
+        Program::build(graph.clone(), archive, options, Passing::Frame, observer)
         .map_err(|error| blame_largest_array(&graph, error))
     }
 
     fn build(
         graph: Graph,
         archive: Arc<Archive>,
-        math: Math,
-        structure: Vec<u8>,
+        &Options { math, optimize, ref structure, .. }: &Options,
         passing: Passing,
         observer: &mut dyn Observer,
     ) -> Result<Program> {
         graph.check_room_to_compile()?;
-        let lowered = lower::lower(&graph, target(&archive, math), passing)?;
+        let lowered = lower::lower(&graph, target(&archive, math, optimize), passing)?;
         observer.passed("lower", Some(&lowered.kernel));
-        let (image, notes) = assemble(lowered, &archive, structure, observer)?;
+        let (image, notes) = assemble(lowered, &archive, optimize, structure.clone(), observer)?;
         let source = Source {
             graph,
             archive,
             math,
+            optimize,
             notes,
             batches: Variants::default(),
             series: OnceLock::new(),
@@ -197,14 +201,10 @@ impl Program {
         let gains = passed.iter().any(|port| !port.borrowed && port.bytes() >= SMALLEST_LOAN);
         let Some(source) = self.source().filter(|_| gains) else { return Ok(self) };
         get_or_try(&source.borrowing, || {
-            Program::build(
-                source.graph.clone(),
-                source.archive.clone(),
-                source.math,
-                image.structure.clone(),
-                Passing::Borrowed(SMALLEST_LOAN),
-                &mut (),
-            )
+            let (math, optimize, structure) = (source.math, source.optimize, image.structure.clone());
+            let options = Options { math, optimize, structure, ..Options::default() };
+            let passing = Passing::Borrowed(SMALLEST_LOAN);
+            Program::build(source.graph.clone(), source.archive.clone(), &options, passing, &mut ())
         })
     }
 }

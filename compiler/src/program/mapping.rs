@@ -27,7 +27,7 @@ impl Source {
     /// Compiles and maps another form of the program, such as a batch.
     pub(super) fn map_variant(&self, lowered: Lowered) -> Result<Executable> {
         self.archive.check_trusted()?;
-        let (image, _) = assemble(lowered, &self.archive, Vec::new(), &mut ())?;
+        let (image, _) = assemble(lowered, &self.archive, self.optimize, Vec::new(), &mut ())?;
         // SAFETY: the checker has passed the code, and the archive is trusted.
         Ok(unsafe { Executable::load(&image) }?)
     }

@@ -3,7 +3,6 @@
 use roneo_runner::{Executable, Image, Role};
 
 use super::columns::{Slots, check_columns, copy, step_on};
-use super::compile::target;
 use super::{Instance, Program, get_or_try};
 use crate::Result;
 use crate::lower::{Passing, lower};
@@ -24,9 +23,8 @@ impl Program {
         let gains = steps >= FEWEST_STEPS && capacity >= 16 && image.code_bytes <= MOST_CODE_BYTES;
         let Some(source) = self.source().filter(|_| gains) else { return Ok(None) };
         let series = get_or_try(&source.series, || {
-            let target = target(&source.archive, source.math);
             source.graph.check_room_to_compile()?;
-            let lowered = lower(&source.graph, target, Passing::Series(capacity as u32))?;
+            let lowered = lower(&source.graph, source.target(), Passing::Series(capacity as u32))?;
             source.map_variant(lowered)
         })?;
         Ok(Some((series, capacity)))

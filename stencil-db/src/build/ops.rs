@@ -170,7 +170,10 @@ fn candidates(sampler: &Sampler, catalogue: &Catalogue, op: OpId, functions: &[T
             continue;
         }
         let can_tie = machine.class(typed.inputs[usize::from(file.tie)]) == machine.class(typed.output);
-        let memory = file.memory.filter(|_| sampler.target.memory_operands);
+        // Even a CPU that computes on registers alone widens an integer as it loads it.
+        let (from, to) = (typed.inputs[0].dtype, typed.output.dtype);
+        let widens = catalogue.table()[op].name == "cast" && from.is_integer() && to.is_integer() && from.bytes() < 4;
+        let memory = if sampler.target.memory_operands { file.memory } else { widens.then_some(0) };
         for memory in [None].into_iter().chain(memory.map(Some)) {
             let tied = (can_tie && memory != Some(file.tie)).then_some(Some(file.tie));
             let forms = [None].into_iter().chain(tied).map(|tied| typed.spec(sampler, tied, memory));

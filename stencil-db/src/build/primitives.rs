@@ -2,6 +2,7 @@
 
 use roneo_targets::Target;
 use roneo_templates::c_type;
+use roneo_templates::unit::string_literal;
 use roneo_types::{Category, DType};
 use serde::{Deserialize, Serialize};
 
@@ -89,6 +90,27 @@ fn steering(target: &Target) -> Vec<(Primitive, &'static str, Spec)> {
         (Primitive::Repeat, "repeat", tied(&[word], "REPEAT")),
         (Primitive::SkipUnless, "skip_unless", spec(None, &[word], "SKIP_UNLESS")),
     ]
+}
+
+/// An inherited entry that names none of this target's registers may not assemble for it, and is never used.
+fn saves(target: &Target, machine: &Machine) -> Vec<(Primitive, String, Spec)> {
+    let idiom = |text: &str| spec(None, &[], format!("__asm__ volatile({} :::)", string_literal(text)));
+    let entries = (0..).zip(&target.saves).zip(&machine.saves).filter(|(_, save)| save.registers.size() > 0);
+    let pair = |((position, save), _): ((u8, &roneo_targets::Save), _)| {
+        [
+            (Primitive::Save(position), format!("save_{position}"), idiom(&save.push)),
+            (Primitive::Restore(position), format!("restore_{position}"), idiom(&save.pop)),
+        ]
+    };
+    entries.flat_map(pair).collect()
+}
+
+fn shifted_sums() -> impl Iterator<Item = (Primitive, String, Spec)> {
+    let word = (Class::Int, "word".to_owned());
+    (0..=3).map(move |shift| {
+        let spec = spec(Some(&word), &[&word], format!("r = (word)base + (a << {shift})")).with_address(&[]);
+        (Primitive::AddShifted(shift), format!("add_shifted{shift}"), spec)
+    })
 }
 
 /// The class and C type of an input. An integer is the whole register, or the compiler might clear its upper bits.
@@ -213,8 +235,11 @@ pub(super) fn build(deriver: &Deriver) -> Result<Primitives, Error> {
         .map(|(primitive, name, spec)| (primitive, name.to_owned(), spec))
         .collect();
     all.extend(scalar_moves(target, &file.machine));
+    all.extend(saves(target, &file.machine));
     if file.machine.vector_bytes > 0 {
         all.extend(vector_moves(target, &file.machine));
+    } else if file.machine.word_bytes == 4 {
+        all.extend(shifted_sums());
     }
     all.sort_by_key(|(primitive, ..)| *primitive);
 
@@ -227,6 +252,10 @@ pub(super) fn build(deriver: &Deriver) -> Result<Primitives, Error> {
             |reject| compiler.fault(&format!("stencil {name} of {what}"), format_args!("{reject}; {hint}"));
         Ok((*primitive, name.clone(), derived[position].clone().map_err(blame)?))
     };
-    let stencils = all.iter().zip(positions).map(stencil).collect::<Result<_, Error>>()?;
+    // Code can do without these, where the compiler gives them no one shape.
+    let exists = |((primitive, ..), position): &(&(Primitive, String, Spec), usize)| {
+        !matches!(primitive, Primitive::AddShifted(_)) || derived[*position].is_ok()
+    };
+    let stencils = all.iter().zip(positions).filter(exists).map(stencil).collect::<Result<_, Error>>()?;
     Ok(Primitives { stencils, calls: calls(&deriver.sampler, what)? })
 }

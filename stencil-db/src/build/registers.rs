@@ -4,7 +4,7 @@ use roneo_targets::{Bank, Target};
 use roneo_types::{Category, DType};
 
 use crate::index::{BASE, Register};
-use crate::{Class, Machine, Reg, RegSet};
+use crate::{Class, Machine, Reg, RegSet, Save};
 
 pub(super) struct RegisterFile {
     pub machine: Machine,
@@ -32,6 +32,11 @@ impl RegisterFile {
             _ if dtype.bytes() <= file.word_bytes => Class::Int,
             _ => Class::Memory,
         };
+        let save = |save: &roneo_targets::Save| Save {
+            registers: set(&save.registers),
+            is_required: save.registers.iter().any(|name| file.scratch.contains(name)),
+            stack_bytes: save.stack,
+        };
         let machine = Machine {
             name: target.name.clone(),
             word_bytes: file.word_bytes,
@@ -39,6 +44,7 @@ impl RegisterFile {
             int: set(&file.int.concat()),
             float: set(&file.float.concat()),
             preserved: set(&file.preserved),
+            saves: target.saves.iter().map(save).collect(),
             frame: Reg(names.len() as u8 - 2),
             constants: Reg(names.len() as u8 - 1),
             classes: DType::ALL.map(class),

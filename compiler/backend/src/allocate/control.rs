@@ -3,7 +3,7 @@
 use roneo_ir::kernel::Value;
 use roneo_stencil_db::{Class, Reg, RegSet};
 
-use super::registers::Placement;
+use super::registers::{Placement, SPARE_FLOATS};
 use super::{Allocator, Block};
 use crate::Error;
 use crate::machine_code::{Location, MachineInst, NO_SOURCE, Recurrence};
@@ -78,8 +78,9 @@ impl<'a> Allocator<'a> {
             carries.filter(|&(count, carried)| count < most || carried.recurrence == Recurrence::Counter);
         let carries: Vec<_> = carries.map(|(_, carried)| (carried.first.var, carried.var)).collect();
 
-        // Floats get one more, for a result that cannot take an operand's register.
-        let own = (pressure + u32::from(class == Class::Float))
+        // Floats get more: for a result that cannot take an operand's register, or for a group of loads.
+        let spare = if self.stencils.avoids_stalls() { SPARE_FLOATS } else { 1 };
+        let own = (pressure + spare * u32::from(class == Class::Float))
             .max(carries.len() as u32 + WORKING_REGISTERS.min(pressure));
         let room = bank.size().saturating_sub(own).min(safe.size().saturating_sub(carries.len() as u32));
         let invariants = plan.invariants.iter().map(|invariant| invariant.var);

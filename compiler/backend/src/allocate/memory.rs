@@ -122,8 +122,17 @@ impl Allocator<'_> {
     ) -> Result<(), Error> {
         let (base, number) = self.reach(from, stencil.reach)?;
         let operands = Operands { result, base, number, ..Operands::default() };
+        self.note_slot(from);
         self.steps.push(MachineInst::Run { stencil: stencil.id, operands, source, part });
         Ok(())
+    }
+
+    /// Takes the address of the next step.
+    #[inline]
+    fn note_slot(&mut self, access: Access) {
+        if self.stencils.avoids_stalls() && access.base == Var::FRAME && access.offset >= self.slots.start {
+            self.slot_accesses.push((self.steps.len(), access.offset));
+        }
     }
 
     fn store_register(
@@ -137,6 +146,7 @@ impl Allocator<'_> {
         let stencil = self.stencils.store(kind)?;
         let (base, number) = self.reach(to, stencil.reach)?;
         let operands = Operands { inputs: [reg; 3], base, number, ..Operands::default() };
+        self.note_slot(to);
         self.steps.push(MachineInst::Run { stencil: stencil.id, operands, source, part });
         Ok(())
     }

@@ -5,23 +5,35 @@ mod memory;
 mod registers;
 mod tasks;
 
-use roneo_ir::kernel::Value;
-use roneo_stencil_db::{Operands, Primitive, Reg, RegSet, StencilId};
+use roneo_ir::kernel::{Kernel, Value};
+use roneo_stencil_db::{Operands, Optimize, Primitive, Reg, RegSet, StencilId};
 
 use super::Error;
 use super::layout::{self, Layout};
 use super::machine_code::{Allocation, Location, MachineInst, NO_SOURCE, Recurrence};
+use super::pipeline;
 use super::plan::{Action, LoopPlan, NEVER, Plan, Var, Variable};
 use super::stencils::Stencils;
 
-pub(super) fn allocate(plan: Plan, layout: Layout, stencils: &Stencils) -> Result<Allocation, Error> {
+/// A step of fewer tasks gains less from the caller's registers than it takes to save them.
+const TASKS_WORTH_SAVING: usize = 256;
+
+pub(super) fn allocate(kernel: &Kernel, plan: Plan, layout: Layout, stencils: &Stencils) -> Result<Allocation, Error> {
     let machine = stencils.machine;
     let mut states: Vec<State> =
         plan.variables.iter().map(|variable| State::new(variable.first_use)).collect();
     states[Var::FRAME.index()].reg = Some(machine.frame);
     states[Var::CONSTANTS.index()].reg = Some(machine.constants);
     // Spilling to a far slot needs a register itself, so one is kept for addresses. Calls take the first ones.
-    let far = machine.int.iter().last().filter(|_| !stencils.reaches_everywhere());
+    let far = machine.int.iter().last().filter(|_| !is_all_in_reach(&plan, &layout, stencils));
+    let saved = machine.saves.iter().fold(RegSet::default(), |all, save| all.or(save.registers));
+    let is_long = plan.tasks.len() >= TASKS_WORTH_SAVING
+        || !plan.loops.is_empty() && stencils.avoids_stalls() && kernel.work() >= TASKS_WORTH_SAVING as u64 / 2;
+    let rotating = match stencils.avoids_stalls() {
+        true if is_long && stencils.optimize == Optimize::Speed => RegSet(u64::MAX),
+        true => RegSet(!saved.0),
+        false => RegSet::default(),
+    };
     let int = far.map_or(machine.int, |far| machine.int.without(far));
     let mut allocator = Allocator {
         stencils,
@@ -33,6 +45,10 @@ pub(super) fn allocate(plan: Plan, layout: Layout, stencils: &Stencils) -> Resul
         free: RegSet(int.0 | machine.float.0),
         pinned: RegSet::default(),
         far,
+        rotating,
+        latest: [Reg(0); 2],
+        position: 0,
+        slot_accesses: Vec::new(),
         windows: Vec::new(),
         slots: memory::SpillSlots::new(layout.scratch_end),
         steps: Vec::with_capacity(plan.tasks.len() * 3 / 2 + 8),
@@ -43,14 +59,20 @@ pub(super) fn allocate(plan: Plan, layout: Layout, stencils: &Stencils) -> Resul
         tasks: &plan.tasks,
     };
     allocator.run(stencils.primitive(Primitive::Enter)?.id, Operands::default(), NO_SOURCE);
-    for task in &plan.tasks {
-        allocator.pinned = RegSet::default();
+    for (task, position) in plan.tasks.iter().zip(0..) {
+        (allocator.pinned, allocator.position) = (RegSet::default(), position);
         match task.action {
             Action::Head(id) => allocator.head(task.source, &plan.loops[id as usize])?,
             Action::Repeat => allocator.repeat()?,
             Action::Join => allocator.join()?,
             _ => allocator.task(task)?,
         }
+    }
+    if stencils.avoids_stalls() {
+        pipeline::reorder(&mut allocator.steps, &allocator.slot_accesses, kernel, &layout, stencils);
+    }
+    if !machine.saves.is_empty() {
+        allocator.save_callers_registers()?;
     }
     allocator.run(stencils.primitive(Primitive::Leave)?.id, Operands::default(), NO_SOURCE);
     Ok(Allocation {
@@ -61,6 +83,17 @@ pub(super) fn allocate(plan: Plan, layout: Layout, stencils: &Stencils) -> Resul
         constants: layout.constants,
         slots_start: layout.scratch_end,
     })
+}
+
+/// Whether offsets reach every address, even if each value were spilled to a slot of its own.
+fn is_all_in_reach(plan: &Plan, layout: &Layout, stencils: &Stencils) -> bool {
+    if stencils.reaches_everywhere() {
+        return true;
+    }
+    let slots = plan.variables.iter().map(|variable| stencils.machine.bytes(variable.kind).max(4) as usize);
+    let end = layout.constants.len().max(layout.scratch_end as usize + 2 * slots.sum::<usize>());
+    let reaches = |variable: &Variable| stencils.load(variable.kind).is_ok_and(|load| end <= load.reach.max as usize);
+    stencils.machine.vector_bytes == 0 && plan.variables.iter().all(reaches)
 }
 
 /// Where a variable is now.
@@ -111,6 +144,14 @@ struct Allocator<'a> {
     /// What the current task reads or writes, and so cannot be taken from it.
     pinned: RegSet,
     far: Option<Reg>,
+    /// The registers that are taken in turn, so that [`pipeline`] finds few waiting for an earlier value's last use.
+    rotating: RegSet,
+    /// The integer and the float register that were last taken.
+    latest: [Reg; 2],
+    /// That of the current task.
+    position: u32,
+    /// The steps that load or store a spill slot, each with its offset. Only [`pipeline`] asks.
+    slot_accesses: Vec<(usize, u32)>,
     /// Idle registers that point into the frame or the constants, the least recently used first.
     windows: Vec<memory::AddressWindow>,
     slots: memory::SpillSlots,
@@ -122,6 +163,21 @@ struct Allocator<'a> {
 }
 
 impl Allocator<'_> {
+    /// Puts saves after the entry, and their restores at the end.
+    fn save_callers_registers(&mut self) -> Result<(), Error> {
+        let written = self.steps.iter().fold(RegSet::default(), |written, step| match step {
+            MachineInst::Run { operands, .. } => written.with(operands.result),
+            _ => written,
+        });
+        for save in self.stencils.machine.saves_for(written).into_iter().rev() {
+            for primitive in [Primitive::Restore(save), Primitive::Save(save)] {
+                self.run(self.stencils.primitive(primitive)?.id, Operands::default(), NO_SOURCE);
+            }
+            self.steps[1..].rotate_right(1);
+        }
+        Ok(())
+    }
+
     #[inline]
     fn run(&mut self, stencil: StencilId, operands: Operands, source: Value) {
         self.steps.push(MachineInst::Run { stencil, operands, source, part: 0 });

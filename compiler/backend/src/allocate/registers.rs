@@ -9,6 +9,11 @@ use crate::Error;
 use crate::machine_code::NO_SOURCE;
 use crate::plan::{Action, NEVER, Remat, Var};
 
+/// Where loads go in groups, this many float registers are kept free for them, of values that are not needed soon.
+pub(super) const SPARE_FLOATS: u32 = 5;
+/// The tasks within which a value is needed soon, if it is in memory too and if it would have to be stored.
+const SOON: [u32; 2] = [32, 96];
+
 /// A register, the variable to put there, and the variable whose register it then is, if any.
 pub(super) type Placement = (Reg, Var, Var);
 
@@ -84,6 +89,12 @@ impl Allocator<'_> {
     /// A register to overwrite, pinned for the current task; one of `preferred` if any is free.
     #[inline(always)]
     pub(super) fn take(&mut self, class: Class, preferred: RegSet) -> Result<Reg, Error> {
+        if self.rotating != RegSet::default()
+            && let Some(reg) = self.next_in_turn(class, preferred)?
+        {
+            self.claim(reg);
+            return Ok(reg);
+        }
         let free = self.bank(class).and(self.free).except(self.pinned);
         let idle = self.windows.iter().fold(free, |idle, window| idle.without(window.reg));
         let reg = match free.and(preferred).first().or(idle.first()).or(free.first()) {
@@ -92,6 +103,28 @@ impl Allocator<'_> {
         };
         self.claim(reg);
         Ok(reg)
+    }
+
+    /// The idle register that follows the latest, unless a preferred one is free.
+    #[inline(never)]
+    fn next_in_turn(&mut self, class: Class, preferred: RegSet) -> Result<Option<Reg>, Error> {
+        let usable = self.bank(class).except(self.pinned);
+        if usable.and(self.free).and(preferred).size() > 0 {
+            return Ok(None);
+        }
+        if class == Class::Float
+            && usable.and(self.free).size() < SPARE_FLOATS
+            && let Some((next_use, reg)) = self.victim(class)
+            && let var = self.occupants[usize::from(reg.0)]
+            && !self.state(var).is_live_in
+            && next_use > self.position + SOON[usize::from(!self.is_in_memory(var))]
+        {
+            self.vacate(class)?;
+        }
+        let free = usable.and(self.free).and(self.rotating);
+        let idle = self.windows.iter().fold(free, |idle, window| idle.without(window.reg));
+        let latest = &mut self.latest[usize::from(class == Class::Float)];
+        Ok(RegSet(idle.0 & !1 << latest.0).first().or(idle.first()).inspect(|&reg| *latest = reg))
     }
 
     #[inline(never)]

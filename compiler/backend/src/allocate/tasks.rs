@@ -128,6 +128,7 @@ impl Allocator<'_> {
         for (position, &input) in task.inputs.iter().enumerate().filter(|(_, input)| **input != Var::NONE) {
             operands.inputs[position] = self.in_register(input)?;
         }
+        operands.base = operands.inputs[1];
         operands.result = self.fresh(task.result)?;
         self.run(stencil, operands, task.source);
         Ok(operands.result)

@@ -11,18 +11,22 @@
 //! - each address is aligned as its elements are, and scratch is read only within the span of earlier stores to it;
 //! - no input or parameter is written, and each borrowed buffer fits its port;
 //! - the code starts with the entry stencil, and reaches the exit stencil with both base registers intact;
+//! - each of the caller's registers that it writes is saved first and restored last;
+//! - an index that is not clamped cannot be out of range;
 //! - the branches are the kernel's, and each loop ends an iteration as the next one expects.
 //!
 //! A loop's body is replayed once. What it reads from before the loop is noted, and must hold again at its end.
 
 mod accesses;
 mod blocks;
+mod bounds;
 mod buffers;
 mod memory;
 mod ops;
 mod ports;
 mod primitives;
 mod rerolling;
+mod saves;
 mod slp;
 mod state;
 #[cfg(test)]
@@ -59,8 +63,9 @@ pub(super) fn check<'a>(
         [entry, body @ .., exit] if is(Primitive::Enter, entry) && is(Primitive::Leave, exit) => body,
         _ => return Err(Error::Refused { step: 0, fault: Fault::EntryOrExit }),
     };
+    let (body, saves) = saves::strip(body, archive).ok_or(Error::Refused { step: 0, fault: Fault::Unsaved })?;
     let mut checker = Checker::new(kernel, ports, archive, allocation);
-    for (step, position) in body.iter().zip(1..) {
+    for (step, position) in body.iter().zip(1 + saves..) {
         checker.state.now = position as u32 + 1;
         checker.step(step).map_err(|fault| Error::Refused { step: position, fault })?;
     }
@@ -97,6 +102,7 @@ struct Checker<'a> {
     unfinished: Option<(Value, u8)>,
     /// The first and last step of each loop so far.
     spans: Vec<(u32, u32)>,
+    bounds: bounds::Bounds,
 }
 
 impl<'a> Checker<'a> {
@@ -123,6 +129,7 @@ impl<'a> Checker<'a> {
             buffers,
             unfinished: None,
             spans: Vec::new(),
+            bounds: bounds::Bounds::default(),
         }
     }
 

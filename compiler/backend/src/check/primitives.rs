@@ -93,6 +93,19 @@ impl Checker<'_> {
             Primitive::Advance => Some(self.state.linear(a)?.plus(number?)),
             Primitive::Retreat => Some(self.state.linear(a)?.plus(-number?)),
             Primitive::AddBase => self.state.linear(a)?.plus_multiple(&self.state.linear(operands.base)?, 1),
+            Primitive::AddShifted(shift) => {
+                let index = match self.instruction(source) {
+                    Some(&Instruction::Clamp(index, length)) => {
+                        self.register_holds(a, index, 0)?;
+                        let is_word = self.machine.word_bytes == 4 && self.kernel.kind(index).dtype == DType::I32;
+                        let is_inside = self.bounds.is_below(self.kernel, self.archive.ops(), index, length);
+                        require(is_word && is_inside, Fault::OutOfBounds(source.0))?;
+                        zero.plus_term(source, 1)
+                    }
+                    _ => self.state.linear(a)?,
+                };
+                self.state.linear(operands.base)?.plus_multiple(&index, 1 << shift)
+            }
             Primitive::SubtractWords => self.state.linear(a)?.plus_multiple(&self.state.linear(b)?, -1),
             Primitive::MultiplyWords => {
                 let (scaled, factor) = (self.state.linear(a)?, self.state.linear(b)?.as_number());
@@ -138,6 +151,7 @@ impl Checker<'_> {
             }
             Primitive::Immediate => int(result),
             Primitive::Address => int(result) && is_base && base != result,
+            Primitive::AddShifted(_) => int(result) && int(a) && a != result && is_base && base != result,
             Primitive::Append | Primitive::Advance | Primitive::Retreat => tied,
             Primitive::AddBase => tied && is_base && base != result,
             Primitive::SubtractWords | Primitive::MultiplyWords | Primitive::ClampIndex => {

@@ -4,6 +4,7 @@
 mod next_uses;
 mod planner;
 mod pointers;
+mod ranges;
 
 pub(super) use planner::plan;
 use roneo_ir::kernel::Value;
@@ -83,7 +84,7 @@ pub(super) enum Action<'a> {
     Part(RangedStencil, u8),
     /// Writes input 0, as this kind, at an offset from input 1.
     Store(Kind, u32),
-    /// A primitive whose result has a register of its own.
+    /// A primitive whose result has a register of its own. Input 1 is also its base.
     Plain(StencilId),
     /// A primitive whose result takes input 0's register. Input 1 is also its base.
     Tied(StencilId),

@@ -5,6 +5,7 @@ use roneo_stencil_db::{Implementation, Kind, Method, Primitive};
 use rustc_hash::FxHashMap;
 
 use super::pointers::{self, Pointers, Root};
+use super::ranges::Ranges;
 use super::{Access, Action, Carried, LoopPlan, NEVER, Plan, Remat, Task, Use, Var, Variable, next_uses};
 use crate::Error;
 use crate::layout::{self, Layout};
@@ -29,6 +30,7 @@ pub(crate) fn plan<'a>(
         layout,
         stencils,
         pointers: &pointers,
+        ranges: Ranges::new(kernel, stencils.archive.ops()),
         plan: Plan {
             tasks: Vec::with_capacity(order.len() + 8),
             variables: Vec::with_capacity(kernel.instructions.len() + 8),
@@ -59,6 +61,7 @@ struct Planner<'p, 'a> {
     layout: &'p Layout,
     stencils: &'p Stencils<'a>,
     pointers: &'p Pointers,
+    ranges: Ranges<'p>,
     plan: Plan<'a>,
     /// Each value's variable, once it has one.
     vars: Vec<Var>,
@@ -330,26 +333,34 @@ impl<'a> Planner<'_, 'a> {
     fn clamp(&mut self, value: Value, index: Value, length: u32) -> Result<(), Error> {
         let stencils = self.stencils;
         let tied = |primitive| stencils.primitive(primitive).map(|stencil| Action::Tied(stencil.id));
-        let (index, length) = (self.operand(index)?, self.shared_word(Remat::Number(length)));
-        let row = self.word_task(tied(Primitive::ClampIndex)?, index, length, value);
-        for &id in self.pointers.by_term.get(&value).into_iter().flatten() {
-            let pointer = self.pointers.all[id];
-            let stride = self.shared_word(Remat::Number(pointer.stride.unsigned_abs()));
-            let distance = self.word_task(tied(Primitive::MultiplyWords)?, row, stride, NO_SOURCE);
-            let (parent, anchor) = self.parent(id);
-            let var = if pointer.stride < 0 {
-                let start = self.offset(parent, pointer.anchor - anchor);
-                self.word_task(Action::Tied(stencils.subtract), start, distance, NO_SOURCE)
+        let pointers = self.pointers.by_term.get(&value).map_or(&[][..], Vec::as_slice);
+        let shifts = |&id: &usize| stencils.add_shifted(self.pointers.all[id].stride).is_some();
+        let (row, source) = if pointers.iter().all(shifts) && !self.ranges.needs_clamp(index, length) {
+            (self.operand(index)?, value)
+        } else {
+            let (index, length) = (self.operand(index)?, self.shared_word(Remat::Number(length)));
+            (self.word_task(tied(Primitive::ClampIndex)?, index, length, value), NO_SOURCE)
+        };
+        for &id in pointers {
+            let (pointer, (parent, anchor)) = (self.pointers.all[id], self.parent(id));
+            let ahead = pointer.anchor - anchor;
+            let start = if let Some(stencil) = stencils.add_shifted(pointer.stride) {
+                self.word_task(Action::Plain(stencil), row, parent, source)
             } else {
-                let start = self.word_task(Action::Tied(stencils.add_base), distance, parent, NO_SOURCE);
-                // Where offsets reach across any frame, the accesses carry the anchor themselves.
-                if stencils.reaches_everywhere() && pointer.anchor >= anchor {
-                    self.pointer_vars[id] = (start, anchor);
+                let stride = self.shared_word(Remat::Number(pointer.stride.unsigned_abs()));
+                let distance = self.word_task(tied(Primitive::MultiplyWords)?, row, stride, NO_SOURCE);
+                if pointer.stride < 0 {
+                    let start = self.offset(parent, ahead);
+                    let var = self.word_task(Action::Tied(stencils.subtract), start, distance, NO_SOURCE);
+                    self.pointer_vars[id] = (var, pointer.anchor);
                     continue;
                 }
-                self.offset(start, pointer.anchor - anchor)
+                self.word_task(Action::Tied(stencils.add_base), distance, parent, NO_SOURCE)
             };
-            self.pointer_vars[id] = (var, pointer.anchor);
+            // Where their offsets reach that far, the accesses carry the anchor themselves.
+            let is_in_reach = stencils.reaches_everywhere() || ahead <= pointer.slack && ahead % 4 == 0;
+            self.pointer_vars[id] =
+                if ahead >= 0 && is_in_reach { (start, anchor) } else { (self.offset(start, ahead), pointer.anchor) };
         }
         Ok(())
     }

@@ -28,6 +28,8 @@ pub(super) struct Pointer {
     pub stride: i32,
     /// Its distance from the root when every term is zero.
     pub anchor: i64,
+    /// How much further its accesses' offsets could reach.
+    pub slack: i64,
 }
 
 #[derive(Default)]
@@ -88,6 +90,8 @@ impl Pointers {
                         candidates.push(pointer);
                         pointer
                     });
+                let Pointer { anchor, slack, .. } = &mut pointers.all[pointer];
+                *slack = (*slack).min(i64::from(reach.max) - (distance - *anchor));
                 pointers.by_access.insert(value, pointer);
             }
         }
@@ -109,7 +113,7 @@ impl Pointers {
                 parent = Some(shared);
                 continue;
             }
-            self.all.push(Pointer { root, parent, stride, anchor });
+            self.all.push(Pointer { root, parent, stride, anchor, slack: i64::MAX });
             self.by_term.entry(term).or_default().push(fresh);
             parent = Some(fresh);
         }

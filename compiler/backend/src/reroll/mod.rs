@@ -13,7 +13,7 @@ mod sequence;
 mod tests;
 
 use roneo_ir::kernel::{Kernel, Value};
-use roneo_stencil_db::Machine;
+use roneo_stencil_db::{Machine, Optimize};
 use sequence::Sequence;
 
 use super::slp::Vectorised;
@@ -41,10 +41,19 @@ pub(super) struct Policy {
     pub lanes: usize,
 }
 
+/// The shortest kernel and body for the least code.
+const SMALLEST: (usize, usize) = (60, 6);
+
 impl Policy {
-    pub fn of(machine: &Machine) -> Policy {
-        let (shortest_kernel, shortest_body) =
-            (machine.costs.straight_code as usize, machine.costs.shortest_body());
+        pub fn of(machine: &Machine, optimize: Optimize) -> Policy {
+        let (shortest_kernel, shortest_body) = match optimize {
+            Optimize::Size => SMALLEST,
+            // Lowering has unrolled such a CPU's loops as far as their cycles are worth.
+            Optimize::Speed if machine.costs.prefers_small_code() => {
+                (4 * machine.costs.straight_code as usize, 2 * machine.costs.shortest_body())
+            }
+            Optimize::Speed => (machine.costs.straight_code as usize, machine.costs.shortest_body()),
+        };
         let least_saving = (2 * shortest_kernel / 5).min(4 * shortest_body);
         Policy { shortest_kernel, shortest_body, least_saving, lanes: 1 }
     }

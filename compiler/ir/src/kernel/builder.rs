@@ -125,6 +125,12 @@ impl Builder {
         self.kernel.buffers[buffer.index()].is_masked = true;
     }
 
+    /// How often the next instruction runs in a step, at most.
+    pub fn repeats(&self) -> f32 {
+        let count = |&open: &Value| if let Instruction::Loop(count) = self.kernel[open] { count as f32 } else { 1.0 };
+        self.open_loops.iter().map(count).product()
+    }
+
     /// The storage of scratch memory that is used only within one iteration of each open loop.
     pub fn scratch_storage(&self) -> Storage {
         self.open_loops.last().map_or(Storage::Scratch, |&innermost| Storage::Local(innermost))

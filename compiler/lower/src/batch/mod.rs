@@ -60,7 +60,7 @@ pub fn lower_batch(
 ) -> Result<Option<Batched>, Error> {
     let Lowered { kernel, layout } = super::nodes::lower(graph, target, 0, Passing::Frame)?;
     let mut out =
-        KernelEmitter::new(target, &graph.ops, target.machine.vector_bytes, 2 * kernel.instructions.len());
+        KernelEmitter::new(target, graph, target.machine.vector_bytes, 2 * kernel.instructions.len());
     let Some(lanes) = best_lanes(&kernel, &out) else { return Ok(None) };
     let ports = layout.ports.iter().enumerate();
     let mut varies: Vec<bool> = ports.map(|(id, port)| port.role != Role::Param || own(id)).collect();

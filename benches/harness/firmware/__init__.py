@@ -1,0 +1,1 @@
+"""Whole programs for microcontrollers, beside C, on an emulated CPU that counts."""

@@ -1,0 +1,116 @@
+//! How far loops are unrolled. On a microcontroller, each instruction of code must save enough cycles to be worth it.
+
+use roneo_ir::graph::{Graph, NodeId, Operation};
+use roneo_machine::{Implementation, Optimize};
+
+use crate::emitter::{KernelEmitter, Target};
+
+/// An instruction of code is worth this share of a step's time. A loop that takes all of that time then gets a body
+/// of about a hundred instructions.
+const SHARE_OF_A_STEP: f32 = 1.0 / 2000.0;
+/// The least that it is worth, in cycles.
+const LOWEST_PRICE: f32 = 0.3;
+/// About the cycles of an op in line, with its share of loads and stores, and of a routine.
+const OP_CYCLES: [f32; 2] = [1.5, 40.0];
+/// The instructions, and the cycles, that set up a loop's counter and pointers.
+pub(crate) const LOOP_SETUP: f32 = 5.0;
+/// The most instructions that unrolling puts in a row.
+pub(crate) const LONGEST_BODY: usize = 1200;
+
+/// What loops are made for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Style {
+    /// The least code.
+    Compact,
+    /// For a CPU with small caches and no vectors, where an instruction of code is worth this many cycles a step.
+    Priced(f32),
+    /// For a CPU that hides a loop's own work.
+    Roomy,
+}
+
+impl Style {
+    pub fn of(graph: &Graph, target: Target) -> Style {
+        match target.optimize {
+            Optimize::Size => Style::Compact,
+            Optimize::Speed if !target.machine.costs.prefers_small_code() => Style::Roomy,
+            Optimize::Speed if target.machine.vector_bytes > 0 => Style::Compact,
+            Optimize::Speed => Style::Priced((cycles(graph, target) * SHARE_OF_A_STEP).max(LOWEST_PRICE)),
+        }
+    }
+}
+
+/// Whether a cond's second branch is for a value that is not finite, and so hardly ever runs.
+pub(crate) fn has_cold_branch(graph: &Graph, test: NodeId) -> bool {
+    matches!(graph[test].operation, Operation::Apply(overload, _) if graph.ops[overload.op].name == "isfinite")
+}
+
+/// Roughly those of a step, on scalars.
+fn cycles(graph: &Graph, target: Target) -> f32 {
+    let (mut repeats, mut total) = (vec![1.0_f32; graph.regions.len()], 0.0);
+    let cost = |overload| {
+        OP_CYCLES[usize::from(!matches!(target.repertoire.implementation(overload, 1), Some(Implementation::Inline(_))))]
+    };
+    for (id, node) in (0..graph.nodes.len() as u32).map(NodeId).zip(&graph.nodes).rev() {
+        let own = repeats[node.region.0 as usize];
+        total += own * match &node.operation {
+            &Operation::Apply(overload, _) => cost(overload) * graph.size(id) as f32,
+            &Operation::Reduce { with, operand, .. } => cost(with) * graph.size(operand) as f32,
+            &Operation::MatMul(left, _) => {
+                let each: f32 = graph.ops.semiring(node.dtype).into_iter().flatten().map(cost).sum();
+                each * graph.size(left) as f32 * graph.shape(id).last().map_or(1.0, |&columns| columns as f32)
+            }
+            Operation::Loop(body) => {
+                repeats[body.body.0 as usize] = own * body.count as f32;
+                0.0
+            }
+            Operation::Cond(cond) => {
+                repeats[cond.branches[0].0.0 as usize] = own;
+                repeats[cond.branches[1].0.0 as usize] = if has_cold_branch(graph, cond.test) { 0.0 } else { own };
+                0.0
+            }
+            _ => 0.0,
+        };
+    }
+    total
+}
+
+impl KernelEmitter<'_> {
+    pub fn is_compact(&self) -> bool {
+        self.style == Style::Compact
+    }
+
+    /// The cycles in which an iteration moves two pointers, counts, branches and waits for its last result.
+    pub fn iteration_cycles(&self) -> f32 {
+        let costs = &self.target.machine.costs;
+        costs.cycles.as_ref().map_or(costs.branch + 2, |cycles| 4 + u32::from(cycles.taken_branch + cycles.late_result)) as f32
+    }
+
+    /// What an instruction of code is worth here, in cycles for each time that it runs.
+    pub fn price(&self) -> Option<f32> {
+        if let Style::Priced(price) = self.style { Some(price / self.code.repeats()) } else { None }
+    }
+
+    /// How many of `count` steps, of about `cost` instructions each, make one iteration. `count` means no loop.
+    pub fn unrolling(&self, count: usize, cost: usize) -> usize {
+        if cost == 0 {
+            return count;
+        } else if let Some(price) = self.price() {
+            return self.cheapest_unrolling(count, cost as f32, price).0;
+        }
+        let (whole, iteration) = if self.is_compact() { (8, 1) } else { (160, 48) };
+        let unrolled = 1 << (iteration / cost.max(1)).clamp(1, 8).ilog2();
+        if count.saturating_mul(cost) <= whole || count < 2 * unrolled { count } else { unrolled }
+    }
+
+    /// The unrolling for which the loop's own cycles and the price of its code add up to least, with that sum.
+    pub fn cheapest_unrolling(&self, count: usize, cost: f32, price: f32) -> (usize, f32) {
+        const MOST_STEPS: usize = 32;
+        let fits = |steps: usize| steps == 1 || steps as f32 * cost <= LONGEST_BODY as f32;
+        let rolled = (1..=MOST_STEPS.min(count / 2)).take_while(|&steps| fits(steps)).map(|steps| {
+            let code = cost * (steps + count % steps) as f32 + 2.0 * LOOP_SETUP;
+            (steps, LOOP_SETUP + (count / steps) as f32 * self.iteration_cycles() + price * code)
+        });
+        let straight = (count <= 1 || fits(count)).then_some((count, price * cost * count as f32));
+        straight.into_iter().chain(rolled).min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or((1, 0.0))
+    }
+}
