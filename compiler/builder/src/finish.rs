@@ -62,6 +62,7 @@ impl Builder {
     /// The graph of these named outputs, and of the next values of its states. The builder can go on being used.
     pub fn finish(&mut self, outputs: &[(String, NodeId)], sources: Sources) -> Result<Graph> {
         let graph = self.with_failures(outputs, |builder, outputs| builder.finish_all(outputs, sources))?;
+        let graph = crate::zeros::with_positive_zeros(graph);
         debug_assert_eq!(graph.verify().map_err(|error| error.to_string()), Ok(()));
         Ok(graph)
     }

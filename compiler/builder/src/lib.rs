@@ -34,6 +34,7 @@ mod simplify;
 mod sources;
 mod view;
 mod weak;
+mod zeros;
 
 use std::sync::Arc;
 
@@ -58,6 +59,7 @@ use roneo_types::{DType, OpTable, Overload, Scalar};
 pub use routine::LibraryRoutine;
 use rustc_hash::FxHashMap;
 pub use shape::{Axes, axes_of, axis_of};
+pub use zeros::{Prices, skip_zeros};
 
 use crate::derive::Derived;
 use crate::replay::{Interior, Substitution};

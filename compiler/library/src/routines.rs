@@ -1,16 +1,18 @@
-//! Writes each [`Routine`] out: as a loop of whole-row operations, or unrolled for a tiny matrix.
+//! Writes each [`Routine`] out: unrolled for a small matrix, and else as a loop of whole-row operations.
 
-use roneo_builder::{Builder, Formula, call, select};
+use roneo_builder::{Builder, call, select};
 use roneo_ir::Result;
 use roneo_ir::graph::NodeId;
 
 use crate::reduce::Reduction;
-use crate::{determinant, index, products, reduce, shape};
+pub(crate) use crate::triangles::substitute;
+use crate::triangles::cholesky;
+use crate::{determinant, index, products, reduce};
 
-/// Triangular work on matrices up to this side is unrolled.
-const UNROLLED_TRIANGLE: usize = 6;
 /// Elimination is unrolled up to this side and as many right-hand sides.
 const UNROLLED_PIVOTING: usize = 4;
+/// Up to this side, each step of elimination has code of its own, for the rows and columns that are left.
+const STAGED_PIVOTING: usize = 8;
 
 /// What is differentiated as a whole. Matrices are square, and right-hand sides are matrices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,14 +34,7 @@ pub(crate) enum Routine {
 /// The routine's result, in plain operations.
 pub(crate) fn expand(builder: &mut Builder, routine: Routine, [a, b]: [NodeId; 2]) -> Result<NodeId> {
     match routine {
-        Routine::Cholesky => {
-            let n = builder.shape(a)[0];
-            if n <= UNROLLED_TRIANGLE {
-                unrolled_cholesky(builder, a, n)
-            } else {
-                rolled_cholesky(builder, a, n)
-            }
-        }
+        Routine::Cholesky => cholesky(builder, a),
         Routine::SolveLower => substitute(builder, a, b, false),
         Routine::SolveUpper => substitute(builder, a, b, true),
         Routine::Solve => {
@@ -57,96 +52,6 @@ pub(crate) fn expand(builder: &mut Builder, routine: Routine, [a, b]: [NodeId; 2
     }
 }
 
-/// The root of a pivot, or NaN unless it is positive.
-fn pivot_root(builder: &mut Builder, pivot: NodeId) -> Result<NodeId> {
-    let pivot = if builder.is_complex(pivot) { builder.eval(call("real", [pivot]))? } else { pivot };
-    builder.eval(call("sqrt", [select(pivot.above(0), pivot, f64::NAN)]))
-}
-
-fn unrolled_cholesky(builder: &mut Builder, a: NodeId, n: usize) -> Result<NodeId> {
-    let (mut factor, zero) = (builder.elements(a)?, builder.zeros(&[], builder.dtype(a))?);
-    for column in 0..n {
-        let mut root = zero;
-        for row in column..n {
-            let mut rest = factor[row * n + column];
-            for earlier in 0..column {
-                let other = builder.conjugate(factor[column * n + earlier])?;
-                rest = builder.eval(rest - factor[row * n + earlier] * other)?;
-            }
-            if row == column {
-                root = pivot_root(builder, rest)?;
-            }
-            factor[column * n + row] = zero;
-            factor[row * n + column] = if row == column {
-                builder.convert(root, builder.dtype(a))?
-            } else {
-                builder.eval(rest / root)?
-            };
-        }
-    }
-    // A bad pivot reaches the last one, and from there every element.
-    let last = factor[n * n - 1];
-    for element in &mut factor[..n * n - 1] {
-        *element = builder.eval(select(last.equals(last), *element, last))?;
-    }
-    builder.pack_as(&factor, &[n, n])
-}
-
-/// Makes the transpose of the factor, a row at a time.
-fn rolled_cholesky(builder: &mut Builder, a: NodeId, n: usize) -> Result<NodeId> {
-    let (columns, numbers, empty) = (builder.matrix_transpose(a)?, builder.iota(n)?, builder.zeros_like(a)?);
-    let [upper] = builder.fold_loop(n, false, [empty], |builder, j, [upper]| {
-        let weights = index::take(builder, upper, j.into(), 1)?;
-        let weights = builder.conjugate(weights)?;
-        let rest = builder.take_row(columns, j)? - builder.matmul(weights, upper)?;
-        let rest = builder.eval(rest)?;
-        let pivot = builder.take_row(rest, j)?;
-        let root = pivot_root(builder, pivot)?;
-        let row = builder.eval(select(numbers.above(j), rest / root, select(numbers.equals(j), root, 0)))?;
-        Ok([builder.put_row(upper, j, row)?])
-    })?;
-    let (last, lower) = (builder.element(upper, n * n - 1)?, builder.matrix_transpose(upper)?);
-    builder.eval(select(last.equals(last), lower, last))
-}
-
-/// Solves a triangular system a row at a time, upward if `upper`.
-pub(crate) fn substitute(builder: &mut Builder, a: NodeId, b: NodeId, upper: bool) -> Result<NodeId> {
-    let (n, diagonal) = (builder.shape(a)[0], shape::diagonal(builder, a, 0, [0, 1])?);
-    if n > UNROLLED_TRIANGLE {
-        let (numbers, empty, regular) = (
-            builder.iota(n)?,
-            builder.zeros_like(b)?,
-            reduce::reduce_last(builder, Reduction::All, diagonal, 1)?,
-        );
-        let [x] = builder.fold_loop(n, upper, [empty], |builder, i, [x]| {
-            let solved = if upper { numbers.above(i) } else { numbers.below(i) };
-            let weights = select(solved, builder.take_row(a, i)?, 0);
-            let weights = builder.eval(weights)?;
-            let rest = builder.take_row(b, i)? - builder.matmul(weights, x)?;
-            let row = rest / select(regular, builder.take_row(diagonal, i)?, f64::NAN);
-            let row = builder.eval(row)?;
-            Ok([builder.put_row(x, i, row)?])
-        })?;
-        return Ok(x);
-    }
-    let (shape, weights) = (builder.dims(b), builder.elements(a)?);
-    let regular = (0..n).fold(Formula::from(true), |regular, i| regular & weights[i * n + i].differs(0));
-    let (regular, b) = (builder.eval(regular)?, if shape[1] == 1 { builder.ravel(b)? } else { b });
-    let order: Vec<usize> = (0..n).map(|i| if upper { n - 1 - i } else { i }).collect();
-    let mut rows = vec![b; n];
-    for (solved, &i) in order.iter().enumerate() {
-        let rest = order[..solved]
-            .iter()
-            .fold(Formula::from(builder.row(b, i)?), |rest, &k| rest - weights[i * n + k] * rows[k]);
-        // The first row feeds all others, so a NaN there reaches every element.
-        let pivot = weights[i * n + i];
-        rows[i] =
-            builder.eval(rest / if solved == 0 { select(regular, pivot, f64::NAN) } else { pivot.into() })?;
-    }
-    let x = builder.stack(&rows.into_iter().map(Into::into).collect::<Vec<_>>(), 0)?;
-    builder.with_shape(x, &shape)
-}
-
 /// Makes the leading square of a matrix upper triangular by row operations; what is below its diagonal is
 /// left undefined. Gives that, and the determinant of the operations: 1 or -1.
 pub(crate) fn eliminate(builder: &mut Builder, matrix: NodeId) -> Result<[NodeId; 2]> {
@@ -154,6 +59,8 @@ pub(crate) fn eliminate(builder: &mut Builder, matrix: NodeId) -> Result<[NodeId
         (builder.shape(matrix)[0], builder.shape(matrix)[1], builder.convert(1, builder.dtype(matrix))?);
     if n <= UNROLLED_PIVOTING && width <= n + UNROLLED_PIVOTING {
         return unrolled_elimination(builder, matrix, one);
+    } else if n <= STAGED_PIVOTING {
+        return staged_elimination(builder, matrix, one);
     }
     let numbers = builder.iota(n)?;
     builder.fold_loop(n, false, [matrix, one], |builder, k, [matrix, sign]| {
@@ -195,4 +102,31 @@ fn unrolled_elimination(builder: &mut Builder, matrix: NodeId, mut sign: NodeId)
         }
     }
     Ok([builder.pack_as(&elements, &shape)?, sign])
+}
+
+fn staged_elimination(builder: &mut Builder, mut rest: NodeId, mut sign: NodeId) -> Result<[NodeId; 2]> {
+    let (n, width, mut done) = (builder.shape(rest)[0], builder.shape(rest)[1], Vec::new());
+    for k in 0..n {
+        let (left, mut best, mut largest) = (n - k, builder.node(0)?, None);
+        for row in 0..left {
+            let size = call("absolute", [builder.element(rest, row * (width - k))?]);
+            let size = builder.eval(size)?;
+            let Some(before) = largest.replace(size) else { continue };
+            let is_larger = builder.eval(size.above(before))?;
+            (best, largest) = (builder.eval(select(is_larger, row, best))?, Some(builder.eval(select(is_larger, size, before))?));
+        }
+        sign = builder.eval(select(best.equals(0), sign, -sign))?;
+        let leading = builder.take_row(rest, best)?;
+        done.push(builder.pad(leading, 0, [k, 0], false.into())?.into());
+        if left > 1 {
+            let (first, pivot) = (builder.row(rest, 0)?, builder.element(leading, 0)?);
+            let swapped = builder.put_row(rest, best, first)?;
+            let below = builder.narrow(swapped, 0, 1, left - 1)?;
+            // Under a pivot of zero there are only zeros.
+            let factors = builder.narrow(below, 1, 0, 1)? / select(pivot.equals(0), 1, pivot);
+            let [others, leading] = [(below, 1), (leading, 0)].map(|(x, axis)| builder.narrow(x, axis, 1, width - k - 1));
+            rest = builder.eval(others? - factors * leading?)?;
+        }
+    }
+    Ok([builder.stack(&done, 0)?, sign])
 }

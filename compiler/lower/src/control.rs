@@ -253,25 +253,40 @@ impl<'a> Lowering<'a> {
         self.leave(id, &finals.chain(stacks.into_iter().map(Held::Memory)).collect::<Vec<_>>());
     }
 
+    /// The memory of one of a cond's usual results, if it is there already and nothing else needs that memory.
+    fn take_over(&mut self, usual: NodeId, all: &[NodeId]) -> Option<Array> {
+        let (graph, plan, end) = (self.graph, self.plan, self.now + 1);
+        let Held::Memory(array) = self.arrays.get(&usual).filter(|_| graph[usual].region == self.region)?.clone() else { return None };
+        let is_done = plan[usual].last_use == end && !plan[usual].used_otherwise;
+        let is_once = all.iter().filter(|&&result| result == usual).count() == 1;
+        (is_done && is_once && array.is_injective() && self.occupants(array.buffer)? == [usual]).then(|| {
+            self.withhold(&array);
+            array
+        })
+    }
+
     pub fn run_cond(&mut self, id: NodeId, cond: &Cond) {
         let graph = self.graph;
+        let is_cold = has_cold_branch(graph, cond.test);
+        // The usual results, if they are there already, are written without a test and seldom written over.
+        let is_ready = is_cold && self.plan.order[cond.branches[0].0.0 as usize].is_empty();
         let memory = |(position, &result): (usize, &NodeId)| {
-            self.result_memory(id, position, graph[result].dtype, graph.shape(result))
+            let own = is_ready.then(|| self.take_over(result, &cond.branches[0].1)).flatten();
+            own.unwrap_or_else(|| self.result_memory(id, position, graph[result].dtype, graph.shape(result)))
         };
         let targets: Vec<Array> = cond.branches[0].1.iter().enumerate().map(memory).collect();
         let test = self.scalars[cond.test.0 as usize];
         let tests = [test, self.out.basic("logical_not", &[test], DType::Bool)];
         let style = self.out.style;
         for (((region, results), test), is_second) in cond.branches.iter().zip(tests).zip([false, true]) {
-            let is_cold = has_cold_branch(graph, cond.test) && style != Style::Roomy;
+
             let results: Vec<_> = results.iter().copied().zip(targets.iter().cloned()).collect();
             self.out.code.origin = id.0;
-            // The usual results, if they are there already, are written without a test and seldom written over.
-            let is_skipped = is_second || !is_cold || !self.plan.order[region.0 as usize].is_empty();
+            let is_skipped = is_second || !is_ready;
             if is_skipped {
                 self.out.code.begin_if(test);
             }
-            self.out.style = if is_cold && is_second { Style::Compact } else { style };
+            self.out.style = if is_cold && is_second && style != Style::Roomy { Style::Compact } else { style };
             self.enter(*region, &results, |_| {});
             self.hand_over(&results);
             if is_skipped {

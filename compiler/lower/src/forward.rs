@@ -65,6 +65,19 @@ impl KernelEmitter<'_> {
         }
     }
 
+    /// Loads a scalar between passes. On a microcontroller, later loads of that place get the same value.
+    pub fn load_once(&mut self, place: Place, kind: Kind) -> Value {
+        let value = self.code.load(place, kind);
+        if self.vector_bytes == 0 && self.style != Style::Roomy && place.strides == StridesId(0) {
+            let pieces = self.stores.pieces.entry(place.buffer).or_default();
+            if pieces.len() < MOST_PIECES {
+                let bytes = place.offset..place.offset + kind.dtype.bytes() as i32;
+                pieces.push(Piece { bytes, value, filled: 1, pass: u32::MAX });
+            }
+        }
+        value
+    }
+
     /// Whether the array was just written one scalar at a time.
     pub fn is_in_scalars(&self, array: &Array) -> bool {
         let first = Place::at(array.buffer, array.offset as i32);

@@ -37,6 +37,7 @@ pub use roneo_ir::graph::Order;
 use roneo_ir::graph::limits::FRAME_BYTES;
 use roneo_ir::graph::{Graph, limits, order};
 use roneo_ir::kernel::Kernel;
+pub use unroll::code_price;
 
 /// Why a graph could not be lowered.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -100,7 +100,7 @@ impl Lowering<'_> {
                 }
                 let place = self.out.place(array, &at);
                 let kind = Kind::scalar(array.dtype);
-                self.out.stored(place, kind, 1).unwrap_or_else(|| self.out.code.load(place, kind))
+                self.out.stored(place, kind, 1).unwrap_or_else(|| self.out.load_once(place, kind))
             }
         }
     }

@@ -54,6 +54,8 @@ pub(crate) struct Entry {
     pub coalesces_with: Option<NodeId>,
     /// Whether a loop or cond uses it from within, a cond with a cold branch aside.
     pub used_within: bool,
+    /// Whether a cond's second branch does.
+    pub used_otherwise: bool,
     /// The earliest use by a pass.
     fusable: Option<(Time, PassPosition)>,
     /// The earliest of all other uses.
@@ -119,6 +121,7 @@ impl Plan {
             stored: false,
             coalesces_with: None,
             used_within: false,
+            used_otherwise: false,
             fusable: None,
             other: None,
         };
@@ -309,6 +312,7 @@ impl Planner<'_> {
             (time, in_pass) = (2 * self.owners[region.0 as usize].0 + 1, None);
             let owner = &self.graph[self.owners[region.0 as usize]].operation;
             self.entry(id).used_within |= !matches!(owner, Operation::Cond(cond) if has_cold_branch(self.graph, cond.test));
+            self.entry(id).used_otherwise |= matches!(owner, Operation::Cond(cond) if cond.branches[1].0 == region);
             region = self.graph.regions[region.0 as usize].parent;
         }
         self.entry(id).note_use(time, in_pass);

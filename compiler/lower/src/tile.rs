@@ -25,6 +25,8 @@ const WORKING_REGISTERS: usize = 3;
 const LARGEST_SHARED: usize = 64;
 /// A load, with its share of the cycle that starts a group of them.
 const LOAD_CYCLES: f32 = 1.2;
+/// The cycles that a lone sum waits at its start and its end.
+const LAST_WAITS: f32 = 6.0;
 const SCALAR: Run = Run { axis: 0, lanes: 1, filled: 1 };
 
 #[derive(Clone, Copy, Debug)]
@@ -135,7 +137,7 @@ impl KernelEmitter<'_> {
         let block = |sides: [usize; 2]| {
             let (results, loads) = ((sides[0] * sides[1]) as f32, loads(sides, false) as f32);
             let (step, cycles) = (bulk * (loads + results * ops as f32), loads * LOAD_CYCLES + results * ops as f32);
-            let (mut cycles, mut code) = (cycles * terms as f32 + iteration / 2.0, step * terms.div_ceil(groups) as f32);
+            let (mut cycles, mut code) = (cycles * terms as f32 + LAST_WAITS / results, step * terms.div_ceil(groups) as f32);
             if !is_straight {
                 let (steps, _) = self.cheapest_unrolling(terms / lanes, step, price);
                 cycles += lanes as f32 * (LOOP_SETUP + 2.0 * results + (terms / lanes / steps) as f32 * iteration);

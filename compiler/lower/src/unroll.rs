@@ -2,16 +2,17 @@
 
 use roneo_ir::graph::{Graph, NodeId, Operation};
 use roneo_machine::{Implementation, Optimize};
+use roneo_types::Overload;
 
 use crate::emitter::{KernelEmitter, Target};
 
 /// An instruction of code is worth this share of a step's time. A loop that takes all of that time then gets a body
-/// of about a hundred instructions.
-const SHARE_OF_A_STEP: f32 = 1.0 / 2000.0;
+/// of about 150 instructions.
+const SHARE_OF_A_STEP: f32 = 1.0 / 4000.0;
 /// The least that it is worth, in cycles.
 const LOWEST_PRICE: f32 = 0.3;
-/// About the cycles of an op in line, with its share of loads and stores, and of a routine.
-const OP_CYCLES: [f32; 2] = [1.5, 40.0];
+/// About the cycles of an op that is a routine.
+const ROUTINE_CYCLES: f32 = 40.0;
 /// The instructions, and the cycles, that set up a loop's counter and pointers.
 pub(crate) const LOOP_SETUP: f32 = 5.0;
 /// The most instructions that unrolling puts in a row.
@@ -28,6 +29,14 @@ pub(crate) enum Style {
     Roomy,
 }
 
+impl Target<'_> {
+    /// Roughly what an op on scalars takes.
+    pub fn op_cycles(&self, overload: Overload) -> f32 {
+        let is_inline = matches!(self.repertoire.implementation(overload, 1), Some(Implementation::Inline(_)));
+        if is_inline { 1.0 } else { ROUTINE_CYCLES }
+    }
+}
+
 impl Style {
     pub fn of(graph: &Graph, target: Target) -> Style {
         match target.optimize {
@@ -39,6 +48,15 @@ impl Style {
     }
 }
 
+/// On a CPU without vectors, the cycles of a step that an instruction of code is worth, unless size comes first.
+pub fn code_price(graph: &Graph, target: Target) -> Option<f32> {
+    match (target.machine.vector_bytes == 0).then(|| Style::of(graph, target))? {
+        Style::Compact => None,
+        Style::Priced(price) => Some(price),
+        Style::Roomy => Some(LOWEST_PRICE),
+    }
+}
+
 /// Whether a cond's second branch is for a value that is not finite, and so hardly ever runs.
 pub(crate) fn has_cold_branch(graph: &Graph, test: NodeId) -> bool {
     matches!(graph[test].operation, Operation::Apply(overload, _) if graph.ops[overload.op].name == "isfinite")
@@ -47,9 +65,8 @@ pub(crate) fn has_cold_branch(graph: &Graph, test: NodeId) -> bool {
 /// Roughly those of a step, on scalars.
 fn cycles(graph: &Graph, target: Target) -> f32 {
     let (mut repeats, mut total) = (vec![1.0_f32; graph.regions.len()], 0.0);
-    let cost = |overload| {
-        OP_CYCLES[usize::from(!matches!(target.repertoire.implementation(overload, 1), Some(Implementation::Inline(_))))]
-    };
+    // Each op has a share of the loads and stores.
+    let cost = |overload| target.op_cycles(overload) + 0.5;
     for (id, node) in (0..graph.nodes.len() as u32).map(NodeId).zip(&graph.nodes).rev() {
         let own = repeats[node.region.0 as usize];
         total += own * match &node.operation {

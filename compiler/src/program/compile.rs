@@ -41,6 +41,9 @@ pub struct Options {
 /// What a program was compiled from, and the variants that have been made of it.
 pub(super) struct Source {
     pub graph: Graph,
+    /// What was lowered in its place, if its products leave out zeros.
+    #[cfg_attr(not(feature = "disassemble"), allow(dead_code))]
+    pub sparse: Option<roneo_ir::Graph>,
     pub archive: Arc<Archive>,
     pub math: Math,
     pub optimize: Optimize,
@@ -83,6 +86,14 @@ impl Source {
     pub fn target(&self) -> Target<'_> {
         target(&self.archive, self.math, self.optimize)
     }
+}
+
+/// On a CPU without vectors: the graph with its sparse products written out, if it has any that gain by that.
+fn without_zeros(graph: &Graph, target: Target) -> Result<Option<roneo_ir::Graph>> {
+    let Some(code) = lower::code_price(graph, target) else { return Ok(None) };
+    let op = |dtype| graph.ops.semiring(dtype).map_or(1.0, |[times, _]| target.op_cycles(times));
+    let prices = roneo_builder::Prices { code, op: &op, zeros_vanish: target.contract };
+    Ok(roneo_builder::skip_zeros(graph, graph.op_set.clone(), &prices)?)
 }
 
 /// Runs the back end.
@@ -175,11 +186,14 @@ impl Program {
         observer: &mut dyn Observer,
     ) -> Result<Program> {
         graph.check_room_to_compile()?;
-        let lowered = lower::lower(&graph, target(&archive, math, optimize), passing)?;
+        let target = target(&archive, math, optimize);
+        let sparse = without_zeros(&graph, target)?;
+        let lowered = lower::lower(sparse.as_ref().unwrap_or(&graph), target, passing)?;
         observer.passed("lower", Some(&lowered.kernel));
         let (image, notes) = assemble(lowered, &archive, optimize, structure.clone(), observer)?;
         let source = Source {
             graph,
+            sparse,
             archive,
             math,
             optimize,

@@ -3,7 +3,7 @@
 use roneo_ir::kernel::Value;
 use roneo_stencil_db::{Class, Reg, RegSet};
 
-use super::registers::{Placement, SPARE_FLOATS};
+use super::registers::Placement;
 use super::{Allocator, Block};
 use crate::Error;
 use crate::machine_code::{Location, MachineInst, NO_SOURCE, Recurrence};
@@ -21,7 +21,12 @@ impl<'a> Allocator<'a> {
         let mut locations = Vec::with_capacity(plan.carried.len());
         for carried in &plan.carried {
             let location = match placements.iter().find(|placement| placement.2 == carried.var) {
-                Some(placement) => Location::Register(placement.0),
+                Some(placement) => {
+                    if self.stencils.avoids_stalls() && carried.next.var != carried.var {
+                        self.awaited[usize::from(placement.0.0)] = self.variable(carried.next.var).born.saturating_sub(1);
+                    }
+                    Location::Register(placement.0)
+                }
                 None => {
                     let slot = self.claim_slot(carried.var);
                     self.state_mut(carried.var).slot_is_carried = true;
@@ -79,7 +84,7 @@ impl<'a> Allocator<'a> {
         let carries: Vec<_> = carries.map(|(_, carried)| (carried.first.var, carried.var)).collect();
 
         // Floats get more: for a result that cannot take an operand's register, or for a group of loads.
-        let spare = if self.stencils.avoids_stalls() { SPARE_FLOATS } else { 1 };
+        let spare = if self.stencils.avoids_stalls() { 2 } else { 1 };
         let own = (pressure + spare * u32::from(class == Class::Float))
             .max(carries.len() as u32 + WORKING_REGISTERS.min(pressure));
         let room = bank.size().saturating_sub(own).min(safe.size().saturating_sub(carries.len() as u32));

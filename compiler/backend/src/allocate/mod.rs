@@ -47,6 +47,7 @@ pub(super) fn allocate(kernel: &Kernel, plan: Plan, layout: Layout, stencils: &S
         far,
         rotating,
         latest: [Reg(0); 2],
+        awaited: [0; 64],
         position: 0,
         slot_accesses: Vec::new(),
         windows: Vec::new(),
@@ -148,6 +149,8 @@ struct Allocator<'a> {
     rotating: RegSet,
     /// The integer and the float register that were last taken.
     latest: [Reg; 2],
+    /// For the register of a carry, the position of the task that gives its next value.
+    awaited: [u32; 64],
     /// That of the current task.
     position: u32,
     /// The steps that load or store a spill slot, each with its offset. Only [`pipeline`] asks.

@@ -10,7 +10,7 @@ use crate::machine_code::NO_SOURCE;
 use crate::plan::{Action, NEVER, Remat, Var};
 
 /// Where loads go in groups, this many float registers are kept free for them, of values that are not needed soon.
-pub(super) const SPARE_FLOATS: u32 = 5;
+const SPARE_FLOATS: u32 = 5;
 /// The tasks within which a value is needed soon, if it is in memory too and if it would have to be stored.
 const SOON: [u32; 2] = [32, 96];
 
@@ -123,6 +123,8 @@ impl Allocator<'_> {
         }
         let free = usable.and(self.free).and(self.rotating);
         let idle = self.windows.iter().fold(free, |idle, window| idle.without(window.reg));
+        let awaited = idle.iter().filter(|reg| self.awaited[usize::from(reg.0)] > self.position);
+        let idle = Some(awaited.fold(idle, RegSet::without)).filter(|rest| rest.0 != 0).unwrap_or(idle);
         let latest = &mut self.latest[usize::from(class == Class::Float)];
         Ok(RegSet(idle.0 & !1 << latest.0).first().or(idle.first()).inspect(|&reg| *latest = reg))
     }

@@ -219,7 +219,12 @@ impl Allocator<'_> {
         let tie = |tied: usize| {
             let form = method.form(in_memory, Some(tied))?;
             let reg = operands.inputs[tied];
-            (self.is_killed(inputs[tied]) && is_unique(inputs, tied) && (!better_free || preferred.has(reg)))
+            // A result that stayed in a carry's register would keep the next value out of it.
+            let awaited = self.awaited[usize::from(reg.0)];
+            let is_in_the_way = awaited > self.position
+                && awaited < self.variable(task.result).last_use
+                && self.free.and(self.bank(class)).size() > 1;
+            (self.is_killed(inputs[tied]) && is_unique(inputs, tied) && !is_in_the_way && (!better_free || preferred.has(reg)))
                 .then_some((form, reg))
         };
         let (form, result) =
