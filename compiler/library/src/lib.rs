@@ -21,6 +21,7 @@ mod shape;
 mod signal;
 mod statistics;
 mod table;
+mod triangles;
 mod update;
 
 pub use assemble::*;

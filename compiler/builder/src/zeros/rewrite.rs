@@ -159,17 +159,18 @@ fn dot(builder: &mut Builder, order: Order, factors: impl Iterator<Item = (Optio
         Factors(NodeId, NodeId),
         Total(Option<NodeId>),
     }
-    let value = |builder: &mut Builder, part: Result<Part>| match part? {
+    let value = |builder: &mut Builder, part: Part| match part {
         Part::Factors(one, x) | Part::Factors(x, one) if builder.as_real(one) == Some(-1.0) => builder.eval(-x).map(Some),
         Part::Factors(a, b) => builder.eval(a * b).map(Some),
         Part::Total(total) => Ok(total),
     };
-    let parts: Vec<_> = factors.map(|(a, b)| Ok(a.zip(b).map_or(Part::Total(None), |(a, b)| Part::Factors(a, b)))).collect();
+    let parts: Vec<_> = factors.map(|(a, b)| a.zip(b).map_or(Part::Total(None), |(a, b)| Part::Factors(a, b))).collect();
+    let mut outcome = Ok(());
     let whole = order.combine(&parts, |a, b| {
-        let (a, b) = (value(builder, a)?, value(builder, b)?);
-        add(builder, a, b).map(Part::Total)
+        let total = value(builder, a).and_then(|a| value(builder, b).and_then(|b| add(builder, a, b)));
+        Part::Total(total.map_err(|error| outcome = Err(error)).unwrap_or(None))
     });
-    value(builder, whole)
+    outcome.and_then(|()| value(builder, whole))
 }
 
 fn multiply(builder: &mut Builder, operands: [NodeId; 2], product: &Sparse, tested: &mut Vec<NodeId>) -> Result<NodeId> {
