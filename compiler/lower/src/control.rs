@@ -257,9 +257,10 @@ impl<'a> Lowering<'a> {
     fn take_over(&mut self, usual: NodeId, all: &[NodeId]) -> Option<Array> {
         let (graph, plan, end) = (self.graph, self.plan, self.now + 1);
         let Held::Memory(array) = self.arrays.get(&usual).filter(|_| graph[usual].region == self.region)?.clone() else { return None };
-        let is_done = plan[usual].last_use == end && !plan[usual].used_otherwise;
-        let is_once = all.iter().filter(|&&result| result == usual).count() == 1;
-        (is_done && is_once && array.is_injective() && self.occupants(array.buffer)? == [usual]).then(|| {
+        let is_done = |&occupant: &NodeId| plan[occupant].last_use <= end && !plan[occupant].used_otherwise;
+        let occupants = self.occupants(array.buffer)?;
+        let is_alone = all.iter().filter(|result| occupants.contains(result)).count() == 1;
+        (is_alone && occupants.contains(&usual) && occupants.iter().all(is_done) && array.is_injective()).then(|| {
             self.withhold(&array);
             array
         })

@@ -11,6 +11,8 @@ use crate::Error;
 use crate::array::{Array, At};
 use crate::forward::Stores;
 use crate::plan::TINY;
+use crate::reduce::Nest;
+use crate::tile::Blocking;
 use crate::unroll::Style;
 
 /// The largest array, in bytes, that lowering puts in memory.
@@ -53,6 +55,9 @@ pub(crate) struct KernelEmitter<'a> {
     /// The outputs that get one row, of this many bytes, in each iteration of a loop around the whole step.
     pub growing: FxHashMap<BufferId, usize>,
     pub stores: Stores,
+    /// Whether the next product is to wait for the pass that follows it, and the product that does.
+    pub defers: bool,
+    pub deferred: Option<(Nest, Blocking)>,
     shared: FxHashMap<Recipe, Value>,
     /// The keys of `shared`, oldest first.
     history: Vec<Recipe>,
@@ -77,6 +82,8 @@ impl<'a> KernelEmitter<'a> {
             tables: FxHashMap::default(),
             growing: FxHashMap::default(),
             stores: Stores::default(),
+            defers: false,
+            deferred: None,
             shared: FxHashMap::default(),
             history: Vec::new(),
             oversized: None,

@@ -27,7 +27,7 @@ impl KernelEmitter<'_> {
     }
 
     pub fn map(&mut self, mut pass: Pass) {
-        if pass.shape.contains(&0) {
+        if self.ends_deferred(&pass) || pass.shape.contains(&0) {
             return;
         }
         self.stores.begin_pass();
@@ -110,7 +110,7 @@ impl KernelEmitter<'_> {
         self.store_run(pass, at, run, &values);
     }
 
-    fn store_run(&mut self, pass: &Pass, at: &At, run: Run, values: &[Lanes]) {
+    pub fn store_run(&mut self, pass: &Pass, at: &At, run: Run, values: &[Lanes]) {
         for (term, target) in &pass.stores {
             let overrun = run.filled < run.lanes && self.may_overrun(pass, target);
             self.write(target, at, run, overrun, &values[*term]);

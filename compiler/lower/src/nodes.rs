@@ -113,14 +113,31 @@ impl Lowering<'_> {
     /// Lowers the nodes of the current region.
     pub fn run_region(&mut self) {
         let plan = self.plan;
-        for &id in &plan.order[self.region.0 as usize] {
+        let order = &plan.order[self.region.0 as usize];
+        for (position, &id) in order.iter().enumerate() {
             (self.now, self.out.code.origin) = (plan[id].time, id.0);
+            self.out.defers = self.out.price().is_some() && self.precedes_pass(id, &order[position + 1..]);
             match plan[id].in_pass.map(|in_pass| &plan.groups[in_pass.group as usize]) {
                 group if self.out.is_too_long() => self.skip(group.map_or(&[id], |group| &group.members)),
                 Some(group) => self.fuse(group),
                 None => self.node(id),
             }
         }
+    }
+
+    /// Whether a node is a product, and the next code is that of a pass of its size which only stores.
+    fn precedes_pass(&self, id: NodeId, rest: &[NodeId]) -> bool {
+        let (graph, plan) = (self.graph, self.plan);
+        // Should a view need a copy, the product is emitted before that.
+        let has_no_code = |&&next: &&NodeId| {
+            let is_passive = matches!(graph[next].operation, Operation::View(..) | Operation::Constant(_)) && graph.size(next) > 1;
+            plan[next].in_pass.is_none() && (is_passive || matches!(graph[next].operation, Operation::Scalar(_)))
+        };
+        matches!(graph[id].operation, Operation::MatMul(..))
+            && rest.iter().find(|next| !has_no_code(next)).is_some_and(|&next| {
+                let group = plan[next].in_pass.map(|in_pass| &plan.groups[in_pass.group as usize]);
+                group.is_some_and(|group| group.reduced.is_none()) && graph.size(next) == graph.size(id)
+            })
     }
 
     /// Gives nodes any value, so that the regions of a program that will be refused can end.

@@ -23,6 +23,8 @@ pub(crate) struct Reduction {
 pub(crate) struct Nest {
     pub sum: Sum,
     pub targets: Vec<Array>,
+    /// A pass over the results, and its term that stands for one.
+    pub epilogue: Option<(Pass, TermId)>,
 }
 
 impl KernelEmitter<'_> {
@@ -70,8 +72,12 @@ impl KernelEmitter<'_> {
         }
 
         self.stores.begin_pass();
-        let mut nest = Nest { sum: Sum { pass, reductions, order }, targets: wide };
+        let mut nest = Nest { sum: Sum { pass, reductions, order }, targets: wide, epilogue: None };
         if let Some(blocking) = self.scalar_blocking(&nest) {
+            if self.defers && !targets.is_empty() {
+                self.deferred = Some((nest, blocking));
+                return Vec::new();
+            }
             return self.scoped(|this| this.reduce_in_blocks(&nest, blocking));
         }
         let run = self.best_reduction_run(&nest);
@@ -148,7 +154,7 @@ impl KernelEmitter<'_> {
 
     /// Puts neighbouring terms of a result in the lanes, for several results at a time.
     fn reduce_along(&mut self, nest: &Nest, run: Run) -> Vec<Value> {
-        let Nest { sum, targets } = nest;
+        let Nest { sum, targets, .. } = nest;
         let shape = &sum.pass.shape;
         let origin = At::origin(shape.len());
         let Some(rows) = run.axis.checked_sub(1) else {
@@ -177,7 +183,7 @@ impl KernelEmitter<'_> {
 
     /// Puts neighbouring results in the lanes, and keeps a block of rows and vectors of them in registers.
     fn reduce_across(&mut self, nest: &Nest, run: Run) -> Vec<Value> {
-        let Nest { sum, targets } = nest;
+        let Nest { sum, targets, .. } = nest;
         let shape = &sum.pass.shape;
         let (length, lanes) = (shape[run.axis], usize::from(run.lanes));
         let mut outer: Vec<usize> = (0..shape.len() - 1).filter(|&axis| axis != run.axis).collect();

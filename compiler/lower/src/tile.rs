@@ -12,11 +12,13 @@ use crate::array::{Array, At};
 use crate::emitter::{KernelEmitter, Walk};
 use crate::lanes::{Lanes, Run};
 use crate::order::halve;
-use crate::pass::Term;
+use crate::pass::{Pass, Term, TermId};
 use crate::reduce::Nest;
 use crate::unroll::{LONGEST_BODY, LOOP_SETUP};
 
 const LONGEST_SIDE: usize = 6;
+/// A block has a copy of its epilogue for each result.
+const LONGEST_EPILOGUE: usize = 8;
 /// The integer registers that go to pointers, a counter and far addresses.
 const LOOP_REGISTERS: usize = 3;
 /// The registers that products and the next loads take.
@@ -179,6 +181,40 @@ impl KernelEmitter<'_> {
         Some(cycles + price * code)
     }
 
+    /// Emits the product that waits, if one does. If it can, each block then goes through this pass while it is in
+    /// registers: the product's own stores are dropped later, unless something else reads them.
+    pub fn ends_deferred(&mut self, pass: &Pass) -> bool {
+        let Some((mut nest, blocking)) = self.deferred.take() else { return false };
+        nest.epilogue = self.as_epilogue(&nest, pass).filter(|_| !blocking.is_triangular);
+        self.stores.begin_pass();
+        self.scoped(|this| this.reduce_in_blocks(&nest, blocking));
+        nest.epilogue.is_some()
+    }
+
+    fn as_epilogue(&self, Nest { sum, targets, .. }: &Nest, pass: &Pass) -> Option<(Pass, TermId)> {
+        let [product] = &targets[..] else { return None };
+        if pass.size() > LONGEST_EPILOGUE || pass.shape.iter().product::<usize>() != product.len() {
+            return None;
+        }
+        let (mut pass, mut result) = (Pass { shape: product.shape.clone(), ..pass.clone() }, None);
+        // A point's last index is for the terms of the sum.
+        let spread = |array: &Array| Some(array.reshaped(&product.shape)?.repeated(product.shape.len(), 1));
+        for (position, term) in pass.terms.iter_mut().enumerate() {
+            match term {
+                Term::Read(array) if array.buffer != product.buffer => *array = spread(array)?,
+                Term::Read(array) if result.is_none() && array.reshaped(&product.shape)? == *product => result = Some(position),
+                Term::Apply(overload, ..) if self.is_inline(*overload, 1) => {}
+                Term::Scalar(_) => {}
+                _ => return None,
+            }
+        }
+        for (_, target) in &mut pass.stores {
+            let is_apart = sum.pass.arrays().chain([product]).all(|array| array.buffer != target.buffer);
+            *target = spread(target).filter(|_| is_apart)?;
+        }
+        Some((pass, result?))
+    }
+
     /// As [`KernelEmitter::reduce`].
     pub fn reduce_in_blocks(&mut self, nest: &Nest, blocking: Blocking) -> Vec<Value> {
         let (sum, Blocking { axes: [outer, inner], sides: [height, width], .. }) = (&nest.sum, blocking);
@@ -239,13 +275,22 @@ impl KernelEmitter<'_> {
     }
 
     /// Computes and stores the results at some points, and gives them.
-    fn block(&mut self, Nest { sum, targets }: &Nest, blocking: Blocking, points: Vec<At>, mirrored: Option<&Array>) -> Vec<Value> {
+    fn block(&mut self, Nest { sum, targets, epilogue }: &Nest, blocking: Blocking, points: Vec<At>, mirrored: Option<&Array>) -> Vec<Value> {
         let tile = Tile { is_straight: blocking.is_straight, points, run: SCALAR };
         let totals = match blocking.groups {
             _ if !self.is_in_lanes(sum) => self.totals_across(sum, &tile),
             1 => self.lane_tree(sum, &tile, 0, 1, 1),
             groups => self.lanes_in_groups(sum, &tile, groups),
         };
+        if let Some((pass, result)) = epilogue {
+            let mut own = pass.clone();
+            let mut evaluate = |(point, &total): (&At, &Value)| {
+                own.terms[*result] = Term::Scalar(total);
+                self.evaluate(&own, point, SCALAR)
+            };
+            let all: Vec<_> = tile.points.iter().zip(&totals).map(&mut evaluate).collect();
+            tile.points.iter().zip(all).for_each(|(point, values)| self.store_run(pass, point, SCALAR, &values));
+        }
         for (point, totals) in tile.points.iter().zip(totals.chunks(sum.reductions.len())) {
             for (target, &total) in targets.iter().chain(mirrored).zip(totals.iter().cycle()) {
                 self.write(target, point, SCALAR, false, &Lanes::Same(total));

@@ -57,9 +57,9 @@ pub fn code_price(graph: &Graph, target: Target) -> Option<f32> {
     }
 }
 
-/// Whether a cond's second branch is for a value that is not finite, and so hardly ever runs.
+/// Whether a cond tests `x == x`. Its second branch is then for a NaN, and hardly ever runs.
 pub(crate) fn has_cold_branch(graph: &Graph, test: NodeId) -> bool {
-    matches!(graph[test].operation, Operation::Apply(overload, _) if graph.ops[overload.op].name == "isfinite")
+    matches!(graph[test].operation, Operation::Apply(overload, [a, b, _]) if a == b && graph.ops[overload.op].name == "equal")
 }
 
 /// Roughly those of a step, on scalars.

@@ -3,7 +3,7 @@
 use roneo_ir::kernel::Value;
 use roneo_stencil_db::{Class, Reg, RegSet};
 
-use super::registers::Placement;
+use super::registers::{Placement, SPARE_FLOATS};
 use super::{Allocator, Block};
 use crate::Error;
 use crate::machine_code::{Location, MachineInst, NO_SOURCE, Recurrence};
@@ -84,7 +84,7 @@ impl<'a> Allocator<'a> {
         let carries: Vec<_> = carries.map(|(_, carried)| (carried.first.var, carried.var)).collect();
 
         // Floats get more: for a result that cannot take an operand's register, or for a group of loads.
-        let spare = if self.stencils.avoids_stalls() { 2 } else { 1 };
+        let spare = 1 + u32::from(self.stencils.avoids_stalls());
         let own = (pressure + spare * u32::from(class == Class::Float))
             .max(carries.len() as u32 + WORKING_REGISTERS.min(pressure));
         let room = bank.size().saturating_sub(own).min(safe.size().saturating_sub(carries.len() as u32));
@@ -93,7 +93,10 @@ impl<'a> Allocator<'a> {
         let live_through =
             live_through.filter(|&var| self.is_alive(var) && self.state(var).next_use > plan.end);
         let others = invariants.chain(live_through).filter(|&var| of_class(var)).map(|var| (var, var));
-        let wanted: Vec<_> = others.take(room as usize).chain(carries).collect();
+        // What is as well loaded again leaves room for a whole group.
+        let is_grouped = class == Class::Float && self.stencils.avoids_stalls();
+        let fits = |&(count, (var, _)): &(u32, (Var, Var))| !is_grouped || !self.is_in_memory(var) || count + SPARE_FLOATS - spare < room;
+        let wanted: Vec<_> = (0..room).zip(others).filter(fits).map(|entry| entry.1).chain(carries).collect();
 
         let (mut untaken, mut unassigned) = (bank, Vec::new());
         for (var, owner) in wanted {

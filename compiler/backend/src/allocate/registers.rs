@@ -10,7 +10,7 @@ use crate::machine_code::NO_SOURCE;
 use crate::plan::{Action, NEVER, Remat, Var};
 
 /// Where loads go in groups, this many float registers are kept free for them, of values that are not needed soon.
-const SPARE_FLOATS: u32 = 5;
+pub(super) const SPARE_FLOATS: u32 = 5;
 /// The tasks within which a value is needed soon, if it is in memory too and if it would have to be stored.
 const SOON: [u32; 2] = [32, 96];
 

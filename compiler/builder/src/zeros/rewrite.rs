@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::has_products;
 use super::masks::{Mask, replaced_row};
 use super::plan::{Cluster, Plan, Prices, Sparse};
-use crate::{Arg, Builder, Interior, Iteration, NO_NODE, OpSet, Result, Substitution, call};
+use crate::{Arg, Builder, Interior, Iteration, NO_NODE, OpSet, Result, Substitution};
 
 /// A graph with the same results in which products leave out known zeros, if that pays anywhere.
 pub fn skip_zeros(graph: &Graph, op_set: Arc<OpSet>, prices: &Prices) -> Result<Option<Graph>> {
@@ -112,7 +112,8 @@ impl Rewriter<'_> {
         }
         // A sum is finite only if all its terms are. If it overflows, the fallback is right too.
         let Some(total) = sum(builder, &tested)? else { return Ok(()) };
-        let (test, region) = (builder.eval(call("isfinite", [total]))?, builder.graph[members[0]].region);
+        let zero = builder.eval(total - total)?;
+        let (test, region) = (builder.eval(zero.equals(zero))?, builder.graph[members[0]].region);
         let interior = Interior { regions: [(region, members.clone())].into_iter().collect(), free: Vec::new() };
         let chosen = builder.cond(test, |builder, is_finite| {
             let mut fallback = Fallback { outer: self, own: FxHashMap::default() };
