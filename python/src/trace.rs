@@ -301,7 +301,7 @@ impl Trace {
         })?;
         let graph = graph.or_raise(py)?;
         let math = if fast { Math::Fast } else { Math::Exact };
-        let options = Options { math, search: engine.search.clone(), structure, ..Options::default() };
+        let options = Options { math, search: engine.search.clone(), structure, optimize: if std::env::var("OPT").is_ok() { roneo::Optimize::Size } else { roneo::Optimize::Speed } };
         py.detach(|| roneo::Program::compile(graph, engine.archive(target)?, &options)).or_raise(py).map(Code)
     }
 }

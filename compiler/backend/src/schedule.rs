@@ -38,6 +38,7 @@ fn order_runs(
         order: Vec::with_capacity(count as usize),
         states: vec![State { height: 0, held: 0, eager_store: NONE }; count as usize],
         machine,
+        blocks_scalars: machine.costs.prefers_small_code(),
         rows: vec![(NONE, None); kernel.buffers.len()],
         stack: Vec::new(),
         last_load: vec![NONE; kernel.buffers.len()],
@@ -70,6 +71,7 @@ struct Scheduler<'a> {
     kernel: &'a Kernel,
     usage: &'a Usage,
     machine: &'a Machine,
+    blocks_scalars: bool,
     /// For each buffer: the run that accessed it last, and where that run's row of stores ends, if it has done nothing else.
     rows: Vec<(u32, Option<Place>)>,
     order: Vec<Value>,
@@ -136,8 +138,9 @@ impl Scheduler<'_> {
         for &operand in node.reads() {
             let (state, read) = (&self.states[operand.index()], &self.usage[operand]);
             height = height.max(state.height);
-            // A block of a matrix product shares each vector that it loads, so its users stay together.
-            held += if is_vector && read.users > 1 && self.kernel[operand].place().is_some() {
+            // A block of a matrix product shares each value that it loads, so its users stay together.
+            let is_blocked = if is_vector { self.kernel[operand].place().is_some() } else { self.blocks_scalars && read.kind == NodeKind::Load };
+            held += if is_blocked && read.users > 1 {
                 2
             } else if state.height > 0 {
                 state.held

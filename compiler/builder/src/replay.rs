@@ -83,8 +83,19 @@ impl Builder {
         bound: &[NodeId],
         map: &mut impl Substitution,
     ) -> Result<()> {
+        self.replay_nodes(interior, interior.nodes(region), bound, map)
+    }
+
+    /// As [`Builder::replay`], for some of a region's nodes.
+    pub(crate) fn replay_nodes(
+        &mut self,
+        interior: &Interior,
+        nodes: &[NodeId],
+        bound: &[NodeId],
+        map: &mut impl Substitution,
+    ) -> Result<()> {
         let location = self.location;
-        for &old in interior.nodes(region) {
+        for &old in nodes {
             self.location = self.graph.origins[old.0 as usize];
             let new = match map.rewrite(self, old)? {
                 Some(new) => new,
@@ -208,7 +219,7 @@ impl Builder {
     }
 
     /// A stand-in for a loop or a cond that has been made again, from which its results are read. Nothing uses it.
-    fn bundle(&mut self, results: &[NodeId]) -> Result<NodeId> {
+    pub(crate) fn bundle(&mut self, results: &[NodeId]) -> Result<NodeId> {
         self.own(Operation::Pack(results.into()), &[])
     }
 }

@@ -1,6 +1,6 @@
 //! Writes each [`Routine`] out: unrolled for a small matrix, and else as a loop of whole-row operations.
 
-use roneo_builder::{Builder, call, select};
+use roneo_builder::{Builder, Formula, call, select};
 use roneo_ir::Result;
 use roneo_ir::graph::NodeId;
 
@@ -12,7 +12,7 @@ use crate::{determinant, index, products, reduce};
 /// Elimination is unrolled up to this side and as many right-hand sides.
 const UNROLLED_PIVOTING: usize = 4;
 /// Up to this side, each step of elimination has code of its own, for the rows and columns that are left.
-const STAGED_PIVOTING: usize = 8;
+const STAGED_PIVOTING: usize = 12;
 
 /// What is differentiated as a whole. Matrices are square, and right-hand sides are matrices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +78,11 @@ pub(crate) fn eliminate(builder: &mut Builder, matrix: NodeId) -> Result<[NodeId
     })
 }
 
+/// Under a pivot of zero there are only zeros, which stay so.
+fn divisor(pivot: NodeId) -> Formula {
+    select(pivot.differs(0), pivot, 1)
+}
+
 fn unrolled_elimination(builder: &mut Builder, matrix: NodeId, mut sign: NodeId) -> Result<[NodeId; 2]> {
     let (shape, mut elements) = (builder.dims(matrix), builder.elements(matrix)?);
     let (n, width) = (shape[0], shape[1]);
@@ -95,7 +100,7 @@ fn unrolled_elimination(builder: &mut Builder, matrix: NodeId, mut sign: NodeId)
             }
         }
         for row in below.chunks_mut(width) {
-            let factor = builder.eval(select(leading[k].equals(0), 0, row[k] / leading[k]))?;
+            let factor = builder.eval(row[k] / divisor(leading[k]))?;
             for (upper, lower) in leading.iter().zip(row).skip(k + 1) {
                 *lower = builder.eval(*lower - factor * *upper)?;
             }
@@ -122,8 +127,7 @@ fn staged_elimination(builder: &mut Builder, mut rest: NodeId, mut sign: NodeId)
             let (first, pivot) = (builder.row(rest, 0)?, builder.element(leading, 0)?);
             let swapped = builder.put_row(rest, best, first)?;
             let below = builder.narrow(swapped, 0, 1, left - 1)?;
-            // Under a pivot of zero there are only zeros.
-            let factors = builder.narrow(below, 1, 0, 1)? / select(pivot.equals(0), 1, pivot);
+            let factors = builder.narrow(below, 1, 0, 1)? / divisor(pivot);
             let [others, leading] = [(below, 1), (leading, 0)].map(|(x, axis)| builder.narrow(x, axis, 1, width - k - 1));
             rest = builder.eval(others? - factors * leading?)?;
         }

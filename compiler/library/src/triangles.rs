@@ -99,7 +99,7 @@ fn rolled_cholesky(builder: &mut Builder, a: NodeId, n: usize) -> Result<NodeId>
         let rest = builder.eval(rest)?;
         let pivot = builder.take_row(rest, j)?;
         let root = pivot_root(builder, pivot)?;
-        let row = builder.eval(select(numbers.above(j), rest / root, select(numbers.equals(j), root, 0)))?;
+        let row = builder.eval(select(numbers.above(j), rest * (Formula::from(1) / root), select(numbers.equals(j), root, 0)))?;
         Ok([builder.put_row(upper, j, row)?])
     })?;
     builder.matrix_transpose(upper)

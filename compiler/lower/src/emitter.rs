@@ -101,12 +101,16 @@ impl<'a> KernelEmitter<'a> {
         if let Some(bytes) = self.oversized {
             return Err(Error::TooLarge { bytes });
         }
+        let (style, iteration) = (self.style, self.iteration_cycles());
         let mut kernel = self.code.finish(fixed_bytes);
         // The back end drops dead values itself, but not dead carries or stores.
         if kernel.buffers.iter().any(|buffer| matches!(buffer.storage, Storage::Scratch | Storage::Local(_)))
             || kernel.instructions.iter().any(|instruction| matches!(instruction, Instruction::Carry(_)))
         {
             kernel.prune();
+        }
+        if let Style::Priced(price) = style {
+            crate::replicate::unroll_short_loops(&mut kernel, price, iteration);
         }
         Ok(kernel)
     }

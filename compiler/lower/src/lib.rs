@@ -25,6 +25,7 @@ mod plan;
 mod ports;
 mod reduce;
 mod relayout;
+mod replicate;
 mod scalars;
 mod strided;
 mod tile;

@@ -13,6 +13,8 @@ const SHARE_OF_A_STEP: f32 = 1.0 / 4000.0;
 const LOWEST_PRICE: f32 = 0.3;
 /// About the cycles of an op that is a routine.
 const ROUTINE_CYCLES: f32 = 40.0;
+/// The least latency of an op that keeps the CPU waiting.
+const SLOW_OP: u8 = 10;
 /// The instructions, and the cycles, that set up a loop's counter and pointers.
 pub(crate) const LOOP_SETUP: f32 = 5.0;
 /// The most instructions that unrolling puts in a row.
@@ -43,7 +45,7 @@ impl Style {
             Optimize::Size => Style::Compact,
             Optimize::Speed if !target.machine.costs.prefers_small_code() => Style::Roomy,
             Optimize::Speed if target.machine.vector_bytes > 0 => Style::Compact,
-            Optimize::Speed => Style::Priced((cycles(graph, target) * SHARE_OF_A_STEP).max(LOWEST_PRICE)),
+            Optimize::Speed => Style::Priced(cycles(graph, target) / std::env::var("SH").map_or(4000.0, |s| s.parse().unwrap()) + std::env::var("LO").map_or(0.3, |s| s.parse().unwrap())),
         }
     }
 }
@@ -65,8 +67,11 @@ pub(crate) fn has_cold_branch(graph: &Graph, test: NodeId) -> bool {
 /// Roughly those of a step, on scalars.
 fn cycles(graph: &Graph, target: Target) -> f32 {
     let (mut repeats, mut total) = (vec![1.0_f32; graph.regions.len()], 0.0);
-    // Each op has a share of the loads and stores.
-    let cost = |overload| target.op_cycles(overload) + 0.5;
+    // Each op has a share of the loads and stores. A slow one, such as a division, is not pipelined.
+    let cost = |overload: Overload| match graph.ops[overload.op].latency {
+        latency @ SLOW_OP.. => target.op_cycles(overload).max(latency.into()),
+        _ => target.op_cycles(overload) + 0.5,
+    };
     for (id, node) in (0..graph.nodes.len() as u32).map(NodeId).zip(&graph.nodes).rev() {
         let own = repeats[node.region.0 as usize];
         total += own * match &node.operation {

@@ -14,6 +14,9 @@ use crate::{Error, Graph, Result, backend};
 
 /// Below this size, copying an array costs less than lending it.
 const SMALLEST_LOAN: usize = 1024;
+/// The instructions that keeping a function once must spare, if size comes first and if speed does.
+const LEAST_SAVING: usize = 32;
+const LEAST_SAVING_FOR_SPEED: usize = 1000;
 
 /// How freely float arithmetic may be rewritten.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -86,6 +89,18 @@ impl Source {
     pub fn target(&self) -> Target<'_> {
         target(&self.archive, self.math, self.optimize)
     }
+}
+
+/// The graph in which a large function that is called many times stands once. For speed, only where flash is scarce.
+fn with_calls_rolled(graph: &Graph, archive: &Archive, optimize: Optimize) -> Result<Graph> {
+    let least_saving = match optimize {
+        _ if !graph.has_functions() => return Ok(graph.clone()),
+        Optimize::Size => LEAST_SAVING,
+        Optimize::Speed if archive.machine().costs.prefers_small_code() => LEAST_SAVING_FOR_SPEED,
+        Optimize::Speed => return Ok(graph.clone()),
+    };
+    let rolled = roneo_builder::roll_calls(graph, &graph.op_set, least_saving)?;
+    Ok(rolled.map_or_else(|| graph.clone(), |data| Graph { data: data.into(), ..graph.clone() }))
 }
 
 /// On a CPU without vectors: the graph with its sparse products written out, if it has any that gain by that.
@@ -172,7 +187,7 @@ impl Program {
         observer: &mut dyn Observer,
     ) -> Result<Program> {
         check_ops(graph, &archive)?;
-        let graph = graph.prepared(rewrites)?;
+        let graph = with_calls_rolled(graph, &archive, options.optimize)?.prepared(rewrites)?;
         observer.passed("prepare", None);
         Program::build(graph.clone(), archive, options, Passing::Frame, observer)
         .map_err(|error| blame_largest_array(&graph, error))

@@ -6,6 +6,7 @@ mod costs;
 mod forms;
 mod harness;
 mod limits;
+mod microcontrollers;
 mod pressure;
 mod random;
 #[path = "../support/runner.rs"]

@@ -50,7 +50,7 @@ impl Policy {
             Optimize::Size => SMALLEST,
             // Lowering has unrolled such a CPU's loops as far as their cycles are worth.
             Optimize::Speed if machine.costs.prefers_small_code() => {
-                (4 * machine.costs.straight_code as usize, 2 * machine.costs.shortest_body())
+                (2 * machine.costs.straight_code as usize, 2 * machine.costs.shortest_body())
             }
             Optimize::Speed => (machine.costs.straight_code as usize, machine.costs.shortest_body()),
         };

@@ -113,12 +113,11 @@ impl Rewriter<'_> {
         // A sum is finite only if all its terms are. If it overflows, the fallback is right too.
         let Some(total) = sum(builder, &tested)? else { return Ok(()) };
         let zero = builder.eval(total - total)?;
-        let (test, region) = (builder.eval(zero.equals(zero))?, builder.graph[members[0]].region);
-        let interior = Interior { regions: [(region, members.clone())].into_iter().collect(), free: Vec::new() };
+        let test = builder.eval(zero.equals(zero))?;
         let chosen = builder.cond(test, |builder, is_finite| {
             let mut fallback = Fallback { outer: self, own: FxHashMap::default() };
             if !is_finite {
-                builder.replay(&interior, region, &[], &mut fallback)?;
+                builder.replay_nodes(&Interior::default(), members, &[], &mut fallback)?;
             }
             Ok(results.iter().map(|&result| Arg::Node(fallback.get(result))).collect())
         })?;
