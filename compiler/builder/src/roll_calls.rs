@@ -49,7 +49,7 @@ fn arguments(graph: &Graph, call: NodeId) -> &[NodeId] {
 
 /// About how many instructions each node takes, with all that is inside it, and the values from outside that it uses.
 fn sizes_and_uses(graph: &Graph) -> (Vec<usize>, Vec<Vec<NodeId>>) {
-    let mut inside = vec![(0_usize, Vec::new()); graph.regions.len()];
+    let mut inside = vec![(0_usize, Vec::<NodeId>::new()); graph.regions.len()];
     let (mut sizes, mut uses): (Vec<usize>, Vec<Vec<NodeId>>) = Default::default();
     for (id, node) in (0..).map(NodeId).zip(&graph.nodes) {
         let (mut size, regions) = match &node.operation {

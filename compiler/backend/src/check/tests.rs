@@ -281,6 +281,45 @@ fn names_each_kind_of_damage() {
 }
 
 #[test]
+fn refuses_a_register_of_the_callers_that_is_not_saved_or_not_restored() {
+    let case = Case::new("cortex-m4f");
+    let last = case.allocation.steps.len() - 1;
+    assert_eq!(case.fault_after(|a| _ = a.steps.remove(1)), Fault::Unsaved);
+    assert_eq!(case.fault_after(|a| _ = a.steps.remove(last - 1)), Fault::Unsaved);
+    assert_eq!(case.fault_after(|a| _ = (a.steps.remove(last - 1), a.steps.remove(1))), Fault::Unsaved);
+    assert_eq!(case.fault_after(|a| a.steps.swap(1, 2)), Fault::Unsaved);
+}
+
+#[test]
+fn refuses_an_index_without_its_clamp_unless_it_is_in_range() {
+    let archive = Archive::find("cortex-m4f").unwrap();
+    let lookup = |mask: i32| {
+        let text = format!(
+            "fixed {FIXED_BYTES}\n@0: 160 = fixed 0\n@1: 256 = fixed {OUTPUT_OFFSET}\n%0: int32 = load @0[0]\n\
+             %1: int32 = constant {mask}\n%2: int32 = bitwise_and(%0, %1)"
+        );
+        let head = Kernel::parse(&text, archive.ops()).unwrap();
+        let mut builder = Builder::with_data_of(&head);
+        head.values().for_each(|value| _ = builder.push(head[value], head.kind(value)));
+        let index = builder.clamp(Value(2), INPUTS);
+        let place = builder.place(BufferId(0), 0, smallvec![(index, 4)]);
+        let element = builder.load(place, Kind::scalar(F32));
+        builder.store(Place::at(BufferId(1), 0), element);
+        builder.finish(FIXED_BYTES)
+    };
+    let (inside, outside) = (lookup(39), lookup(40));
+    let mut allocation = allocated(&inside, &archive);
+    assert!(check(&inside, &ports(), &archive, &allocation).is_ok());
+    for step in &mut allocation.steps {
+        if let MachineInst::Run { operands, source: Value(1), .. } = step {
+            operands.number = 40;
+        }
+    }
+    let fault = check(&outside, &ports(), &archive, &allocation).err().map(fault_of);
+    assert_eq!(fault, Some(Fault::OutOfBounds(3)));
+}
+
+#[test]
 fn refuses_a_loop_that_runs_past_its_buffer() {
     let mut case = Case::new("x86_64-v3");
     let count = case.kernel.instructions.iter_mut().find(|i| matches!(i, Instruction::Loop(_))).unwrap();
