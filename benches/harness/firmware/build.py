@@ -10,7 +10,7 @@ import numpy as np
 
 from ..peers import c
 from ..race import check
-from ..system import cached, run
+from ..system import BENCHES, cached, run
 from .board import Board
 from .program import Program, initialiser
 
@@ -19,10 +19,10 @@ CPUS: dict[str, c.Compiler] = {
     "cortex-m0": ("arm-none-eabi-gcc", "-fno-math-errno", "-mcpu=cortex-m0", "-mthumb"),
     "rv32imc": (
         "riscv64-unknown-elf-gcc",
-        *("-fno-math-errno", "-march=rv32imc", "-mabi=ilp32", "--specs=picolibc.specs", "-mno-relax"),
+        *("-fno-math-errno", "-march=rv32imc", "-mabi=ilp32", "--specs=picolibc.specs"),
     ),
 }
-LINKING = ("-nostartfiles", "-Wl,--gc-sections,--entry=step,--undefined=start", "-Wl,-Ttext=0x10000")
+LINKING = ("-nostartfiles", "-Wl,--gc-sections,--entry=step,--undefined=start", "-T", str(BENCHES / "peers/firmware/memory.ld"))
 SECTIONS = ("-ffunction-sections", "-fdata-sections")
 # The step that is measured is the second, so that it starts from a state that the first one left.
 STEPS = 2

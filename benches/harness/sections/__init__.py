@@ -1,7 +1,7 @@
 """The page's sections, in order. Each can be run alone."""
 
 from ..table import Table
-from . import arrays, batch, build, control, instructions, latency, python, scalar, sizes
+from . import arrays, batch, build, control, firmware, instructions, latency, python, scalar, sizes
 
 SECTIONS: dict[str, list[Table]] = {
     "scalar": [scalar.SEVEN],
@@ -19,5 +19,6 @@ SECTIONS: dict[str, list[Table]] = {
     "export": [scalar.EXPORT],
     "sizes": sizes.TABLES,
     "instructions": instructions.TABLES,
+    "firmware": firmware.TABLES,
     "build": [build.BUILD],
 }

@@ -8,9 +8,9 @@ use crate::emitter::{KernelEmitter, Target};
 
 /// An instruction of code is worth this share of a step's time. A loop that takes all of that time then gets a body
 /// of about 150 instructions.
-const SHARE_OF_A_STEP: f32 = 1.0 / 4000.0;
+const SHARE_OF_A_STEP: f32 = 1.0 / 3000.0;
 /// The least that it is worth, in cycles.
-const LOWEST_PRICE: f32 = 0.3;
+const LOWEST_PRICE: f32 = 0.25;
 /// About the cycles of an op that is a routine.
 const ROUTINE_CYCLES: f32 = 40.0;
 /// The least latency of an op that keeps the CPU waiting.
@@ -45,7 +45,7 @@ impl Style {
             Optimize::Size => Style::Compact,
             Optimize::Speed if !target.machine.costs.prefers_small_code() => Style::Roomy,
             Optimize::Speed if target.machine.vector_bytes > 0 => Style::Compact,
-            Optimize::Speed => Style::Priced(cycles(graph, target) / std::env::var("SH").map_or(4000.0, |s| s.parse().unwrap()) + std::env::var("LO").map_or(0.3, |s| s.parse().unwrap())),
+            Optimize::Speed => Style::Priced((cycles(graph, target) * SHARE_OF_A_STEP).max(LOWEST_PRICE)),
         }
     }
 }
