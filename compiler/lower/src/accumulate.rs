@@ -170,7 +170,9 @@ impl<'a> KernelEmitter<'a> {
         let (mut totals, mut start) = (Vec::new(), shift.clone());
         let end = shift.moved(walk.axis, walk.count * walk.step);
         if tile.is_straight && span == 1 {
-            walk.cost = 0;
+            // In one scope, so that sliding windows share their loads from step to step.
+            (0..walk.count).for_each(|position| step(self, &shift.moved(walk.axis, position * walk.step), &mut totals, 1));
+            return totals;
         } else if self.unrolling(walk.count, cost) < walk.count {
             // A loop needs first values. An identity costs an op, and doing the first step apart costs its code.
             let identities: Option<Vec<Scalar>> =

@@ -55,6 +55,16 @@ fn moves(array: &Array, axis: Option<usize>) -> bool {
     axis.is_some_and(|axis| array.strides[axis] != 0)
 }
 
+impl Blocking {
+    /// Whether an array is a sliding window whose elements a block's results share. They must then be as far apart as
+    /// the terms that one iteration over the lanes takes.
+    fn slides(self, sum: &Sum, array: &Array) -> bool {
+        let step = array.strides[sum.axis()];
+        let fits = self.sides[1] > 1 && length(sum, self.axes[1]) >= self.groups * self.sides[1];
+        self.is_straight && fits && step != 0 && self.axes[1].is_some_and(|inner| array.strides[inner] == step)
+    }
+}
+
 fn moved(at: &At, axis: Option<usize>, by: usize) -> At {
     axis.map_or_else(|| at.clone(), |axis| at.moved(axis, by))
 }
@@ -123,6 +133,8 @@ impl KernelEmitter<'_> {
         let registers = self.registers_for(Kind::scalar(self.ops.output(sum.reductions[0].with)));
         let pending = if groups < lanes { (lanes / groups).ilog2() as usize + 1 } else { 1 };
         let held = height * width * pending * sum.reductions.len() + if height > 1 { width } else { 0 };
+        let (windows, in_group) = (sum.pass.reads().filter(|array| blocking.slides(sum, array)).count(), terms.div_ceil(groups));
+        let held = held + windows * height * (width + if lanes > 1 { in_group } else { 0 });
         let needed = held + loads([height, width], true) * terms + WORKING_REGISTERS;
         if (needed > registers && (height * width > 1 || keeps_rows))
             || groups > lanes
@@ -138,6 +150,7 @@ impl KernelEmitter<'_> {
         // For one block: its cycles, and its instructions.
         let block = |sides: [usize; 2]| {
             let (results, loads) = ((sides[0] * sides[1]) as f32, loads(sides, false) as f32);
+            let loads = loads - (windows * sides[0] * (sides[1] - 1)) as f32 * (1.0 - 1.0 / in_group as f32);
             let (step, cycles) = (bulk * (loads + results * ops as f32), loads * LOAD_CYCLES + results * ops as f32);
             let (mut cycles, mut code) = (cycles * terms as f32 + LAST_WAITS / results, step * terms.div_ceil(groups) as f32);
             if !is_straight {
@@ -165,6 +178,9 @@ impl KernelEmitter<'_> {
         let (rows, columns) = (length(sum, outer), length(sum, inner));
         let strip = |height: usize, columns: usize, price: f32| {
             let (cycles, code) = along(columns, width.min(columns), price, &|width| block([height, width]));
+            // Each phase of a sliding block is an iteration, and the results that are left over have blocks of their own.
+            let is_uneven = windows > 0 && !columns.is_multiple_of(groups * width) && groups > 1;
+            let (cycles, code) = if is_uneven { (cycles * 1.1, code + block([height, width]).1) } else { (cycles, code) };
             let kept = (loads([height, width], true) * terms) as f32;
             (cycles + kept, code + kept)
         };
@@ -227,8 +243,8 @@ impl KernelEmitter<'_> {
         }
         let size = sum.pass.size() + sum.reductions.len();
         let each = if blocking.is_straight { size * sum.order.terms.div_ceil(blocking.groups) } else { LONGEST_BODY };
-        let points = |at: &At, [height, width]: [usize; 2]| -> Vec<At> {
-            (0..height * width).map(|number| moved(&moved(at, outer, number / width), inner, number % width)).collect()
+        let points = |at: &At, [height, width]: [usize; 2], spacing: usize| -> Vec<At> {
+            (0..height * width).map(|number| moved(&moved(at, outer, number / width), inner, number % width * spacing)).collect()
         };
         let (rows, columns) = (length(sum, outer), length(sum, inner));
         let keep = |this: &mut Self, at: &At, height: usize| {
@@ -238,14 +254,23 @@ impl KernelEmitter<'_> {
         };
         let strip = |this: &mut Self, at: &At, height: usize, columns: usize, mirrored: Option<&Array>| {
             let walk = Walk { axis: inner.unwrap_or(0), count: columns, step: width, cost: each * height };
-            this.blocks(at, walk, &mut |this, at, width| _ = this.block(nest, blocking, points(at, [height, width]), mirrored));
+            let spacing = if sum.pass.reads().any(|array| blocking.slides(sum, array)) { blocking.groups } else { 1 };
+            let (span, cost) = (spacing * width, walk.cost * width);
+            let spans = if spacing > 1 { columns / span } else { 0 };
+            this.repeat(at, Walk { count: spans, step: span, cost: cost * spacing, ..walk }, &mut |this, at| {
+                this.repeat(at, Walk { count: spacing, step: 1, cost, ..walk }, &mut |this, at| {
+                    this.block(nest, blocking, points(at, [height, width], spacing), mirrored);
+                });
+            });
+            let (at, walk) = (at.moved(walk.axis, spans * span), Walk { count: columns - spans * span, ..walk });
+            this.blocks(&at, walk, &mut |this, at, width| _ = this.block(nest, blocking, points(at, [height, width], 1), mirrored));
         };
         if blocking.is_triangular {
             let mut mirrored = nest.targets[0].clone();
             mirrored.strides.swap(0, 1);
             for row in (0..rows).step_by(height) {
                 let (at, side) = (origin.moved(0, row).moved(1, row), height.min(rows - row));
-                let upper = points(&at, [side; 2]).into_iter().zip(0..).filter(|(_, number)| number / side <= number % side);
+                let upper = points(&at, [side; 2], 1).into_iter().zip(0..).filter(|(_, number)| number / side <= number % side);
                 self.scoped(|this| {
                     keep(this, &at, side);
                     this.scoped(|this| this.block(nest, blocking, upper.map(|point| point.0).collect(), Some(&mirrored)));

@@ -8,7 +8,7 @@ use crate::emitter::{KernelEmitter, Target};
 
 /// An instruction of code is worth this share of a step's time. A loop that takes all of that time then gets a body
 /// of about 150 instructions.
-const SHARE_OF_A_STEP: f32 = 1.0 / 3000.0;
+const SHARE_OF_A_STEP: f32 = 1.0 / 2500.0;
 /// The least that it is worth, in cycles.
 const LOWEST_PRICE: f32 = 0.25;
 /// About the cycles of an op that is a routine.
@@ -114,9 +114,7 @@ impl KernelEmitter<'_> {
 
     /// How many of `count` steps, of about `cost` instructions each, make one iteration. `count` means no loop.
     pub fn unrolling(&self, count: usize, cost: usize) -> usize {
-        if cost == 0 {
-            return count;
-        } else if let Some(price) = self.price() {
+        if let Some(price) = self.price() {
             return self.cheapest_unrolling(count, cost as f32, price).0;
         }
         let (whole, iteration) = if self.is_compact() { (8, 1) } else { (160, 48) };

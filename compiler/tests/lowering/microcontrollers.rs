@@ -50,6 +50,8 @@ fn products_of_every_shape_agree_in_blocks() {
             level.set_next((a.matmul(b) + level).maximum(-1.0));
             t.output("level", level);
             t.output("gram", a.matmul(a.t()));
+            let windows = t.input_array::<f32>("signal", &[k + m * n - 1]).sliding_windows(k, 0);
+            t.output("filtered", windows.matmul(a.at(0)));
             t.output("integers", t.input_array::<i32>("c", &[n, k]).matmul(t.input_array::<i32>("d", &[k, m])) + 1);
         });
         assert_agreement(&graph.unwrap(), &mut runners, &format!("[{m}, {k}] @ [{k}, {n}]"));

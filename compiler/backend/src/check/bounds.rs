@@ -69,11 +69,16 @@ impl Bounds {
             "cast" => a,
             "add" => corners(|a, b| a + b),
             "subtract" => corners(|a, b| a - b),
-            "multiply" => corners(|a, b| a * b),
+            "multiply" | "widening_multiply" => corners(|a, b| a * b),
+            "multiply_add" | "widening_multiply_add" => {
+                let product = corners(|a, b| a * b);
+                (product.0 + c.0, product.1 + c.1)
+            }
+            "saturating_cast" => hull([a.0, a.1].map(|end| end.clamp(whole(dtype).0, whole(dtype).1))),
             "minimum" => corners(i128::min),
             "maximum" => corners(i128::max),
-            "left_shift" if is_short_shift => corners(|a, b| a << b),
-            "right_shift" if is_short_shift => corners(|a, b| a >> b),
+            "left_shift" | "wrapping_left_shift" if is_short_shift => corners(|a, b| a << b),
+            "right_shift" | "wrapping_right_shift" if is_short_shift => corners(|a, b| a >> b),
             "bitwise_and" => (0, [a, b].into_iter().filter(|mask| mask.0 >= 0).map(|mask| mask.1).min()?),
             "remainder" if b.0 > 0 => (0, b.1 - 1),
             "where" => hull([b.0, b.1, c.0, c.1]),

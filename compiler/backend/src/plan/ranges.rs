@@ -61,7 +61,7 @@ impl<'a> Ranges<'a> {
             Instruction::Apply(overload, operands) => (self.ops[overload.op].name.as_str(), operands),
             _ => return integer(self.kernel.known(value)?).map(|number| number..=number),
         };
-        if op == "cast" {
+        if op == "cast" || op == "saturating_cast" {
             return self.of(first);
         }
         let ((b, d), other) = (self.of(second)?.into_inner(), if op == "where" { third } else { first });
@@ -70,9 +70,12 @@ impl<'a> Ranges<'a> {
         match op {
             "add" => Some(a + b..=c + d),
             "subtract" => Some(a - d..=c - b),
-            "multiply" if a >= 0 && b >= 0 => Some(a * b..=c * d),
-            "left_shift" if is_one_count => Some(a << b..=c << b),
-            "right_shift" if is_one_count => Some(a >> b..=c >> b),
+            "multiply" | "widening_multiply" if a >= 0 && b >= 0 => Some(a * b..=c * d),
+            "multiply_add" | "widening_multiply_add" if a >= 0 && b >= 0 => {
+                self.of(third).map(|added| a * b + added.start()..=c * d + added.end())
+            }
+            "left_shift" | "wrapping_left_shift" if is_one_count => Some(a << b..=c << b),
+            "right_shift" | "wrapping_right_shift" if is_one_count => Some(a >> b..=c >> b),
             "minimum" => Some(a.min(b)..=c.min(d)),
             "maximum" => Some(a.max(b)..=c.max(d)),
             "bitwise_and" if b >= 0 => Some(0..=d),

@@ -11,6 +11,7 @@ use super::{applied, ids, sides, signs};
 const LOOP: (f32, f32) = (7.0, 10.0);
 /// Those of a test, the full product behind it included.
 const TEST: (f32, f32) = (14.0, 50.0);
+const MOST_IN_REGISTERS: usize = 25;
 /// The most instructions for one product.
 const LONGEST: f32 = 2400.0;
 
@@ -146,13 +147,15 @@ impl Planner<'_> {
         let (sizes, results) = ([count(0, m * k), count(1, k * n)], (m * n) as f32);
         let ops = (2.0 * kept - results).max(kept) + tested * [1, 0].iter().zip(sizes).map(|(&other, size)| if masks[other].is_some() { size } else { 0.0 }).sum::<f32>();
         let accesses = sizes[0] + sizes[1] + results.min(kept);
+        // The scalars of a small product stay in registers for the next.
+        let accesses = if m * n <= MOST_IN_REGISTERS { accesses / 3.0 } else { accesses };
         let mut forms = vec![(ops * op + accesses, bulk * ops + accesses, masks.clone(), false)];
         for (side, rows, count) in [(0, m, n as f32), (1, n, m as f32)] {
             let (ops, accesses) = ((2.0 * sizes[side] - rows as f32).max(sizes[side]) + tested * k as f32, (k + rows) as f32 + (sizes[side] - 16.0).max(0.0));
             let mut own = [None, None];
             own[side] = masks[side].clone();
             if own[side].is_some() && count > 1.0 {
-                forms.push((count * (ops * op + accesses + LOOP.0), bulk * ops + accesses + LOOP.1, own, true));
+                forms.push((count * (ops * op + accesses + LOOP.0) + LOOP.0, bulk * ops + accesses + LOOP.1, own, true));
             }
         }
         let terms = (m * k * n) as f32;
