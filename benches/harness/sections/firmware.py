@@ -4,6 +4,7 @@ import importlib
 from functools import partial
 from typing import Any
 
+from ..firmware.model import Model
 from ..race import Row
 from ..table import Ratio, Table, speedup
 from .python import _roneo
@@ -27,7 +28,7 @@ def _all() -> dict[str, Any]:
 
 
 def _cycles(run: Any) -> int:
-    return int(run.board.cycles(_module("board").Model.of(M4F)))
+    return int(run.board.cycles(Model.of(M4F)))
 
 
 def _runs(name: str, target: str) -> dict[str, Any]:

@@ -114,7 +114,9 @@ impl<'a> KernelEmitter<'a> {
     /// The fused op and the factors, for a sum of products that may and can be contracted.
     fn contraction(&self, sum: &Sum, reduction: &Reduction, kind: Kind) -> Option<(Overload, [usize; 2])> {
         let Term::Apply(product, factors, _) = &sum.pass.terms[reduction.term] else { return None };
-        if !self.target.contract
+        // On a CPU that runs in order, the fused op takes longer than its two parts.
+        let is_slower = self.target.machine.costs.cycles.is_some() && !self.is_compact();
+        if !self.target.contract || is_slower
             || self.ops[product.op].name != "multiply"
             || self.ops[reduction.with.op].name != "add"
         {

@@ -271,7 +271,8 @@ impl<'a> KernelEmitter<'a> {
     }
 
     /// As [`KernelEmitter::repeat`], for a body that reads and then writes. On a microcontroller a few steps all read
-    /// before any writes, so that their accesses may go in groups even within one buffer.
+    /// before any writes, so that their accesses may go in groups even within one buffer, and all steps share the
+    /// loads of shifted views. No step may read what an earlier one writes.
     pub fn read_then_write<T>(
         &mut self,
         at: &At,
@@ -279,16 +280,20 @@ impl<'a> KernelEmitter<'a> {
         read: impl Fn(&mut Self, &At) -> T,
         write: impl Fn(&mut Self, &At, T),
     ) {
-        let together = if self.price().is_some() { (24 / walk.cost.max(1)).clamp(1, 8) } else { 1 };
+        let shares = self.price().is_some();
+        let together = if shares { (24 / walk.cost.max(1)).clamp(1, 8) } else { 1 };
         let unrolled = self.unrolling(walk.count, walk.cost);
         self.unrolled_by(unrolled, at, walk, &mut Vec::new(), &mut |this, at, steps, _| {
+            let mark = this.mark();
             for first in steps.clone().step_by(together) {
-                this.scoped(|this| {
-                    let places = (first..steps.end).take(together).map(|i| at.moved(walk.axis, i * walk.step));
-                    let read: SmallVec<[_; 1]> = places.map(|at| (read(this, &at), at)).collect();
-                    read.into_iter().for_each(|(values, at)| write(this, &at, values));
-                });
+                let places = (first..steps.end).take(together).map(|i| at.moved(walk.axis, i * walk.step));
+                let read: SmallVec<[_; 1]> = places.map(|at| (read(this, &at), at)).collect();
+                read.into_iter().for_each(|(values, at)| write(this, &at, values));
+                if !shares {
+                    this.forget(mark);
+                }
             }
+            this.forget(mark);
         });
     }
 

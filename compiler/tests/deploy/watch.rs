@@ -123,9 +123,9 @@ impl Registers<'_> {
     }
 
     /// The watchers, and two steps. `idioms` enters, calls a routine, overwrites every register that stencils may
-    /// use, and leaves. `vandal` overwrites one and just returns, to show that a watcher notices.
+    /// use, each save's within that save, and leaves. `vandal` overwrites one and just returns, to show that a watcher notices.
     pub fn steps(&self) -> String {
-        let Target { registers, idioms, thumb, port, isa, .. } = self.target;
+        let Target { registers, idioms, saves, thumb, port, isa, .. } = self.target;
         let [link, arrive, leave] = self.link;
         let mode = if *thumb { ".thumb; .thumb_func" } else { "" };
         let function = |name: &str, body: String| {
@@ -155,7 +155,14 @@ impl Registers<'_> {
             None => vec![name.clone()],
         };
         let used: Vec<String> = used.iter().flat_map(halves).collect();
-        let overwrite = self.each(ZERO, used.iter().map(String::as_str));
+        let is_saved = |name: &&String| saves.iter().any(|save| save.registers.contains(name));
+        let mut overwrite = String::new();
+        for save in saves.iter().filter(|save| used.contains(&save.registers[0])) {
+            let own = self.each(ZERO, save.registers.iter().map(String::as_str));
+            assert_eq!(save.stack % 8, 0, "a save keeps the stack aligned");
+            overwrite += &format!("{}\n{own}{}\n", save.push, save.pop);
+        }
+        overwrite += &self.each(ZERO, used.iter().filter(|name| !is_saved(name)).map(String::as_str));
         let [enter, done] = [&idioms.enter, &idioms.leave].map(|idiom| idiom.replace("%%", "%"));
         text += &function(
             "idioms",
