@@ -110,7 +110,8 @@ impl Compile {
             Optimize::Speed => roneo::Optimize::Speed,
             Optimize::Size => roneo::Optimize::Size,
         };
-        let stages = graph.stages(&self.target, &Options { math, optimize, structure, ..Options::default() })?;
+        let stages =
+            graph.stages(&self.target, &Options { math, optimize, structure, ..Options::default() })?;
         let program = &stages.program;
         if let Some(out) = &self.out {
             let saved = if self.keep_graph { program.save_with_graph(out) } else { program.save(out) };

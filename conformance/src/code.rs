@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result};
 use roneo_runner::{Contents, Image, Port};
-use roneo_stencil_db::{Archive, Assembler, Kind, Machine, Operands, Primitive, Reach, Reg, RegSet, StencilId};
+use roneo_stencil_db::{
+    Archive, Assembler, Kind, Machine, Operands, Primitive, Reach, Reg, RegSet, StencilId,
+};
 
 /// What frames, and the areas in them, are aligned to: enough for any vector.
 pub const ALIGN: u32 = 64;

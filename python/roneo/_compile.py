@@ -36,6 +36,7 @@ def compile(
     math: str = "exact",
     precision: str | None = None,
     max_iterations: int | None = None,
+    optimize: str = "speed",
     **named: Array,
 ) -> Program:
     """Traces `fn` and compiles it for a target. What it changes outside itself becomes the program's state.
@@ -45,9 +46,10 @@ def compile(
 
     With `math="fast"`, products may be fused with sums, sums reordered, and `x * 0` taken for zero. With
     `precision="float32"`, every `float64` becomes one. A step fails if a loop that the data ends runs more than
-    `max_iterations` times.
+    `max_iterations` times. `optimize="size"` makes the least code, with the same results.
     """
-    return compile_function(fn, examples, named, Settings(target, math, precision, max_iterations)).program
+    settings = Settings(target, math, precision, max_iterations, optimize)
+    return compile_function(fn, examples, named, settings).program
 
 
 def _signature(x: Any) -> Any:

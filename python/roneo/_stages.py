@@ -38,13 +38,14 @@ def stages(
     math: str = "exact",
     precision: str | None = None,
     max_iterations: int | None = None,
+    optimize: str = "speed",
     **named: Array,
 ) -> Stages:
     """Compiles as `compile` does, and gives the graph, the kernels, the machine code and each pass's time."""
     fast = is_fast(math)
     # Exact math leaves the graph as it was traced, so either math can start from it.
     program = compile_function(
-        fn, examples, named, Settings(target, "exact", precision, max_iterations)
+        fn, examples, named, Settings(target, "exact", precision, max_iterations, optimize)
     ).program
-    graph, kernel, asm, times, passes = _native.stages(program._code, fast)
+    graph, kernel, asm, times, passes = _native.stages(program._code, (fast, optimize == "size"))
     return Stages(graph, kernel, asm, times, tuple(map(Pass._make, passes)))

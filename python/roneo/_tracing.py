@@ -47,9 +47,12 @@ class Settings(NamedTuple):
     math: str = "exact"
     precision: Any = None
     max_iterations: int | None = None
+    optimize: str = "speed"
 
     def checked(self) -> Settings:
         is_fast(self.math)
+        if self.optimize not in ("speed", "size"):
+            raise ValueError(located(f"optimize is 'speed' or 'size', not {self.optimize!r}"))
         precision = getattr(self.precision, "__name__", self.precision)
         if precision is not None and str(precision) != "float32":
             raise ValueError(located(f"precision is 'float32' or None, not {self.precision!r}"))
@@ -264,7 +267,8 @@ class _Tracing:
                 named for named, (_, x) in zip(paths, self._arguments, strict=True) if not is_fixed(x)
             ]
         note = b"" if self._is_jit else _structure.write_note(template, names, signature)
-        code = flow.trace.compile(names, values, target, is_fast(self._settings.math), note)
+        choices = is_fast(self._settings.math), self._settings.optimize == "size"
+        code = flow.trace.compile(names, values, target, choices, note)
         if target != "native" and (lines := code.soft_double_lines()):
             _warn_of_doubles(code.target, lines)
         return Compiled(Program(code, template, flow.errors), effects if self._is_jit else None)

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 use pyo3::prelude::*;
 use roneo::builder::{Arg, Builder, Iteration, LoopEnd, Precision, Sources};
 use roneo::graph::{Location, NodeId, Reason};
-use roneo::{DType, Graph, Math, Options, builder};
+use roneo::{DType, Graph, Options, builder};
 
 use crate::engine::Engine;
 use crate::error::OrRaise;
@@ -385,7 +385,7 @@ impl Trace {
         names: Vec<String>,
         results: Vec<Object<'_>>,
         target: &str,
-        fast: bool,
+        choices: (bool, bool),
         structure: Vec<u8>,
     ) -> PyResult<Code> {
         let (results, engine) = (self.operands(&results)?, &self.0.engine);
@@ -399,8 +399,7 @@ impl Trace {
             ))
         })?;
         let graph = graph.or_raise(py)?;
-        let math = if fast { Math::Fast } else { Math::Exact };
-        let options = Options { math, search: engine.search.clone(), structure, ..Options::default() };
+        let options = Options { search: engine.search.clone(), structure, ..crate::stages::options(choices) };
         py.detach(|| roneo::Program::compile(graph, engine.archive(target)?, &options)).or_raise(py).map(Code)
     }
 }

@@ -102,8 +102,10 @@ fn check_saves(saves: &[Save]) -> Result<(), Fault> {
     require(saves.len() <= 16, "saves", "has at most 16 entries")?;
     for (position, save) in saves.iter().enumerate() {
         require(save.stack <= 4096, "stack", "is at most 4096")?;
-        let shared = |earlier: &Save| earlier.registers.iter().filter(|name| save.registers.contains(name)).count();
-        let nests = saves[..position].iter().all(|earlier| [0, earlier.registers.len()].contains(&shared(earlier)));
+        let shared =
+            |earlier: &Save| earlier.registers.iter().filter(|name| save.registers.contains(name)).count();
+        let nests =
+            saves[..position].iter().all(|earlier| [0, earlier.registers.len()].contains(&shared(earlier)));
         require(nests, "saves", "must give each entry all the registers of an earlier one, or none")?;
     }
     Ok(())

@@ -72,7 +72,14 @@ fn rewrite_kernels(pass: &'static str) {
     each_case(pass, |case| {
         case.for_targets(|archive| {
             let mut watch = Watch(pass, None);
-            backend::compile_observed(&case.kernel(archive), &case.ports(), archive, Default::default(), &mut watch).unwrap();
+            backend::compile_observed(
+                &case.kernel(archive),
+                &case.ports(),
+                archive,
+                Default::default(),
+                &mut watch,
+            )
+            .unwrap();
             watch.1.map_or("unchanged\n".into(), |kernel| kernel.display(archive.ops()).to_string())
         })
     });

@@ -11,7 +11,7 @@ import unicorn
 from elftools.elf.elffile import ELFFile
 from unicorn import arm_const, riscv_const
 
-from .model import Instruction, Model as Model
+from .model import Instruction, Model
 
 MEMORY_BYTES = 1 << 24
 # The stack grows down from here, and a call returns here.
@@ -40,7 +40,9 @@ class Board:
         for address, contents in segments:
             self.cpu.mem_write(address, contents)
         self.decode: Callable[[int, int], list[Instruction]] = cache(
-            lambda start, size: [line[2:] for line in decoder.disasm_lite(self.cpu.mem_read(start, size), start)]
+            lambda start, size: [
+                line[2:] for line in decoder.disasm_lite(self.cpu.mem_read(start, size), start)
+            ]
         )
         self.trace: list[tuple[int, int]] = []
         self.cpu.hook_add(unicorn.UC_HOOK_BLOCK, lambda _, start, size, __: self.trace.append((start, size)))
@@ -57,9 +59,13 @@ class Board:
 
     def cycles(self, model: Model) -> int:
         """Those of the last call, the branch into it included."""
-        straight = sum(times * sum(model.cycles(self.decode(*block))) for block, times in Counter(self.trace).items())
+        straight = sum(
+            times * sum(model.cycles(self.decode(*block))) for block, times in Counter(self.trace).items()
+        )
         ends = [0, *(start + size for start, size in self.trace)]
-        return straight + model.taken_branch * sum(end != start for end, (start, _) in zip(ends, self.trace, strict=False))
+        return straight + model.taken_branch * sum(
+            end != start for end, (start, _) in zip(ends, self.trace, strict=False)
+        )
 
     def read(self, symbol: str) -> bytes:
         return bytes(self.cpu.mem_read(self.symbols[symbol]["st_value"], self.symbols[symbol]["st_size"]))

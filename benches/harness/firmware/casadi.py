@@ -86,5 +86,7 @@ def sources(program: Program) -> tuple[list[str], list[str]]:
         "STATES(each)": " ".join(f"each({name})" for name in nexts),
         "OUTPUTS": out.numel(),
     }
-    step = "".join(f"#define {name} {value}\n" for name, value in macros.items()) + c.source("firmware/casadi.c")
+    step = "".join(f"#define {name} {value}\n" for name, value in macros.items()) + c.source(
+        "firmware/casadi.c"
+    )
     return [generate(function), program.c(step)], ["-fsingle-precision-constant"]

@@ -29,7 +29,11 @@ class Model:
             return 1 + sum(1 + register.startswith("d") for register in listed[1].split(", "))
         stated = [cycles for prefix, cycles in self.instructions.items() if name.startswith(prefix)]
         moves_two = name.startswith("vmov") and operands.count(",") > 1
-        return stated[0] if stated else 1 + (moves_two or bool(re.match(r"v(ld|st)r\S* d", f"{name} {operands}")))
+        return (
+            stated[0]
+            if stated
+            else 1 + (moves_two or bool(re.match(r"v(ld|st)r\S* d", f"{name} {operands}")))
+        )
 
     def cycles(self, block: list[Instruction]) -> Iterator[int]:
         """What each instruction of a straight run of Thumb code takes."""

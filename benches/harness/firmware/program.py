@@ -54,7 +54,7 @@ class Program:
     def name(self) -> str:
         return self.function.__name__
 
-    def compile(self, target: str, **options: str) -> Any:
+    def compile(self, target: str, **options: Any) -> Any:
         def step(*inputs: Array) -> Array:
             params = {name: ro.param(name, value) for name, value in self.params.items()}
             states = {name: ro.state(name, value) for name, value in self.states.items()}

@@ -201,9 +201,12 @@ def fir(v: Any) -> Array:
     PROGRAMS,
     inputs={"x": noise("x", 18)},
     constants={
-        **{"W1": noise("W1", 48, 18, scale=0.3), "b1": noise("b1", 48)},
-        **{"W2": noise("W2", 32, 48, scale=0.2), "b2": noise("b2", 32)},
-        **{"W3": noise("W3", 4, 32, scale=0.2), "b3": noise("b3", 4)},
+        "W1": noise("W1", 48, 18, scale=0.3),
+        "b1": noise("b1", 48),
+        "W2": noise("W2", 32, 48, scale=0.2),
+        "b2": noise("b2", 32),
+        "W3": noise("W3", 4, 32, scale=0.2),
+        "b3": noise("b3", 4),
     },
 )
 def network(v: Any) -> Array:

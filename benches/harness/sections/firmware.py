@@ -69,13 +69,22 @@ def _gcc_table(title: str, group: str, method: str) -> Table:
 
 def _library_table(library: str, name: str, method: str) -> Table:
     ratio = speedup(f"× {name}", f"Modelled Cortex-M4F cycles, against {name}", [name], 1)
-    names = lambda: list(_module(library).PROGRAMS)  # noqa: E731
-    return Table(f"Firmware against {name}", method, "cycles", names, partial(_against_library, library), [ratio])
+    names = lambda: list(_module(library).PROGRAMS)
+    return Table(
+        f"Firmware against {name}", method, "cycles", names, partial(_against_library, library), [ratio]
+    )
 
 
 def _instruction_table(target: str, method: str) -> Table:
     ratio = speedup("× gcc", f"Firmware's instructions on {target}, against gcc", list(LEVELS), 1)
-    return Table(f"Firmware on {target}", method, "instructions", lambda: list(_all()), partial(_instructions, target), [ratio])
+    return Table(
+        f"Firmware on {target}",
+        method,
+        "instructions",
+        lambda: list(_all()),
+        partial(_instructions, target),
+        [ratio],
+    )
 
 
 TABLES = [
@@ -87,7 +96,11 @@ TABLES = [
         fuse products with sums, and multiplies its zeros. Roneo's figure has the call, its entry and its exit. The compiler was
         tuned on these programs.""",
     ),
-    _gcc_table("Held-out firmware", "held_out", "The same, for programs whose code and figures had no part in the tuning."),
+    _gcc_table(
+        "Held-out firmware",
+        "held_out",
+        "The same, for programs whose code and figures had no part in the tuning.",
+    ),
     _library_table(
         "casadi",
         "CasADi",
@@ -98,17 +111,24 @@ TABLES = [
         "CMSIS-DSP",
         "Arm's library, from its source, with its loops unrolled and the best of gcc's three settings. Setting it up is not counted.",
     ),
-    _instruction_table("cortex-m0", "Instructions, not cycles. Floats are in software, which for gcc is libgcc's."),
+    _instruction_table(
+        "cortex-m0", "Instructions, not cycles. Floats are in software, which for gcc is libgcc's."
+    ),
     _instruction_table("rv32imc", "The same, with picolibc's math library for gcc."),
     Table(
         "Firmware sizes",
-        "Code and constants on `cortex-m4f`, with the libraries that they call: by default, and with `optimize=\"size\"`.",
+        'Code and constants on `cortex-m4f`, with the libraries that they call: by default, and with `optimize="size"`.',
         "bytes",
         lambda: list(_all()),
         _flash,
         [
             Ratio("over -O3", "Firmware's flash, over gcc -O3's", [("Roneo", "gcc -O3")], at_most=1),
-            Ratio("over -Os", "Firmware's flash for size, over gcc -Os's", [("Roneo for size", "gcc -Os")], at_most=1),
+            Ratio(
+                "over -Os",
+                "Firmware's flash for size, over gcc -Os's",
+                [("Roneo for size", "gcc -Os")],
+                at_most=1,
+            ),
         ],
     ),
 ]

@@ -286,6 +286,9 @@ fn compile_writes_an_image_that_runs_and_names_a_mistake() {
     folder.refuses("compile wrong.graph", "", "wrong.graph: line 6: there is no op `plus`");
     folder.refuses("compile missing.graph", "", "missing.graph: ");
     folder.refuses("compile ramp.graph --target z80", "", "z80");
+    folder.refuses("compile ramp.graph --optimize small", "", "speed, size");
+    folder.run("compile ramp.graph --target cortex-m4f --optimize size --out ramp.img", "").unwrap();
+    assert_eq!(folder.run("run ramp.img --on qemu", "[1.5]\n").unwrap(), "{\"y\":3.0}\n");
     folder.refuses("compile ramp.graph --emit tokens", "", "graph, kernel, asm, times");
 }
 

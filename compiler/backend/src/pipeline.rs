@@ -64,7 +64,13 @@ struct Effects {
 
 impl Effects {
     /// None for a call or a branch, which nothing passes.
-    fn of(step: &MachineInst, slot: Option<u32>, kernel: &Kernel, layout: &Layout, stencils: &Stencils) -> Option<Effects> {
+    fn of(
+        step: &MachineInst,
+        slot: Option<u32>,
+        kernel: &Kernel,
+        layout: &Layout,
+        stencils: &Stencils,
+    ) -> Option<Effects> {
         let MachineInst::Run { stencil, operands, source, .. } = step else { return None };
         let (archive, instruction) = (stencils.archive, kernel.instructions.get(source.index()));
         let unit = match (archive.primitive_of(*stencil), instruction) {
@@ -73,7 +79,13 @@ impl Effects {
             (None, Some(&Instruction::Apply(overload, _))) => {
                 let kind = kernel.kind(*source);
                 let method = archive.method(overload, kind.lanes)?;
-                let in_memory = |operand| (0..4).any(|tied| method.form(Some(operand), (tied < 3).then_some(tied)).is_some_and(|form| form.stencil == *stencil));
+                let in_memory = |operand| {
+                    (0..4).any(|tied| {
+                        method
+                            .form(Some(operand), (tied < 3).then_some(tied))
+                            .is_some_and(|form| form.stencil == *stencil)
+                    })
+                };
                 if method.foldable != 0 && (0..3).any(in_memory) {
                     Unit::Load
                 } else if stencils.machine.class(kind) == Class::Float {
@@ -87,7 +99,8 @@ impl Effects {
         let bytes = match (slot, instruction.and_then(|instruction| instruction.place())) {
             (Some(offset), _) => offset..offset + stencils.machine.vector_bytes.max(8),
             (_, Some(place)) => {
-                let (buffer, start) = (&kernel.buffers[place.buffer.index()], layout.offsets[place.buffer.index()]);
+                let (buffer, start) =
+                    (&kernel.buffers[place.buffer.index()], layout.offsets[place.buffer.index()]);
                 match buffer.storage {
                     Storage::Constant(_) => 0..0,
                     Storage::Borrowed(_) => ANYWHERE,
@@ -147,13 +160,17 @@ impl Window {
             }
             // The slot that would be filled next holds the oldest step, if it holds any.
             let turn = (seen % WINDOW) as u32;
-            let by_age = |set: u64| members(set.rotate_right(turn)).map(move |slot| (slot + turn as usize) % WINDOW);
-            let prompt = |set: u64| by_age(set).find(|&slot| run[self.positions[slot]].reads.and(late).0 == 0);
+            let by_age =
+                |set: u64| members(set.rotate_right(turn)).map(move |slot| (slot + turn as usize) % WINDOW);
+            let prompt =
+                |set: u64| by_age(set).find(|&slot| run[self.positions[slot]].reads.and(late).0 == 0);
             let accesses = self.ready & (self.loads | self.stores);
             let others = self.ready & !accesses;
             let slot = (prompt(accesses).filter(|_| is_in_group))
                 .or_else(|| prompt(others))
-                .or_else(|| prompt(accesses).filter(|_| others == 0 || accesses.count_ones() >= SMALLEST_GROUP))
+                .or_else(|| {
+                    prompt(accesses).filter(|_| others == 0 || accesses.count_ones() >= SMALLEST_GROUP)
+                })
                 .or_else(|| by_age(others).chain(by_age(accesses)).next())
                 .expect("the oldest step is ready");
             let effects = &run[self.positions[slot]];
@@ -172,15 +189,21 @@ impl Window {
             self.readers[reg] |= bit;
         }
         for reg in members(effects.writes.0) {
-            before |= std::mem::replace(&mut self.writers[reg], bit) | std::mem::take(&mut self.readers[reg]) & !bit;
+            before |= std::mem::replace(&mut self.writers[reg], bit)
+                | std::mem::take(&mut self.readers[reg]) & !bit;
         }
         let overlapping = |set: u64| {
-            let overlaps = |other: &Range<u32>| other.start < effects.bytes.end && effects.bytes.start < other.end;
-            members(set).filter(|&other| overlaps(&run[self.positions[other]].bytes)).fold(0, |set, other| set | 1 << other)
+            let overlaps =
+                |other: &Range<u32>| other.start < effects.bytes.end && effects.bytes.start < other.end;
+            members(set)
+                .filter(|&other| overlaps(&run[self.positions[other]].bytes))
+                .fold(0, |set, other| set | 1 << other)
         };
         match effects.unit {
             Unit::Load => (before, self.loads) = (before | overlapping(self.stores), self.loads | bit),
-            Unit::Store => (before, self.stores) = (before | overlapping(self.loads | self.stores), self.stores | bit),
+            Unit::Store => {
+                (before, self.stores) = (before | overlapping(self.loads | self.stores), self.stores | bit)
+            }
             Unit::Late | Unit::Other => {}
         }
         members(before).for_each(|earlier| self.successors[earlier] |= bit);

@@ -139,7 +139,11 @@ impl Scheduler<'_> {
             let (state, read) = (&self.states[operand.index()], &self.usage[operand]);
             height = height.max(state.height);
             // A block of a matrix product shares each value that it loads, so its users stay together.
-            let is_blocked = if is_vector { self.kernel[operand].place().is_some() } else { self.blocks_scalars && read.kind == NodeKind::Load };
+            let is_blocked = if is_vector {
+                self.kernel[operand].place().is_some()
+            } else {
+                self.blocks_scalars && read.kind == NodeKind::Load
+            };
             held += if is_blocked && read.users > 1 {
                 2
             } else if state.height > 0 {

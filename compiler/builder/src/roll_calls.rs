@@ -23,7 +23,10 @@ pub fn roll_calls(graph: &Graph, op_set: &Arc<OpSet>, least_saving: usize) -> Re
         let graph = rolled.as_ref().unwrap_or(graph);
         let Some(group) = best_group(graph).filter(|group| group.saving >= least_saving) else { break };
         let mut interior = Interior::default();
-        (0..).map(NodeId).zip(&graph.nodes).for_each(|(id, node)| interior.regions.entry(node.region).or_default().push(id));
+        (0..)
+            .map(NodeId)
+            .zip(&graph.nodes)
+            .for_each(|(id, node)| interior.regions.entry(node.region).or_default().push(id));
         let mut roller = Roller { group: &group, interior: &interior, new: vec![NO_NODE; graph.nodes.len()] };
         rolled = Some(Builder::on(op_set.clone()).rebuild(graph.clone(), &mut roller)?);
     }
@@ -87,17 +90,24 @@ fn best_group(graph: &Graph) -> Option<Group> {
     }
     groups.retain(|_, calls| calls.len() > 1);
     let (sizes, uses) = (!groups.is_empty()).then(|| sizes_and_uses(graph))?;
-    let saved = |function: NodeId, calls: &[NodeId]| sizes[function.0 as usize].saturating_mul(calls.len() - 1);
-    let ((function, region), calls) = groups.into_iter().max_by_key(|(key, calls)| (saved(key.0, calls), calls[0]))?;
+    let saved =
+        |function: NodeId, calls: &[NodeId]| sizes[function.0 as usize].saturating_mul(calls.len() - 1);
+    let ((function, region), calls) =
+        groups.into_iter().max_by_key(|(key, calls)| (saved(key.0, calls), calls[0]))?;
 
     let mut depends: FxHashSet<NodeId> = calls.iter().copied().collect();
     let between = (calls[0].0..calls[calls.len() - 1].0).map(NodeId).filter(|&id| graph[id].region == region);
-    let waits = |id: &NodeId| depends.contains(id) || uses[id.0 as usize].iter().any(|used| depends.contains(used)) && depends.insert(*id);
+    let waits = |id: &NodeId| {
+        depends.contains(id)
+            || uses[id.0 as usize].iter().any(|used| depends.contains(used)) && depends.insert(*id)
+    };
     let waiting: Vec<NodeId> = between.filter(waits).collect();
 
     let Operation::Function(callee) = &graph[function].operation else { return None };
-    let passed = callee.arguments.iter().chain(&callee.results).map(|&value| VALUE_COST * graph.size(value).min(4));
-    let mut saving = saved(function, &calls).checked_sub(calls.len() * (CALL_COST + passed.sum::<usize>() / 2))?;
+    let passed =
+        callee.arguments.iter().chain(&callee.results).map(|&value| VALUE_COST * graph.size(value).min(4));
+    let mut saving =
+        saved(function, &calls).checked_sub(calls.len() * (CALL_COST + passed.sum::<usize>() / 2))?;
     let (mut kept, mut made) = (FxHashMap::default(), FxHashSet::default());
     let (mut glue, mut sources) = (Vec::new(), Vec::new());
     for (position, &call) in calls.iter().enumerate() {
@@ -170,10 +180,17 @@ impl Substitution for Roller<'_> {
         }
         let Group { function, calls, waiting, .. } = self.group;
         let (function, callee) = (self.get(*function), builder.function_at(*function).clone());
-        let lists: Vec<Vec<NodeId>> = calls.iter().map(|&call| arguments(&builder.graph, call).to_vec()).collect();
-        let varying: Vec<usize> = (0..lists[0].len()).filter(|&position| lists.iter().any(|list| list[position] != lists[0][position])).collect();
+        let lists: Vec<Vec<NodeId>> =
+            calls.iter().map(|&call| arguments(&builder.graph, call).to_vec()).collect();
+        let varying: Vec<usize> = (0..lists[0].len())
+            .filter(|&position| lists.iter().any(|list| list[position] != lists[0][position]))
+            .collect();
         let models = varying.iter().map(|&position| callee.arguments[position]).chain(callee.results);
-        let table = |model| builder.zeros(&[&[calls.len()], builder.shape(model)].concat(), builder.dtype(model)).map(Arg::Node);
+        let table = |model| {
+            builder
+                .zeros(&[&[calls.len()], builder.shape(model)].concat(), builder.dtype(model))
+                .map(Arg::Node)
+        };
         let firsts: Vec<Arg> = models.map(table).collect::<Result<_>>()?;
         let tables = Tables { lists: &lists, varying: &varying };
         let lasts = builder.iterate(calls.len(), false, &firsts, |builder, counter, carries| {
@@ -181,7 +198,8 @@ impl Substitution for Roller<'_> {
             let mut all: Vec<NodeId> = lists[0].iter().map(|&argument| self.get(argument)).collect();
             varying.iter().zip(&chosen).for_each(|(&position, &value)| all[position] = value);
             let rows = [chosen, builder.call_node(function, &all)?].concat();
-            let nexts: Result<Vec<_>> = carries.iter().zip(rows).map(|(&table, row)| builder.put_row(table, counter, row)).collect();
+            let nexts: Result<Vec<_>> =
+                carries.iter().zip(rows).map(|(&table, row)| builder.put_row(table, counter, row)).collect();
             Ok(Iteration::carrying(nexts?))
         })?;
         let read = self.read(builder, 0..calls.len(), &tables, &lasts.carries)?;
@@ -198,20 +216,37 @@ struct Tables<'a> {
 
 impl Roller<'_> {
     /// What stands for some calls, and for those of their arguments that depend on a call.
-    fn read(&self, builder: &mut Builder, calls: impl Iterator<Item = usize>, tables: &Tables, arrays: &[NodeId]) -> Result<FxHashMap<NodeId, NodeId>> {
+    fn read(
+        &self,
+        builder: &mut Builder,
+        calls: impl Iterator<Item = usize>,
+        tables: &Tables,
+        arrays: &[NodeId],
+    ) -> Result<FxHashMap<NodeId, NodeId>> {
         let mut read = FxHashMap::default();
         for call in calls {
-            let rows: Vec<NodeId> = arrays.iter().map(|&table| builder.row(table, call)).collect::<Result<_>>()?;
+            let rows: Vec<NodeId> =
+                arrays.iter().map(|&table| builder.row(table, call)).collect::<Result<_>>()?;
             let (given, results) = rows.split_at(tables.varying.len());
             let olds = tables.varying.iter().map(|&position| tables.lists[call][position]);
-            read.extend(olds.zip(given.iter().copied()).filter(|pair| self.group.waiting.binary_search(&pair.0).is_ok()));
+            read.extend(
+                olds.zip(given.iter().copied())
+                    .filter(|pair| self.group.waiting.binary_search(&pair.0).is_ok()),
+            );
             read.insert(self.group.calls[call], builder.bundle(results)?);
         }
         Ok(read)
     }
 
     /// The varying arguments of whichever of these calls the counter names.
-    fn choose(&mut self, builder: &mut Builder, calls: std::ops::Range<usize>, counter: NodeId, tables: &Tables, arrays: &[NodeId]) -> Result<Vec<NodeId>> {
+    fn choose(
+        &mut self,
+        builder: &mut Builder,
+        calls: std::ops::Range<usize>,
+        counter: NodeId,
+        tables: &Tables,
+        arrays: &[NodeId],
+    ) -> Result<Vec<NodeId>> {
         if calls.len() > 1 {
             let middle = calls.start.midpoint(calls.end);
             let test = builder.eval(counter.below(middle))?;

@@ -5,8 +5,8 @@ use roneo_ir::Result;
 use roneo_ir::graph::NodeId;
 
 use crate::reduce::Reduction;
-pub(crate) use crate::triangles::substitute;
 use crate::triangles::cholesky;
+pub(crate) use crate::triangles::substitute;
 use crate::{determinant, index, products, reduce};
 
 /// Elimination is unrolled up to this side and as many right-hand sides.
@@ -118,7 +118,10 @@ fn staged_elimination(builder: &mut Builder, mut rest: NodeId, mut sign: NodeId)
             let size = builder.eval(size)?;
             let Some(before) = largest.replace(size) else { continue };
             let is_larger = builder.eval(size.above(before))?;
-            (best, largest) = (builder.eval(select(is_larger, row, best))?, Some(builder.eval(select(is_larger, size, before))?));
+            (best, largest) = (
+                builder.eval(select(is_larger, row, best))?,
+                Some(builder.eval(select(is_larger, size, before))?),
+            );
         }
         sign = builder.eval(select(best.equals(0), sign, -sign))?;
         let leading = builder.take_row(rest, best)?;
@@ -128,7 +131,8 @@ fn staged_elimination(builder: &mut Builder, mut rest: NodeId, mut sign: NodeId)
             let swapped = builder.put_row(rest, best, first)?;
             let below = builder.narrow(swapped, 0, 1, left - 1)?;
             let factors = builder.narrow(below, 1, 0, 1)? / divisor(pivot);
-            let [others, leading] = [(below, 1), (leading, 0)].map(|(x, axis)| builder.narrow(x, axis, 1, width - k - 1));
+            let [others, leading] =
+                [(below, 1), (leading, 0)].map(|(x, axis)| builder.narrow(x, axis, 1, width - k - 1));
             rest = builder.eval(others? - factors * leading?)?;
         }
     }

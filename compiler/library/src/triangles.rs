@@ -64,7 +64,8 @@ pub(crate) fn cholesky(builder: &mut Builder, a: NodeId) -> Result<NodeId> {
     if n > UNROLLED {
         return builder.eval(factor + poison);
     }
-    let elements: Vec<NodeId> = builder.elements(factor)?.into_iter().map(|x| builder.eval(x + poison)).collect::<Result<_>>()?;
+    let elements: Vec<NodeId> =
+        builder.elements(factor)?.into_iter().map(|x| builder.eval(x + poison)).collect::<Result<_>>()?;
     builder.pack_as(&elements, &[n, n])
 }
 
@@ -99,7 +100,11 @@ fn rolled_cholesky(builder: &mut Builder, a: NodeId, n: usize) -> Result<NodeId>
         let rest = builder.eval(rest)?;
         let pivot = builder.take_row(rest, j)?;
         let root = pivot_root(builder, pivot)?;
-        let row = builder.eval(select(numbers.above(j), rest * (Formula::from(1) / root), select(numbers.equals(j), root, 0)))?;
+        let row = builder.eval(select(
+            numbers.above(j),
+            rest * (Formula::from(1) / root),
+            select(numbers.equals(j), root, 0),
+        ))?;
         Ok([builder.put_row(upper, j, row)?])
     })?;
     builder.matrix_transpose(upper)
@@ -116,8 +121,11 @@ fn without_poison(builder: &Builder, x: NodeId) -> Option<(NodeId, NodeId)> {
     let [a, b, _] = operands(builder, "add", x)?;
     let is_poison = |term: NodeId| {
         operands(builder, "where", term).is_some_and(|[test, usual, last]| {
-            let is_negative_zero = [(-0.0_f32).into(), (-0.0_f64).into()].map(Some).contains(&builder.as_scalar(usual));
-            is_negative_zero && operands(builder, "equal", test).is_some_and(|[left, right, _]| left == last && right == last)
+            let is_negative_zero =
+                [(-0.0_f32).into(), (-0.0_f64).into()].map(Some).contains(&builder.as_scalar(usual));
+            is_negative_zero
+                && operands(builder, "equal", test)
+                    .is_some_and(|[left, right, _]| left == last && right == last)
         })
     };
     [(a, b), (b, a)].into_iter().find(|&(_, term)| is_poison(term))
@@ -140,7 +148,8 @@ pub(crate) fn substitute(builder: &mut Builder, a: NodeId, b: NodeId, upper: boo
     }
     let regular = reduce::reduce_last(builder, Reduction::All, diagonal, 1)?;
     let ([first, above, below, last], [top, bottom]) = (quarters(builder, a)?, halves(builder, b, 0)?);
-    let ([first, beside, last], [top, bottom]) = if upper { ([last, above, first], [bottom, top]) } else { ([first, below, last], [top, bottom]) };
+    let ([first, beside, last], [top, bottom]) =
+        if upper { ([last, above, first], [bottom, top]) } else { ([first, below, last], [top, bottom]) };
     let early = substitute_whole(builder, first, top, upper, Some(regular))?;
     let rest = bottom - builder.matmul(beside, early)?;
     let rest = builder.eval(rest)?;
@@ -153,21 +162,30 @@ fn root_of(builder: &Builder, pivot: NodeId) -> Option<NodeId> {
     let (root, _) = without_poison(builder, pivot)?;
     let [test, square, otherwise] = operands(builder, "where", operands(builder, "sqrt", root)?[0])?;
     let is = |x: NodeId, test: fn(f64) -> bool| matches!(builder.as_scalar(x).map(|x| x.to_literal()), Some(Literal::Float(x)) if test(x));
-    let is_guarded = operands(builder, "greater", test).is_some_and(|[left, zero, _]| left == square && is(zero, |x| x == 0.0));
+    let is_guarded = operands(builder, "greater", test)
+        .is_some_and(|[left, zero, _]| left == square && is(zero, |x| x == 0.0));
     (is_guarded && is(otherwise, f64::is_nan)).then_some(root)
 }
 
 /// Solves a row at a time. The first row feeds all others, so a NaN there, unless `regular`, reaches every element.
-fn substitute_whole(builder: &mut Builder, a: NodeId, b: NodeId, upper: bool, regular: Option<NodeId>) -> Result<NodeId> {
+fn substitute_whole(
+    builder: &mut Builder,
+    a: NodeId,
+    b: NodeId,
+    upper: bool,
+    regular: Option<NodeId>,
+) -> Result<NodeId> {
     let (n, shape) = (builder.shape(a)[0], builder.dims(b));
     let checked = |pivot: NodeId| regular.map_or(pivot.into(), |regular| select(regular, pivot, f64::NAN));
     if n > UNROLLED {
-        let (numbers, empty, diagonal) = (builder.iota(n)?, builder.zeros_like(b)?, shape::diagonal(builder, a, 0, [0, 1])?);
+        let (numbers, empty, diagonal) =
+            (builder.iota(n)?, builder.zeros_like(b)?, shape::diagonal(builder, a, 0, [0, 1])?);
         let [x] = builder.fold_loop(n, upper, [empty], |builder, i, [x]| {
             let solved = if upper { numbers.above(i) } else { numbers.below(i) };
             let weights = select(solved, builder.take_row(a, i)?, 0);
             let weights = builder.eval(weights)?;
-            let row = (builder.take_row(b, i)? - builder.matmul(weights, x)?) / checked(builder.take_row(diagonal, i)?);
+            let row = (builder.take_row(b, i)? - builder.matmul(weights, x)?)
+                / checked(builder.take_row(diagonal, i)?);
             let row = builder.eval(row)?;
             Ok([builder.put_row(x, i, row)?])
         })?;
@@ -180,7 +198,9 @@ fn substitute_whole(builder: &mut Builder, a: NodeId, b: NodeId, upper: bool, re
     let poison = without_poison(builder, first_pivot).map(|parts| parts.1);
     let weight = |builder: &mut Builder, position: usize| -> Result<NodeId> {
         let element = builder.element(a, position)?;
-        Ok(without_poison(builder, element).filter(|parts| Some(parts.1) == poison).map_or(element, |parts| parts.0))
+        Ok(without_poison(builder, element)
+            .filter(|parts| Some(parts.1) == poison)
+            .map_or(element, |parts| parts.0))
     };
     for (solved, &i) in order.iter().enumerate() {
         let mut rest = Formula::from(builder.row(b, i)?);

@@ -116,7 +116,8 @@ impl<'a> KernelEmitter<'a> {
         let Term::Apply(product, factors, _) = &sum.pass.terms[reduction.term] else { return None };
         // On a CPU that runs in order, the fused op takes longer than its two parts.
         let is_slower = self.target.machine.costs.cycles.is_some() && !self.is_compact();
-        if !self.target.contract || is_slower
+        if !self.target.contract
+            || is_slower
             || self.ops[product.op].name != "multiply"
             || self.ops[reduction.with.op].name != "add"
         {
@@ -164,16 +165,19 @@ impl<'a> KernelEmitter<'a> {
                 if totals.is_empty() { part } else { this.combine(sum, std::mem::take(totals), part) }
             };
         };
-                // Points share most loads, and the rest fold into ops.
+        // Points share most loads, and the rest fold into ops.
         let reads = sum.pass.reads().count();
-        let cost = span.saturating_mul(tile.points.len() * (sum.pass.size() - reads + sum.reductions.len()) + reads);
+        let cost =
+            span.saturating_mul(tile.points.len() * (sum.pass.size() - reads + sum.reductions.len()) + reads);
         let mut walk =
             Walk { axis: sum.axis(), count: cascade.count / span, step: span * cascade.step, cost };
         let (mut totals, mut start) = (Vec::new(), shift.clone());
         let end = shift.moved(walk.axis, walk.count * walk.step);
         if tile.is_straight && span == 1 {
             // In one scope, so that sliding windows share their loads from step to step.
-            (0..walk.count).for_each(|position| step(self, &shift.moved(walk.axis, position * walk.step), &mut totals, 1));
+            (0..walk.count).for_each(|position| {
+                step(self, &shift.moved(walk.axis, position * walk.step), &mut totals, 1)
+            });
             return totals;
         } else if self.unrolling(walk.count, cost) < walk.count {
             // A loop needs first values. An identity costs an op, and doing the first step apart costs its code.
@@ -262,7 +266,14 @@ impl<'a> KernelEmitter<'a> {
     }
 
     /// Combines the lanes `first`, `first + step` and so on, depth first, with `most` of them side by side.
-    pub fn lane_tree(&mut self, sum: &Sum, tile: &Tile, first: usize, step: usize, most: usize) -> Vec<Value> {
+    pub fn lane_tree(
+        &mut self,
+        sum: &Sum,
+        tile: &Tile,
+        first: usize,
+        step: usize,
+        most: usize,
+    ) -> Vec<Value> {
         if step * most >= sum.order.lanes {
             return self.lane_partials(sum, tile, first, step);
         }

@@ -256,14 +256,19 @@ impl<'a> Lowering<'a> {
     /// The memory of one of a cond's usual results, if it is there already and nothing else needs that memory.
     fn take_over(&mut self, usual: NodeId, all: &[NodeId]) -> Option<Array> {
         let (graph, plan, end) = (self.graph, self.plan, self.now + 1);
-        let Held::Memory(array) = self.arrays.get(&usual).filter(|_| graph[usual].region == self.region)?.clone() else { return None };
+        let Held::Memory(array) =
+            self.arrays.get(&usual).filter(|_| graph[usual].region == self.region)?.clone()
+        else {
+            return None;
+        };
         let is_done = |&occupant: &NodeId| plan[occupant].last_use <= end && !plan[occupant].used_otherwise;
         let occupants = self.occupants(array.buffer)?;
         let is_alone = all.iter().filter(|result| occupants.contains(result)).count() == 1;
-        (is_alone && occupants.contains(&usual) && occupants.iter().all(is_done) && array.is_injective()).then(|| {
-            self.withhold(&array);
-            array
-        })
+        (is_alone && occupants.contains(&usual) && occupants.iter().all(is_done) && array.is_injective())
+            .then(|| {
+                self.withhold(&array);
+                array
+            })
     }
 
     pub fn run_cond(&mut self, id: NodeId, cond: &Cond) {
@@ -280,14 +285,14 @@ impl<'a> Lowering<'a> {
         let tests = [test, self.out.basic("logical_not", &[test], DType::Bool)];
         let style = self.out.style;
         for (((region, results), test), is_second) in cond.branches.iter().zip(tests).zip([false, true]) {
-
             let results: Vec<_> = results.iter().copied().zip(targets.iter().cloned()).collect();
             self.out.code.origin = id.0;
             let is_skipped = is_second || !is_ready;
             if is_skipped {
                 self.out.code.begin_if(test);
             }
-            self.out.style = if is_cold && is_second && style != Style::Roomy { Style::Compact } else { style };
+            self.out.style =
+                if is_cold && is_second && style != Style::Roomy { Style::Compact } else { style };
             self.enter(*region, &results, |_| {});
             self.hand_over(&results);
             if is_skipped {

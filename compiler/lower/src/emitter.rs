@@ -344,7 +344,8 @@ pub(crate) struct Countdown {
 pub(crate) type FoldBody<'b, 'a> = dyn FnMut(&mut KernelEmitter<'a>, &At, &mut Vec<Value>) + 'b;
 
 /// The body of [`KernelEmitter::unrolled_by`].
-pub(crate) type Stretch<'b, 'a> = dyn FnMut(&mut KernelEmitter<'a>, &At, std::ops::Range<usize>, &mut Vec<Value>) + 'b;
+pub(crate) type Stretch<'b, 'a> =
+    dyn FnMut(&mut KernelEmitter<'a>, &At, std::ops::Range<usize>, &mut Vec<Value>) + 'b;
 
 /// Evenly spaced positions on one axis.
 #[derive(Clone, Copy, Debug)]

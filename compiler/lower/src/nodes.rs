@@ -130,8 +130,10 @@ impl Lowering<'_> {
         let (graph, plan) = (self.graph, self.plan);
         // Should a view need a copy, the product is emitted before that.
         let has_no_code = |&&next: &&NodeId| {
-            let is_passive = matches!(graph[next].operation, Operation::View(..) | Operation::Constant(_)) && graph.size(next) > 1;
-            plan[next].in_pass.is_none() && (is_passive || matches!(graph[next].operation, Operation::Scalar(_)))
+            let is_passive = matches!(graph[next].operation, Operation::View(..) | Operation::Constant(_))
+                && graph.size(next) > 1;
+            plan[next].in_pass.is_none()
+                && (is_passive || matches!(graph[next].operation, Operation::Scalar(_)))
         };
         matches!(graph[id].operation, Operation::MatMul(..))
             && rest.iter().find(|next| !has_no_code(next)).is_some_and(|&next| {

@@ -311,8 +311,10 @@ impl Planner<'_> {
         while region != self.graph[id].region {
             (time, in_pass) = (2 * self.owners[region.0 as usize].0 + 1, None);
             let owner = &self.graph[self.owners[region.0 as usize]].operation;
-            self.entry(id).used_within |= !matches!(owner, Operation::Cond(cond) if has_cold_branch(self.graph, cond.test));
-            self.entry(id).used_otherwise |= matches!(owner, Operation::Cond(cond) if cond.branches[1].0 == region);
+            self.entry(id).used_within |=
+                !matches!(owner, Operation::Cond(cond) if has_cold_branch(self.graph, cond.test));
+            self.entry(id).used_otherwise |=
+                matches!(owner, Operation::Cond(cond) if cond.branches[1].0 == region);
             region = self.graph.regions[region.0 as usize].parent;
         }
         self.entry(id).note_use(time, in_pass);

@@ -15,10 +15,16 @@ pub(crate) fn unroll_short_loops(kernel: &mut Kernel, price: f32, iteration: f32
     let (mut chosen, mut open) = (Vec::new(), Vec::<(usize, f32)>::new());
     for (position, &instruction) in kernel.instructions.iter().enumerate() {
         match instruction {
-            Instruction::Loop(count) => open.push((position, open.last().map_or(1.0, |outer| outer.1) * count as f32)),
+            Instruction::Loop(count) => {
+                open.push((position, open.last().map_or(1.0, |outer| outer.1) * count as f32))
+            }
             Instruction::EndLoop(until) => {
                 let (head, repeats) = open.pop().expect("loops nest");
-                let copies = if until.is_none() { copies(kernel, head, position, repeats * iteration / price) } else { 1 };
+                let copies = if until.is_none() {
+                    copies(kernel, head, position, repeats * iteration / price)
+                } else {
+                    1
+                };
                 chosen.extend((copies > 1).then_some((head, position, copies)));
             }
             _ => {}
@@ -32,13 +38,19 @@ pub(crate) fn unroll_short_loops(kernel: &mut Kernel, price: f32, iteration: f32
 /// `overhead` is what the loop's own cycles are worth in instructions of code.
 fn copies(kernel: &Kernel, head: usize, end: usize, overhead: f32) -> u32 {
     use Instruction::{Apply, Clamp, If, Load, Loop, Store};
-    let (Loop(count), body) = (kernel.instructions[head], &kernel.instructions[head + 1..end]) else { return 1 };
-    if body.len() > 2 * LONGEST_BODY || body.iter().any(|instruction| matches!(instruction, Loop(_) | If(_) | Clamp(..))) {
+    let (Loop(count), body) = (kernel.instructions[head], &kernel.instructions[head + 1..end]) else {
+        return 1;
+    };
+    if body.len() > 2 * LONGEST_BODY
+        || body.iter().any(|instruction| matches!(instruction, Loop(_) | If(_) | Clamp(..)))
+    {
         return 1;
     }
-    let size = body.iter().filter(|instruction| matches!(instruction, Apply(..) | Load(_) | Store(..))).count();
+    let size =
+        body.iter().filter(|instruction| matches!(instruction, Apply(..) | Load(_) | Store(..))).count();
     let cost = |copies: &u32| overhead / *copies as f32 + (size as u32 * copies) as f32;
-    let possible = (1..=MOST_COPIES).filter(|&copies| copies == 1 || count % copies == 0 && copies < count && size <= LONGEST_BODY);
+    let possible = (1..=MOST_COPIES)
+        .filter(|&copies| copies == 1 || count % copies == 0 && copies < count && size <= LONGEST_BODY);
     possible.min_by(|a, b| cost(a).total_cmp(&cost(b))).unwrap_or(1)
 }
 
@@ -68,7 +80,10 @@ impl Copier<'_> {
     fn unroll(&mut self, head: usize, end: usize, copies: u32) {
         let old = self.old;
         let Instruction::Loop(count) = old.instructions[head] else { unreachable!("a loop starts here") };
-        let count_of_carries = old.instructions[head + 1..].iter().take_while(|next| matches!(next, Instruction::Carry(_))).count();
+        let count_of_carries = old.instructions[head + 1..]
+            .iter()
+            .take_while(|next| matches!(next, Instruction::Carry(_)))
+            .count();
         let (start, nexts) = (head + 1 + count_of_carries, end - count_of_carries);
         self.append(head, Instruction::Loop(count / copies));
         self.copy(head + 1..start, identity);
@@ -76,7 +91,8 @@ impl Copier<'_> {
         for copy in 0..copies as i32 {
             handed.drain(..).for_each(|(carry, value)| self.new[carry] = value);
             self.copy(start..nexts, |place| {
-                let stride = old.terms(place).iter().find(|term| term.0.index() == head).map_or(0, |term| term.1);
+                let stride =
+                    old.terms(place).iter().find(|term| term.0.index() == head).map_or(0, |term| term.1);
                 Place { offset: place.offset + copy * stride, ..place }
             });
             let pairs = old.instructions[nexts..end].iter().map(|next| next.operands());
@@ -99,7 +115,9 @@ fn with_copies(old: &Kernel, chosen: &[(usize, usize, u32)]) -> Kernel {
     copier.copy(done..length, identity);
     let Copier { mut kernel, new, .. } = copier;
     for term in kernel.strides.iter_mut().flatten() {
-        term.1 *= chosen.binary_search_by_key(&term.0.index(), |entry| entry.0).map_or(1, |found| chosen[found].2 as i32);
+        term.1 *= chosen
+            .binary_search_by_key(&term.0.index(), |entry| entry.0)
+            .map_or(1, |found| chosen[found].2 as i32);
     }
     kernel.renumber_data(kernel.buffers.len(), |value| new[value.index()]);
     kernel

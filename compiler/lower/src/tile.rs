@@ -61,7 +61,10 @@ impl Blocking {
     fn slides(self, sum: &Sum, array: &Array) -> bool {
         let step = array.strides[sum.axis()];
         let fits = self.sides[1] > 1 && length(sum, self.axes[1]) >= self.groups * self.sides[1];
-        self.is_straight && fits && step != 0 && self.axes[1].is_some_and(|inner| array.strides[inner] == step)
+        self.is_straight
+            && fits
+            && step != 0
+            && self.axes[1].is_some_and(|inner| array.strides[inner] == step)
     }
 }
 
@@ -82,11 +85,15 @@ impl KernelEmitter<'_> {
 
     /// Whether it is `a @ a.T`, whose elements equal their mirror images in every bit.
     fn is_symmetric(&self, sum: &Sum) -> bool {
-        let [Term::Read(a), Term::Read(b), Term::Apply(times, ..)] = &sum.pass.terms[..] else { return false };
+        let [Term::Read(a), Term::Read(b), Term::Apply(times, ..)] = &sum.pass.terms[..] else {
+            return false;
+        };
         let mut mirrored = b.clone();
         sum.axis() == 2 && sum.pass.shape[0] == sum.pass.shape[1] && sum.pass.stores.is_empty() && {
             mirrored.strides.swap(0, 1);
-            *a == mirrored && self.ops[times.op].name == "multiply" && sum.reductions.iter().all(|reduction| reduction.term == 2)
+            *a == mirrored
+                && self.ops[times.op].name == "multiply"
+                && sum.reductions.iter().all(|reduction| reduction.term == 2)
         }
     }
 
@@ -94,7 +101,8 @@ impl KernelEmitter<'_> {
     pub fn scalar_blocking(&self, Nest { sum, .. }: &Nest) -> Option<Blocking> {
         let (price, kept) = (self.price()?, sum.axis());
         let calls = |term: &Term| matches!(term, Term::Apply(overload, ..) if !self.is_inline(*overload, 1));
-        let has_calls = sum.pass.terms.iter().any(calls) || sum.reductions.iter().any(|reduction| !self.is_inline(reduction.with, 1));
+        let has_calls = sum.pass.terms.iter().any(calls)
+            || sum.reductions.iter().any(|reduction| !self.is_inline(reduction.with, 1));
         let (inner, outer) = (kept.checked_sub(1), kept.checked_sub(2));
         let price = price / sum.pass.shape[..kept.saturating_sub(2)].iter().product::<usize>() as f32;
         let groups: &[usize] = if self.is_in_lanes(sum) { &[1, 2, 4, 8, 16] } else { &[1] };
@@ -104,8 +112,11 @@ impl KernelEmitter<'_> {
             let sides = |axis| 1..=length(sum, axis).min(if has_calls { 1 } else { LONGEST_SIDE });
             for sides in sides(axes[0]).flat_map(|height| sides(axes[1]).map(move |width| [height, width])) {
                 for (is_straight, keeps_rows) in [(false, false), (true, false), (true, true)] {
-                    for (&groups, &is_triangular) in groups.iter().flat_map(|groups| triangular.iter().map(move |flag| (groups, flag))) {
-                        let blocking = Blocking { axes, sides, is_straight, keeps_rows, groups, is_triangular };
+                    for (&groups, &is_triangular) in
+                        groups.iter().flat_map(|groups| triangular.iter().map(move |flag| (groups, flag)))
+                    {
+                        let blocking =
+                            Blocking { axes, sides, is_straight, keeps_rows, groups, is_triangular };
                         let cost = self.cost_of(sum, blocking, price, has_calls);
                         if let Some(cost) = cost.filter(|&cost| best.is_none_or(|best| cost < best.0)) {
                             best = Some((cost, blocking));
@@ -123,17 +134,27 @@ impl KernelEmitter<'_> {
 
     /// The cycles of a plane of results and the price of their code, unless they cannot be made so.
     fn cost_of(&self, sum: &Sum, blocking: Blocking, price: f32, has_calls: bool) -> Option<f32> {
-        let Blocking { axes: [outer, inner], sides: [height, width], is_straight, keeps_rows, groups, is_triangular } = blocking;
+        let Blocking {
+            axes: [outer, inner],
+            sides: [height, width],
+            is_straight,
+            keeps_rows,
+            groups,
+            is_triangular,
+        } = blocking;
         let (terms, lanes) = (sum.order.terms, if self.is_in_lanes(sum) { sum.order.lanes } else { 1 });
         let is_kept = |array: &Array| keeps_rows && !moves(array, inner);
         let loads = |[height, width]: [usize; 2], kept: bool| -> usize {
-            let count = |array| [1, height][usize::from(moves(array, outer))] * [1, width][usize::from(moves(array, inner))];
+            let count = |array| {
+                [1, height][usize::from(moves(array, outer))] * [1, width][usize::from(moves(array, inner))]
+            };
             sum.pass.reads().filter(|array| is_kept(array) == kept).map(count).sum()
         };
         let registers = self.registers_for(Kind::scalar(self.ops.output(sum.reductions[0].with)));
         let pending = if groups < lanes { (lanes / groups).ilog2() as usize + 1 } else { 1 };
         let held = height * width * pending * sum.reductions.len() + if height > 1 { width } else { 0 };
-        let (windows, in_group) = (sum.pass.reads().filter(|array| blocking.slides(sum, array)).count(), terms.div_ceil(groups));
+        let (windows, in_group) =
+            (sum.pass.reads().filter(|array| blocking.slides(sum, array)).count(), terms.div_ceil(groups));
         let held = held + windows * height * (width + if lanes > 1 { in_group } else { 0 });
         let needed = held + loads([height, width], true) * terms + WORKING_REGISTERS;
         if (needed > registers && (height * width > 1 || keeps_rows))
@@ -145,17 +166,23 @@ impl KernelEmitter<'_> {
             return None;
         }
         // A call takes more code than an op in line, for its operands' way to their registers.
-        let (ops, bulk) = (sum.pass.size() - sum.pass.reads().count() + sum.reductions.len(), if has_calls { 3.0 } else { 1.0 });
+        let (ops, bulk) = (
+            sum.pass.size() - sum.pass.reads().count() + sum.reductions.len(),
+            if has_calls { 3.0 } else { 1.0 },
+        );
         let iteration = self.iteration_cycles();
         // For one block: its cycles, and its instructions.
         let block = |sides: [usize; 2]| {
             let (results, loads) = ((sides[0] * sides[1]) as f32, loads(sides, false) as f32);
             let loads = loads - (windows * sides[0] * (sides[1] - 1)) as f32 * (1.0 - 1.0 / in_group as f32);
-            let (step, cycles) = (bulk * (loads + results * ops as f32), loads * LOAD_CYCLES + results * ops as f32);
-            let (mut cycles, mut code) = (cycles * terms as f32 + LAST_WAITS / results, step * terms.div_ceil(groups) as f32);
+            let (step, cycles) =
+                (bulk * (loads + results * ops as f32), loads * LOAD_CYCLES + results * ops as f32);
+            let (mut cycles, mut code) =
+                (cycles * terms as f32 + LAST_WAITS / results, step * terms.div_ceil(groups) as f32);
             if !is_straight {
                 let (steps, _) = self.cheapest_unrolling(terms / lanes, step, price);
-                cycles += lanes as f32 * (LOOP_SETUP + 2.0 * results + (terms / lanes / steps) as f32 * iteration);
+                cycles +=
+                    lanes as f32 * (LOOP_SETUP + 2.0 * results + (terms / lanes / steps) as f32 * iteration);
                 code = (lanes / groups) as f32 * (step * (steps + 1) as f32 + 2.0 * (LOOP_SETUP + results));
             }
             if groups > 1 {
@@ -170,17 +197,27 @@ impl KernelEmitter<'_> {
         }
         // For `count` positions in blocks of `side`, given what one block takes.
         let along = |count: usize, side: usize, price: f32, block: &dyn Fn(usize) -> (f32, f32)| {
-            let (whole, rest) = (block(side), if count.is_multiple_of(side) { (0.0, 0.0) } else { block(count % side) });
-            let (steps, blocks) = (self.cheapest_unrolling(count / side, whole.1, price).0.max(1), count / side);
-            let (looping, setup) = if steps < blocks { (LOOP_SETUP + (blocks / steps) as f32 * iteration, 2.0 * LOOP_SETUP) } else { (0.0, 0.0) };
-            (blocks as f32 * whole.0 + rest.0 + looping, (steps + blocks % steps) as f32 * whole.1 + rest.1 + setup)
+            let (whole, rest) =
+                (block(side), if count.is_multiple_of(side) { (0.0, 0.0) } else { block(count % side) });
+            let (steps, blocks) =
+                (self.cheapest_unrolling(count / side, whole.1, price).0.max(1), count / side);
+            let (looping, setup) = if steps < blocks {
+                (LOOP_SETUP + (blocks / steps) as f32 * iteration, 2.0 * LOOP_SETUP)
+            } else {
+                (0.0, 0.0)
+            };
+            (
+                blocks as f32 * whole.0 + rest.0 + looping,
+                (steps + blocks % steps) as f32 * whole.1 + rest.1 + setup,
+            )
         };
         let (rows, columns) = (length(sum, outer), length(sum, inner));
         let strip = |height: usize, columns: usize, price: f32| {
             let (cycles, code) = along(columns, width.min(columns), price, &|width| block([height, width]));
             // Each phase of a sliding block is an iteration, and the results that are left over have blocks of their own.
             let is_uneven = windows > 0 && !columns.is_multiple_of(groups * width) && groups > 1;
-            let (cycles, code) = if is_uneven { (cycles * 1.1, code + block([height, width]).1) } else { (cycles, code) };
+            let (cycles, code) =
+                if is_uneven { (cycles * 1.1, code + block([height, width]).1) } else { (cycles, code) };
             let kept = (loads([height, width], true) * terms) as f32;
             (cycles + kept, code + kept)
         };
@@ -189,8 +226,12 @@ impl KernelEmitter<'_> {
             if rows > 8 * height {
                 return None;
             }
-            let strips = (0..rows).step_by(height).map(|row| (strip(height.min(rows - row), rows - row, price), block([height; 2])));
-            strips.fold((0.0, 0.0), |sum, (strip, block)| (sum.0 + strip.0 - block.0 / 4.0, sum.1 + strip.1 + block.1 / 2.0))
+            let strips = (0..rows)
+                .step_by(height)
+                .map(|row| (strip(height.min(rows - row), rows - row, price), block([height; 2])));
+            strips.fold((0.0, 0.0), |sum, (strip, block)| {
+                (sum.0 + strip.0 - block.0 / 4.0, sum.1 + strip.1 + block.1 / 2.0)
+            })
         } else {
             along(rows, height, price, &|own| strip(own, columns, price / (rows / height) as f32))
         };
@@ -218,7 +259,9 @@ impl KernelEmitter<'_> {
         for (position, term) in pass.terms.iter_mut().enumerate() {
             match term {
                 Term::Read(array) if array.buffer != product.buffer => *array = spread(array)?,
-                Term::Read(array) if result.is_none() && array.reshaped(&product.shape)? == *product => result = Some(position),
+                Term::Read(array) if result.is_none() && array.reshaped(&product.shape)? == *product => {
+                    result = Some(position)
+                }
                 Term::Apply(overload, ..) if self.is_inline(*overload, 1) => {}
                 Term::Scalar(_) => {}
                 _ => return None,
@@ -238,42 +281,66 @@ impl KernelEmitter<'_> {
         if inner.is_none() {
             return self.block(nest, blocking, vec![origin], None);
         }
-        for array in sum.pass.reads().filter(|array| array.terms.is_empty() && array.distinct_len() <= LARGEST_SHARED) {
+        for array in
+            sum.pass.reads().filter(|array| array.terms.is_empty() && array.distinct_len() <= LARGEST_SHARED)
+        {
             self.read_all(array, &origin, shape);
         }
         let size = sum.pass.size() + sum.reductions.len();
-        let each = if blocking.is_straight { size * sum.order.terms.div_ceil(blocking.groups) } else { LONGEST_BODY };
+        let each = if blocking.is_straight {
+            size * sum.order.terms.div_ceil(blocking.groups)
+        } else {
+            LONGEST_BODY
+        };
         let points = |at: &At, [height, width]: [usize; 2], spacing: usize| -> Vec<At> {
-            (0..height * width).map(|number| moved(&moved(at, outer, number / width), inner, number % width * spacing)).collect()
+            (0..height * width)
+                .map(|number| moved(&moved(at, outer, number / width), inner, number % width * spacing))
+                .collect()
         };
         let (rows, columns) = (length(sum, outer), length(sum, inner));
         let keep = |this: &mut Self, at: &At, height: usize| {
             let mut part = shape.clone();
             (0..sum.axis()).for_each(|axis| part[axis] = if Some(axis) == outer { height } else { 1 });
-            sum.pass.reads().filter(|array| blocking.keeps_rows && !moves(array, inner)).for_each(|array| this.read_all(array, at, &part));
+            sum.pass
+                .reads()
+                .filter(|array| blocking.keeps_rows && !moves(array, inner))
+                .for_each(|array| this.read_all(array, at, &part));
         };
         let strip = |this: &mut Self, at: &At, height: usize, columns: usize, mirrored: Option<&Array>| {
             let walk = Walk { axis: inner.unwrap_or(0), count: columns, step: width, cost: each * height };
-            let spacing = if sum.pass.reads().any(|array| blocking.slides(sum, array)) { blocking.groups } else { 1 };
+            let spacing =
+                if sum.pass.reads().any(|array| blocking.slides(sum, array)) { blocking.groups } else { 1 };
             let (span, cost) = (spacing * width, walk.cost * width);
             let spans = if spacing > 1 { columns / span } else { 0 };
-            this.repeat(at, Walk { count: spans, step: span, cost: cost * spacing, ..walk }, &mut |this, at| {
-                this.repeat(at, Walk { count: spacing, step: 1, cost, ..walk }, &mut |this, at| {
-                    this.block(nest, blocking, points(at, [height, width], spacing), mirrored);
-                });
+            this.repeat(
+                at,
+                Walk { count: spans, step: span, cost: cost * spacing, ..walk },
+                &mut |this, at| {
+                    this.repeat(at, Walk { count: spacing, step: 1, cost, ..walk }, &mut |this, at| {
+                        this.block(nest, blocking, points(at, [height, width], spacing), mirrored);
+                    });
+                },
+            );
+            let (at, walk) =
+                (at.moved(walk.axis, spans * span), Walk { count: columns - spans * span, ..walk });
+            this.blocks(&at, walk, &mut |this, at, width| {
+                _ = this.block(nest, blocking, points(at, [height, width], 1), mirrored)
             });
-            let (at, walk) = (at.moved(walk.axis, spans * span), Walk { count: columns - spans * span, ..walk });
-            this.blocks(&at, walk, &mut |this, at, width| _ = this.block(nest, blocking, points(at, [height, width], 1), mirrored));
         };
         if blocking.is_triangular {
             let mut mirrored = nest.targets[0].clone();
             mirrored.strides.swap(0, 1);
             for row in (0..rows).step_by(height) {
                 let (at, side) = (origin.moved(0, row).moved(1, row), height.min(rows - row));
-                let upper = points(&at, [side; 2], 1).into_iter().zip(0..).filter(|(_, number)| number / side <= number % side);
+                let upper = points(&at, [side; 2], 1)
+                    .into_iter()
+                    .zip(0..)
+                    .filter(|(_, number)| number / side <= number % side);
                 self.scoped(|this| {
                     keep(this, &at, side);
-                    this.scoped(|this| this.block(nest, blocking, upper.map(|point| point.0).collect(), Some(&mirrored)));
+                    this.scoped(|this| {
+                        this.block(nest, blocking, upper.map(|point| point.0).collect(), Some(&mirrored))
+                    });
                     strip(this, &at.moved(1, side), side, rows - row - side, Some(&mirrored));
                 });
             }
@@ -293,14 +360,24 @@ impl KernelEmitter<'_> {
 
     /// Loads the part of an array that has this shape, for what follows in the scope to share.
     fn read_all(&mut self, array: &Array, at: &At, shape: &[usize]) {
-        let distinct: Vec<usize> = shape.iter().zip(&array.strides).map(|(&length, &stride)| if stride == 0 { 1 } else { length }).collect();
+        let distinct: Vec<usize> = shape
+            .iter()
+            .zip(&array.strides)
+            .map(|(&length, &stride)| if stride == 0 { 1 } else { length })
+            .collect();
         for number in 0..distinct.iter().product() {
             self.read(array, &at.plus(&At::element(&distinct, number)), SCALAR);
         }
     }
 
     /// Computes and stores the results at some points, and gives them.
-    fn block(&mut self, Nest { sum, targets, epilogue }: &Nest, blocking: Blocking, points: Vec<At>, mirrored: Option<&Array>) -> Vec<Value> {
+    fn block(
+        &mut self,
+        Nest { sum, targets, epilogue }: &Nest,
+        blocking: Blocking,
+        points: Vec<At>,
+        mirrored: Option<&Array>,
+    ) -> Vec<Value> {
         let tile = Tile { is_straight: blocking.is_straight, points, run: SCALAR };
         let totals = match blocking.groups {
             _ if !self.is_in_lanes(sum) => self.totals_across(sum, &tile),
@@ -314,7 +391,10 @@ impl KernelEmitter<'_> {
                 self.evaluate(&own, point, SCALAR)
             };
             let all: Vec<_> = tile.points.iter().zip(&totals).map(&mut evaluate).collect();
-            tile.points.iter().zip(all).for_each(|(point, values)| self.store_run(pass, point, SCALAR, &values));
+            tile.points
+                .iter()
+                .zip(all)
+                .for_each(|(point, values)| self.store_run(pass, point, SCALAR, &values));
         }
         for (point, totals) in tile.points.iter().zip(totals.chunks(sum.reductions.len())) {
             for (target, &total) in targets.iter().chain(mirrored).zip(totals.iter().cycle()) {
@@ -336,9 +416,13 @@ impl KernelEmitter<'_> {
         let split = sum.leftover().0 % groups;
         for range in [0..split, split..groups].into_iter().filter(|range| !range.is_empty()) {
             let counter = (range.len() > 1).then(|| self.code.begin_loop(range.len() as u32, &[]).0);
-            let walking = |point: &At| counter.map_or_else(|| point.clone(), |counter| point.walking(counter, sum.axis(), 1));
+            let walking = |point: &At| {
+                counter.map_or_else(|| point.clone(), |counter| point.walking(counter, sum.axis(), 1))
+            };
             let tile = Tile { points: tile.points.iter().map(walking).collect(), ..*tile };
-            for (position, total) in self.scoped(|this| this.lane_tree(sum, &tile, range.start, groups, 1)).into_iter().enumerate() {
+            for (position, total) in
+                self.scoped(|this| this.lane_tree(sum, &tile, range.start, groups, 1)).into_iter().enumerate()
+            {
                 let terms = counter.map(|counter| (counter, stride)).into_iter().collect();
                 let place = self.code.place(buffer, offset(range.start, position), terms);
                 self.code.store(place, total);
@@ -346,7 +430,9 @@ impl KernelEmitter<'_> {
             counter.into_iter().for_each(|_| self.code.end_loop(&[], None));
         }
         let total = |(position, &kind): (usize, &Kind)| {
-            let partials = (0..groups).map(|group| self.code.load(Place::at(buffer, offset(group, position)), kind)).collect();
+            let partials = (0..groups)
+                .map(|group| self.code.load(Place::at(buffer, offset(group, position)), kind))
+                .collect();
             let with = sum.reductions[position % sum.reductions.len()].with;
             halve(partials, |low, high| self.code.apply(with, &[low, high], kind))
         };

@@ -34,7 +34,8 @@ pub(crate) enum Style {
 impl Target<'_> {
     /// Roughly what an op on scalars takes.
     pub fn op_cycles(&self, overload: Overload) -> f32 {
-        let is_inline = matches!(self.repertoire.implementation(overload, 1), Some(Implementation::Inline(_)));
+        let is_inline =
+            matches!(self.repertoire.implementation(overload, 1), Some(Implementation::Inline(_)));
         if is_inline { 1.0 } else { ROUTINE_CYCLES }
     }
 }
@@ -74,24 +75,27 @@ fn cycles(graph: &Graph, target: Target) -> f32 {
     };
     for (id, node) in (0..graph.nodes.len() as u32).map(NodeId).zip(&graph.nodes).rev() {
         let own = repeats[node.region.0 as usize];
-        total += own * match &node.operation {
-            &Operation::Apply(overload, _) => cost(overload) * graph.size(id) as f32,
-            &Operation::Reduce { with, operand, .. } => cost(with) * graph.size(operand) as f32,
-            &Operation::MatMul(left, _) => {
-                let each: f32 = graph.ops.semiring(node.dtype).into_iter().flatten().map(cost).sum();
-                each * graph.size(left) as f32 * graph.shape(id).last().map_or(1.0, |&columns| columns as f32)
-            }
-            Operation::Loop(body) => {
-                repeats[body.body.0 as usize] = own * body.count as f32;
-                0.0
-            }
-            Operation::Cond(cond) => {
-                repeats[cond.branches[0].0.0 as usize] = own;
-                repeats[cond.branches[1].0.0 as usize] = if has_cold_branch(graph, cond.test) { 0.0 } else { own };
-                0.0
-            }
-            _ => 0.0,
-        };
+        total += own
+            * match &node.operation {
+                &Operation::Apply(overload, _) => cost(overload) * graph.size(id) as f32,
+                &Operation::Reduce { with, operand, .. } => cost(with) * graph.size(operand) as f32,
+                &Operation::MatMul(left, _) => {
+                    let each: f32 = graph.ops.semiring(node.dtype).into_iter().flatten().map(cost).sum();
+                    each * graph.size(left) as f32
+                        * graph.shape(id).last().map_or(1.0, |&columns| columns as f32)
+                }
+                Operation::Loop(body) => {
+                    repeats[body.body.0 as usize] = own * body.count as f32;
+                    0.0
+                }
+                Operation::Cond(cond) => {
+                    repeats[cond.branches[0].0.0 as usize] = own;
+                    repeats[cond.branches[1].0.0 as usize] =
+                        if has_cold_branch(graph, cond.test) { 0.0 } else { own };
+                    0.0
+                }
+                _ => 0.0,
+            };
     }
     total
 }
@@ -104,7 +108,11 @@ impl KernelEmitter<'_> {
     /// The cycles in which an iteration moves two pointers, counts, branches and waits for its last result.
     pub fn iteration_cycles(&self) -> f32 {
         let costs = &self.target.machine.costs;
-        costs.cycles.as_ref().map_or(costs.branch + 2, |cycles| 4 + u32::from(cycles.taken_branch + cycles.late_result)) as f32
+        costs
+            .cycles
+            .as_ref()
+            .map_or(costs.branch + 2, |cycles| 4 + u32::from(cycles.taken_branch + cycles.late_result))
+            as f32
     }
 
     /// What an instruction of code is worth here, in cycles for each time that it runs.

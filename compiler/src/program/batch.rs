@@ -115,12 +115,8 @@ impl Program {
             return Ok(variant.clone());
         }
         source.graph.check_room_to_compile()?;
-        let batched = lower::lower_batch(
-            &source.graph,
-            source.target(),
-            &|id| own.contains(&id),
-            source.notes.work,
-        )?;
+        let batched =
+            lower::lower_batch(&source.graph, source.target(), &|id| own.contains(&id), source.notes.work)?;
         let load = |lower::Batched { lowered, lanes, capacity }| -> Result<_> {
             Ok(Arc::new(InLanes { executable: source.map_variant(lowered)?, lanes, capacity }))
         };

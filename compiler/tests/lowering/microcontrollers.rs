@@ -18,9 +18,17 @@ fn compiled(graph: &Graph, target: &str, optimize: Optimize) -> Program {
     graph.compile_with(target, &Options { optimize, ..Options::default() }).unwrap()
 }
 
-fn agrees(runner: &mut Runner, graph: &Graph, optimize: Optimize, steps: usize, inputs: &Columns) -> Result<(), String> {
+fn agrees(
+    runner: &mut Runner,
+    graph: &Graph,
+    optimize: Optimize,
+    steps: usize,
+    inputs: &Columns,
+) -> Result<(), String> {
     let program = compiled(graph, &runner.target, optimize);
-    let found = runner.emulate(program.image(), |device| device.run(steps, &slices(inputs))).map_err(|error| error.to_string());
+    let found = runner
+        .emulate(program.image(), |device| device.run(steps, &slices(inputs)))
+        .map_err(|error| error.to_string());
     on(&runner.target, compare(graph, &found?, &interpret(graph, steps, inputs)))
 }
 
@@ -52,7 +60,10 @@ fn products_of_every_shape_agree_in_blocks() {
             t.output("gram", a.matmul(a.t()));
             let windows = t.input_array::<f32>("signal", &[k + m * n - 1]).sliding_windows(k, 0);
             t.output("filtered", windows.matmul(a.at(0)));
-            t.output("integers", t.input_array::<i32>("c", &[n, k]).matmul(t.input_array::<i32>("d", &[k, m])) + 1);
+            t.output(
+                "integers",
+                t.input_array::<i32>("c", &[n, k]).matmul(t.input_array::<i32>("d", &[k, m])) + 1,
+            );
         });
         assert_agreement(&graph.unwrap(), &mut runners, &format!("[{m}, {k}] @ [{k}, {n}]"));
     }
@@ -61,7 +72,10 @@ fn products_of_every_shape_agree_in_blocks() {
 /// A matrix of zeros, ones, constants and multiples of `variable`.
 fn sparse<'t>(t: &'t Trace, rng: &mut SmallRng, shape: [usize; 2], variable: Real<'t>) -> Real<'t> {
     let mut entry = |_| [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, -0.0, 1.0, -1.0, 0.3][rng.random_range(0..10)];
-    let [fixed, scaled] = [(); 2].map(|()| t.constant((0..shape[0] * shape[1]).map(&mut entry).collect::<Vec<f32>>()).reshape(&shape.map(|side| side as isize)));
+    let [fixed, scaled] = [(); 2].map(|()| {
+        t.constant((0..shape[0] * shape[1]).map(&mut entry).collect::<Vec<f32>>())
+            .reshape(&shape.map(|side| side as isize))
+    });
     if rng.random() { fixed + scaled * variable } else { fixed.set((0, 1), variable) }
 }
 
@@ -69,7 +83,8 @@ fn filter(seed: u64) -> Graph {
     let rng = &mut SmallRng::seed_from_u64(seed);
     let (n, m) = (rng.random_range(4..13), rng.random_range(2..5));
     let graph = trace(|t| {
-        let (p, x, dt) = (t.input_array::<f32>("p", &[n, n]), t.input_array::<f32>("x", &[n]), t.input::<f32>("dt"));
+        let (p, x, dt) =
+            (t.input_array::<f32>("p", &[n, n]), t.input_array::<f32>("x", &[n]), t.input::<f32>("dt"));
         let (f, h) = (sparse(t, rng, [n, n], dt), sparse(t, rng, [m, n], dt));
         let predicted = f.matmul(p).matmul(f.t()) + t.eye::<f32>(n);
         let rest = t.eye::<f32>(n) - t.input_array::<f32>("gain", &[n, m]).matmul(h);
@@ -92,7 +107,9 @@ fn zeros_that_are_left_out_change_no_bit_and_hide_no_nan() {
         for column in &mut columns {
             let width = column.len() / STEPS;
             for row in column.chunks_mut(width).map(|row| row.as_chunks_mut::<4>().0) {
-                row.fill_with(|| [0.0, -0.0, rng.random_range(-2.0..2.0_f32), 1.0][rng.random_range(0..4)].to_le_bytes());
+                row.fill_with(|| {
+                    [0.0, -0.0, rng.random_range(-2.0..2.0_f32), 1.0][rng.random_range(0..4)].to_le_bytes()
+                });
                 let odd = [f32::INFINITY, f32::NEG_INFINITY, f32::NAN, f32::MAX].get(rng.random_range(0..16));
                 let position = rng.random_range(0..row.len());
                 row[position] = odd.map_or(row[position], |odd| odd.to_le_bytes());
@@ -115,7 +132,8 @@ fn a_sparse_product_takes_the_work_of_its_other_terms() {
         })
     };
     for target in CPUS {
-        let [sparse, dense] = [true, false].map(|is_sparse| usual_ops(&covariance(is_sparse).unwrap(), target));
+        let [sparse, dense] =
+            [true, false].map(|is_sparse| usual_ops(&covariance(is_sparse).unwrap(), target));
         assert!(dense >= 2 * 12 * 12 * 23 && sparse <= 5 * 12 * 12, "{sparse} and {dense} on {target}");
     }
 }
@@ -123,7 +141,8 @@ fn a_sparse_product_takes_the_work_of_its_other_terms() {
 #[test]
 fn an_infinity_meets_known_zeros_as_in_numpy() {
     let graph = trace(|t| t.output("y", t.eye::<f32>(8).matmul(t.input_array::<f32>("x", &[8])))).unwrap();
-    let product = |x: [f32; 8]| graph.interpret(&[("x", Tensor::from(x))]).unwrap().outputs[0].to_vec::<f32>().unwrap();
+    let product =
+        |x: [f32; 8]| graph.interpret(&[("x", Tensor::from(x))]).unwrap().outputs[0].to_vec::<f32>().unwrap();
     let y = product([f32::INFINITY, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
     assert!(y[0] == f32::INFINITY && y[1..].iter().all(|y| y.is_nan()), "{y:?}");
     assert!(product([-0.0; 8]).iter().all(|y| y.to_bits() == 0));
@@ -141,7 +160,9 @@ fn a_gram_matrix_is_computed_once_for_both_triangles() {
 #[test]
 fn the_least_code_gives_the_same_bits() {
     let mut runners = CPUS.map(Runner::new);
-    for (seed, style) in seeds(12).flat_map(|seed| [Style::Arrays, Style::Control, Style::Repetition].map(|style| (seed, style))) {
+    for (seed, style) in seeds(12)
+        .flat_map(|seed| [Style::Arrays, Style::Control, Style::Repetition].map(|style| (seed, style)))
+    {
         random::assert_holds(seed, style, |graph| {
             let inputs = inputs(graph, &mut SmallRng::seed_from_u64(seed), 2);
             runners.iter_mut().try_for_each(|runner| agrees(runner, graph, Optimize::Size, 2, &inputs))
@@ -154,8 +175,13 @@ fn integrator(steps: usize) -> Graph {
     let graph = trace(|t| {
         let (start, u) = (t.input_array::<f32>("x", &[6]), t.input::<f32>("u"));
         let dynamics = t.function("dynamics", &(start, u), |(x, u)| {
-            let mixed = (1..30_u8).fold(x, |y, turn| y * x.at(usize::from(turn) * 5 % 6) + f32::from(turn).sqrt()).tanh();
-            (t.cond(u.gt(0.0), || t.repeat(2, mixed, |_, y| y * x + u), || x.outer(mixed).matmul(x)), mixed.sum())
+            let mixed = (1..30_u8)
+                .fold(x, |y, turn| y * x.at(usize::from(turn) * 5 % 6) + f32::from(turn).sqrt())
+                .tanh();
+            (
+                t.cond(u.gt(0.0), || t.repeat(2, mixed, |_, y| y * x + u), || x.outer(mixed).matmul(x)),
+                mixed.sum(),
+            )
         });
         let step = |x, u| {
             let (first, cost) = dynamics.call((x, u));
@@ -180,8 +206,15 @@ fn a_large_function_is_kept_once_for_all_its_calls_in_a_region() {
     assert!(copies(&compiled(&graph, "cortex-m4f", Optimize::Speed)) <= 3);
     assert_eq!(copies(&compiled(&graph, "x86_64", Optimize::Speed)), 18);
     let inputs = inputs(&graph, &mut SmallRng::seed_from_u64(3), 4);
-    let ordinary = inputs.iter().map(|column| (0..column.len() / 4).flat_map(|i| (0.3 - 0.07 * (i % 9) as f32).to_le_bytes()).collect()).collect();
-    for (mut runner, optimize) in [Optimize::Size, Optimize::Speed].map(|optimize| (Runner::new("cortex-m4f"), optimize)) {
+    let ordinary = inputs
+        .iter()
+        .map(|column| {
+            (0..column.len() / 4).flat_map(|i| (0.3 - 0.07 * (i % 9) as f32).to_le_bytes()).collect()
+        })
+        .collect();
+    for (mut runner, optimize) in
+        [Optimize::Size, Optimize::Speed].map(|optimize| (Runner::new("cortex-m4f"), optimize))
+    {
         assert_eq!(agrees(&mut runner, &graph, optimize, 4, &ordinary), Ok(()));
     }
 }
@@ -202,10 +235,14 @@ fn a_step_saves_only_the_registers_that_it_writes() {
 #[test]
 fn an_index_that_cannot_leave_its_table_is_not_clamped() {
     let lookup = |mask: i32| {
-        trace(|t| t.output("y", t.input_array::<f32>("table", &[64]).at((t.input::<i32>("i") & mask) + 32))).unwrap()
+        trace(|t| t.output("y", t.input_array::<f32>("table", &[64]).at((t.input::<i32>("i") & mask) + 32)))
+            .unwrap()
     };
     let [inside, outside] = [31, 32].map(lookup);
-    assert!(inside.compile("cortex-m4f").unwrap().report().code_bytes < outside.compile("cortex-m4f").unwrap().report().code_bytes);
+    assert!(
+        inside.compile("cortex-m4f").unwrap().report().code_bytes
+            < outside.compile("cortex-m4f").unwrap().report().code_bytes
+    );
     for graph in [inside, outside] {
         assert_agreement(&graph, &mut CPUS.map(Runner::new), "a lookup");
     }

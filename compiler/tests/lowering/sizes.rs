@@ -28,9 +28,13 @@ fn code_does_not_follow_the_size_of_arrays() {
             for (target, most) in WIDTHS.into_iter().zip([most, 5000, 5000, 12_000, 8000]) {
                 let graph = trace(|t| t.output("y", body(t, t.input_array("x", &[side, side])))).unwrap();
                 for (optimize, most) in [(Optimize::Size, most), (Optimize::Speed, most.max(4000))] {
-                    let program = graph.compile_with(target, &Options { optimize, ..Options::default() }).unwrap();
+                    let program =
+                        graph.compile_with(target, &Options { optimize, ..Options::default() }).unwrap();
                     let bytes = program.report().code_bytes;
-                    assert!(bytes <= most, "{name} of side {side} takes {bytes} bytes on {target} for {optimize:?}");
+                    assert!(
+                        bytes <= most,
+                        "{name} of side {side} takes {bytes} bytes on {target} for {optimize:?}"
+                    );
                 }
             }
         }

@@ -10,7 +10,12 @@ use crate::harness::{Columns, Runner};
 
 impl Runner {
     fn lowering_target(&self) -> Target<'_> {
-        Target { machine: self.archive.machine(), repertoire: self.archive.repertoire(), contract: false, optimize: Default::default() }
+        Target {
+            machine: self.archive.machine(),
+            repertoire: self.archive.repertoire(),
+            contract: false,
+            optimize: Default::default(),
+        }
     }
 
     /// The outputs of one step. `given` has a port's bytes, which are repeated until it is full, unless it keeps its

@@ -23,7 +23,8 @@ impl<'a> Allocator<'a> {
             let location = match placements.iter().find(|placement| placement.2 == carried.var) {
                 Some(placement) => {
                     if self.stencils.avoids_stalls() && carried.next.var != carried.var {
-                        self.awaited[usize::from(placement.0.0)] = self.variable(carried.next.var).born.saturating_sub(1);
+                        self.awaited[usize::from(placement.0.0)] =
+                            self.variable(carried.next.var).born.saturating_sub(1);
                     }
                     Location::Register(placement.0)
                 }
@@ -95,7 +96,9 @@ impl<'a> Allocator<'a> {
         let others = invariants.chain(live_through).filter(|&var| of_class(var)).map(|var| (var, var));
         // What is as well loaded again leaves room for a whole group.
         let is_grouped = class == Class::Float && self.stencils.avoids_stalls();
-        let fits = |&(count, (var, _)): &(u32, (Var, Var))| !is_grouped || !self.is_in_memory(var) || count + SPARE_FLOATS - spare < room;
+        let fits = |&(count, (var, _)): &(u32, (Var, Var))| {
+            !is_grouped || !self.is_in_memory(var) || count + SPARE_FLOATS - spare < room
+        };
         let wanted: Vec<_> = (0..room).zip(others).filter(fits).map(|entry| entry.1).chain(carries).collect();
 
         let (mut untaken, mut unassigned) = (bank, Vec::new());

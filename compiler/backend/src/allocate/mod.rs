@@ -18,7 +18,12 @@ use super::stencils::Stencils;
 /// A step of fewer tasks gains less from the caller's registers than it takes to save them.
 const TASKS_WORTH_SAVING: usize = 256;
 
-pub(super) fn allocate(kernel: &Kernel, plan: Plan, layout: Layout, stencils: &Stencils) -> Result<Allocation, Error> {
+pub(super) fn allocate(
+    kernel: &Kernel,
+    plan: Plan,
+    layout: Layout,
+    stencils: &Stencils,
+) -> Result<Allocation, Error> {
     let machine = stencils.machine;
     let mut states: Vec<State> =
         plan.variables.iter().map(|variable| State::new(variable.first_use)).collect();
@@ -28,7 +33,9 @@ pub(super) fn allocate(kernel: &Kernel, plan: Plan, layout: Layout, stencils: &S
     let far = machine.int.iter().last().filter(|_| !is_all_in_reach(&plan, &layout, stencils));
     let saved = machine.saves.iter().fold(RegSet::default(), |all, save| all.or(save.registers));
     let is_long = plan.tasks.len() >= TASKS_WORTH_SAVING
-        || !plan.loops.is_empty() && stencils.avoids_stalls() && kernel.work() >= TASKS_WORTH_SAVING as u64 / 2;
+        || !plan.loops.is_empty()
+            && stencils.avoids_stalls()
+            && kernel.work() >= TASKS_WORTH_SAVING as u64 / 2;
     let rotating = match stencils.avoids_stalls() {
         true if is_long && stencils.optimize == Optimize::Speed => RegSet(u64::MAX),
         true => RegSet(!saved.0),
@@ -93,7 +100,8 @@ fn is_all_in_reach(plan: &Plan, layout: &Layout, stencils: &Stencils) -> bool {
     }
     let slots = plan.variables.iter().map(|variable| stencils.machine.bytes(variable.kind).max(4) as usize);
     let end = layout.constants.len().max(layout.scratch_end as usize + 2 * slots.sum::<usize>());
-    let reaches = |variable: &Variable| stencils.load(variable.kind).is_ok_and(|load| end <= load.reach.max as usize);
+    let reaches =
+        |variable: &Variable| stencils.load(variable.kind).is_ok_and(|load| end <= load.reach.max as usize);
     stencils.machine.vector_bytes == 0 && plan.variables.iter().all(reaches)
 }
 

@@ -224,8 +224,11 @@ impl Allocator<'_> {
             let is_in_the_way = awaited > self.position
                 && awaited < self.variable(task.result).last_use
                 && self.free.and(self.bank(class)).size() > 1;
-            (self.is_killed(inputs[tied]) && is_unique(inputs, tied) && !is_in_the_way && (!better_free || preferred.has(reg)))
-                .then_some((form, reg))
+            (self.is_killed(inputs[tied])
+                && is_unique(inputs, tied)
+                && !is_in_the_way
+                && (!better_free || preferred.has(reg)))
+            .then_some((form, reg))
         };
         let (form, result) =
             match ((0..usize::from(method.arity).min(3)).find_map(tie), method.form(in_memory, None)) {

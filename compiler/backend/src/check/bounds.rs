@@ -23,7 +23,9 @@ fn whole(dtype: DType) -> Interval {
 }
 
 fn hull(numbers: impl IntoIterator<Item = i128>) -> Interval {
-    numbers.into_iter().fold((i128::MAX, i128::MIN), |(low, high), number| (low.min(number), high.max(number)))
+    numbers
+        .into_iter()
+        .fold((i128::MAX, i128::MIN), |(low, high), number| (low.min(number), high.max(number)))
 }
 
 fn number(scalar: Scalar) -> i128 {
@@ -41,7 +43,9 @@ impl Bounds {
             let exact = (kind.lanes == 1 && kind.dtype.is_integer() && kind.dtype.bytes() <= 4)
                 .then(|| self.unwrapped(kernel, ops, value))
                 .flatten();
-            self.values.push(exact.filter(|&(low, high)| all.0 <= low && low <= high && high <= all.1).unwrap_or(all));
+            self.values.push(
+                exact.filter(|&(low, high)| all.0 <= low && low <= high && high <= all.1).unwrap_or(all),
+            );
         }
         self.values.get(index.index()).is_some_and(|&(low, high)| low >= 0 && high < length.into())
     }
@@ -55,15 +59,23 @@ impl Bounds {
             Instruction::Load(place) => {
                 let buffer = &kernel.buffers[place.buffer.index()];
                 let Storage::Constant(bytes) = &buffer.storage else { return None };
-                let elements = bytes.chunks_exact(dtype.bytes() as usize).map(|bytes| number(Scalar::from_bytes(dtype, bytes)));
-                let is_whole = bytes.len() == buffer.bytes as usize && place.offset % dtype.bytes() as i32 == 0;
-                return is_whole.then(|| *self.tables.entry((place.buffer.index(), dtype)).or_insert_with(|| hull(elements)));
+                let elements = bytes
+                    .chunks_exact(dtype.bytes() as usize)
+                    .map(|bytes| number(Scalar::from_bytes(dtype, bytes)));
+                let is_whole =
+                    bytes.len() == buffer.bytes as usize && place.offset % dtype.bytes() as i32 == 0;
+                return is_whole.then(|| {
+                    *self.tables.entry((place.buffer.index(), dtype)).or_insert_with(|| hull(elements))
+                });
             }
             _ => return None,
         };
-        let of = |operand: Value| self.values.get(operand.index()).copied().filter(|_| !kernel.kind(operand).dtype.is_inexact());
+        let of = |operand: Value| {
+            self.values.get(operand.index()).copied().filter(|_| !kernel.kind(operand).dtype.is_inexact())
+        };
         let [a, b, c] = [of(operands[0])?, of(operands[1])?, of(operands[2])?];
-        let corners = |op: fn(i128, i128) -> i128| hull([op(a.0, b.0), op(a.0, b.1), op(a.1, b.0), op(a.1, b.1)]);
+        let corners =
+            |op: fn(i128, i128) -> i128| hull([op(a.0, b.0), op(a.0, b.1), op(a.1, b.0), op(a.1, b.1)]);
         let is_short_shift = b.0 >= 0 && b.1 < (8 * dtype.bytes()).into();
         Some(match name {
             "cast" => a,

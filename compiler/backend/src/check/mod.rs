@@ -63,7 +63,8 @@ pub(super) fn check<'a>(
         [entry, body @ .., exit] if is(Primitive::Enter, entry) && is(Primitive::Leave, exit) => body,
         _ => return Err(Error::Refused { step: 0, fault: Fault::EntryOrExit }),
     };
-    let (body, saves) = saves::strip(body, archive).ok_or(Error::Refused { step: 0, fault: Fault::Unsaved })?;
+    let (body, saves) =
+        saves::strip(body, archive).ok_or(Error::Refused { step: 0, fault: Fault::Unsaved })?;
     let mut checker = Checker::new(kernel, ports, archive, allocation);
     for (step, position) in body.iter().zip(1 + saves..) {
         checker.state.now = position as u32 + 1;

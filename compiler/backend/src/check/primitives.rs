@@ -97,7 +97,8 @@ impl Checker<'_> {
                 let index = match self.instruction(source) {
                     Some(&Instruction::Clamp(index, length)) => {
                         self.register_holds(a, index, 0)?;
-                        let is_word = self.machine.word_bytes == 4 && self.kernel.kind(index).dtype == DType::I32;
+                        let is_word =
+                            self.machine.word_bytes == 4 && self.kernel.kind(index).dtype == DType::I32;
                         let is_inside = self.bounds.is_below(self.kernel, self.archive.ops(), index, length);
                         require(is_word && is_inside, Fault::OutOfBounds(source.0))?;
                         zero.plus_term(source, 1)

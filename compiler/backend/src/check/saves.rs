@@ -5,7 +5,10 @@ use roneo_stencil_db::{Archive, Primitive};
 use crate::machine_code::MachineInst;
 
 /// The steps between the saves and the restores, and how many saves there are. None if those are not enough.
-pub(super) fn strip<'a>(mut steps: &'a [MachineInst], archive: &Archive) -> Option<(&'a [MachineInst], usize)> {
+pub(super) fn strip<'a>(
+    mut steps: &'a [MachineInst],
+    archive: &Archive,
+) -> Option<(&'a [MachineInst], usize)> {
     let saves = &archive.machine().saves;
     if saves.is_empty() {
         return Some((steps, 0));

@@ -359,8 +359,11 @@ impl<'a> Planner<'_, 'a> {
             };
             // Where their offsets reach that far, the accesses carry the anchor themselves.
             let is_in_reach = stencils.reaches_everywhere() || ahead <= pointer.slack && ahead % 4 == 0;
-            self.pointer_vars[id] =
-                if ahead >= 0 && is_in_reach { (start, anchor) } else { (self.offset(start, ahead), pointer.anchor) };
+            self.pointer_vars[id] = if ahead >= 0 && is_in_reach {
+                (start, anchor)
+            } else {
+                (self.offset(start, ahead), pointer.anchor)
+            };
         }
         Ok(())
     }

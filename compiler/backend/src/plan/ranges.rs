@@ -57,7 +57,9 @@ impl<'a> Ranges<'a> {
     /// The range if nothing wraps.
     fn computed(&mut self, value: Value, dtype: DType) -> Option<Range> {
         let (op, [first, second, third]) = match self.kernel[value] {
-            Instruction::Load(place) if place.offset % dtype.bytes() as i32 == 0 => return self.of_table(place.buffer, dtype),
+            Instruction::Load(place) if place.offset % dtype.bytes() as i32 == 0 => {
+                return self.of_table(place.buffer, dtype);
+            }
             Instruction::Apply(overload, operands) => (self.ops[overload.op].name.as_str(), operands),
             _ => return integer(self.kernel.known(value)?).map(|number| number..=number),
         };
@@ -90,7 +92,9 @@ impl<'a> Ranges<'a> {
         let buffer = &self.kernel.buffers[id.index()];
         let read = || match &buffer.storage {
             Storage::Constant(bytes) if bytes.len() == buffer.bytes as usize => {
-                let all = bytes.chunks_exact(dtype.bytes() as usize).filter_map(|bytes| integer(Scalar::from_bytes(dtype, bytes)));
+                let all = bytes
+                    .chunks_exact(dtype.bytes() as usize)
+                    .filter_map(|bytes| integer(Scalar::from_bytes(dtype, bytes)));
                 Some(all.clone().min()?..=all.max()?)
             }
             _ => None,

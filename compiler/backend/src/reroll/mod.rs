@@ -45,7 +45,7 @@ pub(super) struct Policy {
 const SMALLEST: (usize, usize) = (60, 6);
 
 impl Policy {
-        pub fn of(machine: &Machine, optimize: Optimize) -> Policy {
+    pub fn of(machine: &Machine, optimize: Optimize) -> Policy {
         let (shortest_kernel, shortest_body) = match optimize {
             Optimize::Size => SMALLEST,
             // Lowering has unrolled such a CPU's loops as far as their cycles are worth.

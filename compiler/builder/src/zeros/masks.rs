@@ -46,7 +46,13 @@ impl<'a> Masks<'a> {
             Some(mask) => (0..count).filter(|&other| !mask[position(other)]).count(),
             None => count,
         };
-        Some((0..k).map(|inner| kept(left, m, &|row| row * k + inner) * kept(right, n, &|column| inner * n + column)).sum())
+        Some(
+            (0..k)
+                .map(|inner| {
+                    kept(left, m, &|row| row * k + inner) * kept(right, n, &|column| inner * n + column)
+                })
+                .sum(),
+        )
     }
 
     /// Finds a node's mask from those of its operands.
@@ -69,8 +75,13 @@ impl<'a> Masks<'a> {
                 let elements = graph.constants[position as usize].chunks(dtype.bytes() as usize);
                 Some(elements.map(|bytes| is_zero(Scalar::from_bytes(dtype, bytes))).collect())
             }
-            Operation::Pack(items) => each(&|position| matches!(graph[items[position]].operation, Operation::Scalar(_)) && self.at(items[position], 0)),
-            Operation::View(base, view) => Some(positions(view, shape).map(|position| self.at(*base, position)).collect()),
+            Operation::Pack(items) => each(&|position| {
+                matches!(graph[items[position]].operation, Operation::Scalar(_))
+                    && self.at(items[position], 0)
+            }),
+            Operation::View(base, view) => {
+                Some(positions(view, shape).map(|position| self.at(*base, position)).collect())
+            }
             Operation::Concatenate(parts, axis) => {
                 let rows: usize = shape[..usize::from(*axis)].iter().product();
                 let run = |row: usize, part: NodeId| {
@@ -81,15 +92,28 @@ impl<'a> Masks<'a> {
             }
             &Operation::Put { array, index, row } => {
                 let replaced = replaced_row(graph, array, index)?;
-                each(&|at| if replaced.contains(&at) { self.at(row, at - replaced.start) } else { self.at(array, at) })
+                each(&|at| {
+                    if replaced.contains(&at) {
+                        self.at(row, at - replaced.start)
+                    } else {
+                        self.at(array, at)
+                    }
+                })
             }
-            &Operation::MatMul(left, right) if sides(graph, left, right)?.iter().product::<usize>() <= MOST_TERMS => {
-                each(&|at| product_terms(graph.shape(left), shape, at).all(|(a, b)| self.at(left, a) || self.at(right, b)))
+            &Operation::MatMul(left, right)
+                if sides(graph, left, right)?.iter().product::<usize>() <= MOST_TERMS =>
+            {
+                each(&|at| {
+                    product_terms(graph.shape(left), shape, at)
+                        .all(|(a, b)| self.at(left, a) || self.at(right, b))
+                })
             }
             _ => match applied(graph, id).filter(|_| !shape.is_empty())? {
                 ("add" | "subtract", [a, b, _]) => each(&|at| self.at(a, at) && self.at(b, at)),
                 ("multiply", [a, b, _]) => each(&|at| self.at(a, at) || self.at(b, at)),
-                ("negative" | "divide" | "cast", [a, ..]) => self.of(a).filter(|mask| mask.len() == size).cloned(),
+                ("negative" | "divide" | "cast", [a, ..]) => {
+                    self.of(a).filter(|mask| mask.len() == size).cloned()
+                }
                 _ => None,
             },
         }

@@ -69,18 +69,29 @@ struct Planner<'a> {
 
 impl Plan {
     pub fn of(graph: &Graph, prices: &Prices) -> Plan {
-        let told = if prices.zeros_vanish { vec![false; graph.nodes.len()] } else { signs::told(graph, |_| false) };
+        let told =
+            if prices.zeros_vanish { vec![false; graph.nodes.len()] } else { signs::told(graph, |_| false) };
         let mut repeats = vec![1.0_f32; graph.regions.len()];
         for node in graph.nodes.iter().rev() {
             let own = repeats[node.region.0 as usize];
             match &node.operation {
                 Operation::Loop(it) => repeats[it.body.0 as usize] = own * it.count as f32,
-                Operation::Cond(it) => it.branches.iter().for_each(|branch| repeats[branch.0.0 as usize] = own),
+                Operation::Cond(it) => {
+                    it.branches.iter().for_each(|branch| repeats[branch.0.0 as usize] = own)
+                }
                 _ => {}
             }
         }
         let (open, is_open) = (vec![Vec::new(); graph.regions.len()], vec![false; graph.nodes.len()]);
-        let mut planner = Planner { graph, prices, masks: Masks::new(graph), plan: Plan::default(), open, has_zeros: is_open.clone(), is_open };
+        let mut planner = Planner {
+            graph,
+            prices,
+            masks: Masks::new(graph),
+            plan: Plan::default(),
+            open,
+            has_zeros: is_open.clone(),
+            is_open,
+        };
         for id in ids(graph) {
             let may_skip = !told[id.0 as usize] || graph[id].dtype.is_integer();
             planner.visit(id, may_skip, prices.code / repeats[graph[id].region.0 as usize]);
@@ -93,7 +104,10 @@ impl Plan {
 /// Whether an array is made of sums and products of its operands' elements.
 fn is_arithmetic(graph: &Graph, id: NodeId) -> bool {
     let is_op = matches!(applied(graph, id), Some(("add" | "subtract" | "multiply" | "negative", _)));
-    let is_other = matches!(graph[id].operation, Operation::View(..) | Operation::Concatenate(..) | Operation::MatMul(..));
+    let is_other = matches!(
+        graph[id].operation,
+        Operation::View(..) | Operation::Concatenate(..) | Operation::MatMul(..)
+    );
     !graph.shape(id).is_empty() && (is_op || is_other)
 }
 
@@ -139,28 +153,48 @@ impl Planner<'_> {
     /// The form of a product whose cycles and code cost least, unless that is the full one.
     fn cheapest(&self, left: NodeId, right: NodeId, price: f32, joins_cluster: bool) -> Option<Sparse> {
         let (kept, [m, k, n]) = (self.masks.kept_terms(left, right)? as f32, sides(self.graph, left, right)?);
-        let (op, masks) = ((self.prices.op)(self.graph[left].dtype), [left, right].map(|id| self.masks.of(id).cloned()));
+        let (op, masks) =
+            ((self.prices.op)(self.graph[left].dtype), [left, right].map(|id| self.masks.of(id).cloned()));
         let bulk = if op > 2.0 { 3.0 } else { 1.0 };
         let tested = if self.needs_test(left) { 1.0 } else { 0.0 };
         let test = tested * (price * TEST.1 + if joins_cluster { 0.0 } else { TEST.0 });
-        let count = |side: usize, all: usize| masks[side].as_ref().map_or(all, |mask| mask.iter().filter(|&&zero| !zero).count()) as f32;
+        let count = |side: usize, all: usize| {
+            masks[side].as_ref().map_or(all, |mask| mask.iter().filter(|&&zero| !zero).count()) as f32
+        };
         let (sizes, results) = ([count(0, m * k), count(1, k * n)], (m * n) as f32);
-        let ops = (2.0 * kept - results).max(kept) + tested * [1, 0].iter().zip(sizes).map(|(&other, size)| if masks[other].is_some() { size } else { 0.0 }).sum::<f32>();
+        let ops = (2.0 * kept - results).max(kept)
+            + tested
+                * [1, 0]
+                    .iter()
+                    .zip(sizes)
+                    .map(|(&other, size)| if masks[other].is_some() { size } else { 0.0 })
+                    .sum::<f32>();
         let accesses = sizes[0] + sizes[1] + results.min(kept);
         // The scalars of a small product stay in registers for the next.
         let accesses = if m * n <= MOST_IN_REGISTERS { accesses / 3.0 } else { accesses };
         let mut forms = vec![(ops * op + accesses, bulk * ops + accesses, masks.clone(), false)];
         for (side, rows, count) in [(0, m, n as f32), (1, n, m as f32)] {
-            let (ops, accesses) = ((2.0 * sizes[side] - rows as f32).max(sizes[side]) + tested * k as f32, (k + rows) as f32 + (sizes[side] - 16.0).max(0.0));
+            let (ops, accesses) = (
+                (2.0 * sizes[side] - rows as f32).max(sizes[side]) + tested * k as f32,
+                (k + rows) as f32 + (sizes[side] - 16.0).max(0.0),
+            );
             let mut own = [None, None];
             own[side] = masks[side].clone();
             if own[side].is_some() && count > 1.0 {
-                forms.push((count * (ops * op + accesses + LOOP.0) + LOOP.0, bulk * ops + accesses + LOOP.1, own, true));
+                forms.push((
+                    count * (ops * op + accesses + LOOP.0) + LOOP.0,
+                    bulk * ops + accesses + LOOP.1,
+                    own,
+                    true,
+                ));
             }
         }
         let terms = (m * k * n) as f32;
         let full = terms * (2.0 * op + 1.3) + results + price * (3.0 * terms).min(60.0);
-        let costed = forms.into_iter().filter(|form| form.1 <= LONGEST).map(|form| (form.0 + price * form.1 + test, form));
+        let costed = forms
+            .into_iter()
+            .filter(|form| form.1 <= LONGEST)
+            .map(|form| (form.0 + price * form.1 + test, form));
         let (cost, (.., masks, is_loop)) = costed.min_by(|a, b| a.0.total_cmp(&b.0))?;
         (cost < full).then_some(Sparse { masks, is_loop, tests: [false; 2] })
     }
@@ -182,7 +216,9 @@ impl Planner<'_> {
                     let (k, n) = (graph.shape(left)[1], graph.shape(right)[1]);
                     for (side, operand) in [left, right].into_iter().enumerate() {
                         let Some(other) = &product.masks[1 - side] else {
-                            covered.extend(is_covered.then_some(operand).filter(|_| product.masks[side].is_none()));
+                            covered.extend(
+                                is_covered.then_some(operand).filter(|_| product.masks[side].is_none()),
+                            );
                             continue;
                         };
                         let is_used = |inner: usize| match side {
@@ -206,28 +242,48 @@ impl Planner<'_> {
 
     fn finish(self) -> Plan {
         let (graph, mut plan) = (self.graph, self.plan);
-        let homes = plan.clusters.iter().flat_map(|(&last, cluster)| cluster.members.iter().map(move |&member| (member, last)));
+        let homes = plan
+            .clusters
+            .iter()
+            .flat_map(|(&last, cluster)| cluster.members.iter().map(move |&member| (member, last)));
         let homes: FxHashMap<NodeId, NodeId> = homes.collect();
-        let (mut leaving, mut wanted): (FxHashSet<NodeId>, FxHashSet<NodeId>) = (graph.roots().collect(), FxHashSet::default());
+        let (mut leaving, mut wanted): (FxHashSet<NodeId>, FxHashSet<NodeId>) =
+            (graph.roots().collect(), FxHashSet::default());
         for id in ids(graph).rev() {
             let operation = &graph[id].operation;
             operation.for_each_operand(|operand| {
-                leaving.extend(homes.get(&operand).filter(|&home| homes.get(&id) != Some(home)).map(|_| operand))
+                leaving
+                    .extend(homes.get(&operand).filter(|&home| homes.get(&id) != Some(home)).map(|_| operand))
             });
             match (operation, plan.products.get(&id)) {
-                (&Operation::MatMul(left, right), Some(product)) => {
-                    wanted.extend([left, right].into_iter().zip(&product.masks).filter(|pair| pair.1.is_some()).map(|pair| pair.0))
-                }
-                _ if !wanted.contains(&id) || graph.shape(id).is_empty() || !self.has_zeros[id.0 as usize] => {}
-                (Operation::Apply(..) | Operation::Put { .. } | Operation::View(..) | Operation::Concatenate(..), _) => {
-                    plan.scalarised.extend(matches!(operation, Operation::Apply(..) | Operation::Put { .. }).then_some(id));
+                (&Operation::MatMul(left, right), Some(product)) => wanted.extend(
+                    [left, right]
+                        .into_iter()
+                        .zip(&product.masks)
+                        .filter(|pair| pair.1.is_some())
+                        .map(|pair| pair.0),
+                ),
+                _ if !wanted.contains(&id)
+                    || graph.shape(id).is_empty()
+                    || !self.has_zeros[id.0 as usize] => {}
+                (
+                    Operation::Apply(..)
+                    | Operation::Put { .. }
+                    | Operation::View(..)
+                    | Operation::Concatenate(..),
+                    _,
+                ) => {
+                    plan.scalarised.extend(
+                        matches!(operation, Operation::Apply(..) | Operation::Put { .. }).then_some(id),
+                    );
                     operation.for_each_operand(|operand| _ = wanted.insert(operand));
                 }
                 _ => {}
             }
         }
         for cluster in plan.clusters.values_mut() {
-            cluster.results = cluster.members.iter().copied().filter(|member| leaving.contains(member)).collect();
+            cluster.results =
+                cluster.members.iter().copied().filter(|member| leaving.contains(member)).collect();
         }
         plan
     }

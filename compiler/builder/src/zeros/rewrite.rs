@@ -12,10 +12,13 @@ use crate::{Arg, Builder, Interior, Iteration, NO_NODE, OpSet, Result, Substitut
 
 /// A graph with the same results in which products leave out known zeros, if that pays anywhere.
 pub fn skip_zeros(graph: &Graph, op_set: Arc<OpSet>, prices: &Prices) -> Result<Option<Graph>> {
-    let Some(plan) = has_products(graph).then(|| Plan::of(graph, prices)).filter(|plan| !plan.products.is_empty()) else {
+    let Some(plan) =
+        has_products(graph).then(|| Plan::of(graph, prices)).filter(|plan| !plan.products.is_empty())
+    else {
         return Ok(None);
     };
-    let mut rewriter = Rewriter { plan: &plan, new: vec![NO_NODE; graph.nodes.len()], tested: FxHashMap::default() };
+    let mut rewriter =
+        Rewriter { plan: &plan, new: vec![NO_NODE; graph.nodes.len()], tested: FxHashMap::default() };
     Builder::on(op_set).rebuild(graph.clone(), &mut rewriter).map(Some)
 }
 
@@ -46,7 +49,9 @@ impl Substitution for Rewriter<'_> {
     }
 
     fn adopt(&mut self, builder: &mut Builder, old: NodeId, new: NodeId) -> Result<NodeId> {
-        let (&Operation::MatMul(left, right), Some(product)) = (&builder.graph[old].operation, self.plan.products.get(&old)) else {
+        let (&Operation::MatMul(left, right), Some(product)) =
+            (&builder.graph[old].operation, self.plan.products.get(&old))
+        else {
             return Ok(new);
         };
         let mut tested = Vec::new();
@@ -86,7 +91,8 @@ impl Rewriter<'_> {
             Operation::Apply(overload, operands) => {
                 let (arity, size) = (builder.op_set.facts(overload).arity, builder.size(old));
                 let element = |position| {
-                    let operands = operands[..arity].iter().map(|&operand| builder.element(self.get(operand), position));
+                    let operands =
+                        operands[..arity].iter().map(|&operand| builder.element(self.get(operand), position));
                     let operands: Vec<NodeId> = operands.collect::<Result<_>>()?;
                     builder.apply_overload(overload, &operands)
                 };
@@ -142,7 +148,12 @@ fn add(builder: &mut Builder, a: Option<NodeId>, b: Option<NodeId>) -> Result<Op
 }
 
 /// The elements of a matrix, less its zeros. Those of them that may be NaN instead join `tested`.
-fn nonzeros(builder: &mut Builder, x: NodeId, mask: Option<&Mask>, tested: &mut Vec<NodeId>) -> Result<Vec<Option<NodeId>>> {
+fn nonzeros(
+    builder: &mut Builder,
+    x: NodeId,
+    mask: Option<&Mask>,
+    tested: &mut Vec<NodeId>,
+) -> Result<Vec<Option<NodeId>>> {
     let keep = |(position, element)| {
         let is_zero = mask.is_some_and(|mask| mask[position]);
         tested.extend(is_zero.then_some(element));
@@ -152,7 +163,11 @@ fn nonzeros(builder: &mut Builder, x: NodeId, mask: Option<&Mask>, tested: &mut 
 }
 
 /// A row times a column, in the brackets of the full sum.
-fn dot(builder: &mut Builder, order: Order, factors: impl Iterator<Item = (Option<NodeId>, Option<NodeId>)>) -> Result<Option<NodeId>> {
+fn dot(
+    builder: &mut Builder,
+    order: Order,
+    factors: impl Iterator<Item = (Option<NodeId>, Option<NodeId>)>,
+) -> Result<Option<NodeId>> {
     // Each product is made just before the sum that takes it, which keeps few alive.
     #[derive(Clone, Copy)]
     enum Part {
@@ -160,11 +175,14 @@ fn dot(builder: &mut Builder, order: Order, factors: impl Iterator<Item = (Optio
         Total(Option<NodeId>),
     }
     let value = |builder: &mut Builder, part: Part| match part {
-        Part::Factors(one, x) | Part::Factors(x, one) if builder.as_real(one) == Some(-1.0) => builder.eval(-x).map(Some),
+        Part::Factors(one, x) | Part::Factors(x, one) if builder.as_real(one) == Some(-1.0) => {
+            builder.eval(-x).map(Some)
+        }
         Part::Factors(a, b) => builder.eval(a * b).map(Some),
         Part::Total(total) => Ok(total),
     };
-    let parts: Vec<_> = factors.map(|(a, b)| a.zip(b).map_or(Part::Total(None), |(a, b)| Part::Factors(a, b))).collect();
+    let parts: Vec<_> =
+        factors.map(|(a, b)| a.zip(b).map_or(Part::Total(None), |(a, b)| Part::Factors(a, b))).collect();
     let mut outcome = Ok(());
     let whole = order.combine(&parts, |a, b| {
         let total = value(builder, a).and_then(|a| value(builder, b).and_then(|b| add(builder, a, b)));
@@ -173,25 +191,43 @@ fn dot(builder: &mut Builder, order: Order, factors: impl Iterator<Item = (Optio
     outcome.and_then(|()| value(builder, whole))
 }
 
-fn multiply(builder: &mut Builder, operands: [NodeId; 2], product: &Sparse, tested: &mut Vec<NodeId>) -> Result<NodeId> {
+fn multiply(
+    builder: &mut Builder,
+    operands: [NodeId; 2],
+    product: &Sparse,
+    tested: &mut Vec<NodeId>,
+) -> Result<NodeId> {
     let [left, right] = operands;
     let (m, k, n) = (builder.shape(left)[0], builder.shape(left)[1], builder.shape(right)[1]);
     let (order, zero) = (Order::product(m, k, n), builder.zeros(&[], builder.dtype(left))?);
     if !product.is_loop {
         let a = nonzeros(builder, left, product.masks[0].as_ref(), tested)?;
         let b = nonzeros(builder, right, product.masks[1].as_ref(), tested)?;
-        tested.extend([&a, &b].into_iter().zip(product.tests).filter(|pair| pair.1).flat_map(|pair| pair.0.iter().flatten()));
-        let element = |at: usize| Ok(dot(builder, order, (0..k).map(|inner| (a[at / n * k + inner], b[inner * n + at % n])))?.unwrap_or(zero));
+        tested.extend(
+            [&a, &b]
+                .into_iter()
+                .zip(product.tests)
+                .filter(|pair| pair.1)
+                .flat_map(|pair| pair.0.iter().flatten()),
+        );
+        let element = |at: usize| {
+            Ok(dot(builder, order, (0..k).map(|inner| (a[at / n * k + inner], b[inner * n + at % n])))?
+                .unwrap_or(zero))
+        };
         let elements: Vec<NodeId> = (0..m * n).map(element).collect::<Result<_>>()?;
         return builder.pack_as(&elements, &[m, n]);
     }
     // Each vector of the dense operand meets every row of weights: the rows of a left operand, or the columns of a right one.
     let side = usize::from(product.masks[0].is_none());
     let weights = nonzeros(builder, operands[side], product.masks[side].as_ref(), tested)?;
-    let (vectors, rows, steps) = if side == 0 { (builder.permute(right, &[1, 0])?, m, [k, 1]) } else { (left, n, [1, n]) };
-    let row = |row: usize| (0..k).map(move |inner| row * steps[0] + inner * steps[1]).map(|position| weights[position]);
+    let (vectors, rows, steps) =
+        if side == 0 { (builder.permute(right, &[1, 0])?, m, [k, 1]) } else { (left, n, [1, n]) };
+    let row = |row: usize| {
+        (0..k).map(move |inner| row * steps[0] + inner * steps[1]).map(|position| weights[position])
+    };
     let used: Vec<usize> = (0..rows).filter(|&own| row(own).any(|weight| weight.is_some())).collect();
-    let (count, firsts) = (builder.shape(vectors)[0], Vec::from_iter(product.tests[1 - side].then_some(Arg::Node(zero))));
+    let (count, firsts) =
+        (builder.shape(vectors)[0], Vec::from_iter(product.tests[1 - side].then_some(Arg::Node(zero))));
     let results = builder.iterate(count, false, &firsts, |builder, counter, totals| {
         let vector = builder.take_row(vectors, counter)?;
         let vector = builder.elements(vector)?;
@@ -206,7 +242,10 @@ fn multiply(builder: &mut Builder, operands: [NodeId; 2], product: &Sparse, test
     tested.extend(results.carries);
     let mut by_vector = results.stacks[0];
     if used.len() < rows {
-        let element = |at: usize| used.binary_search(&(at % rows)).map_or(Ok(zero), |own| builder.element(by_vector, at / rows * used.len() + own));
+        let element = |at: usize| {
+            used.binary_search(&(at % rows))
+                .map_or(Ok(zero), |own| builder.element(by_vector, at / rows * used.len() + own))
+        };
         let elements: Vec<NodeId> = (0..count * rows).map(element).collect::<Result<_>>()?;
         by_vector = builder.pack_as(&elements, &[count, rows])?;
     }

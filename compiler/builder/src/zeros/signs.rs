@@ -15,10 +15,14 @@ fn lacks_zero(graph: &Graph, mut id: NodeId, is_negative: bool) -> bool {
         id = base;
     }
     let dtype = graph[id].dtype;
-    let differs = |bytes: &[u8]| (bytes[bytes.len() - 1] >= 0x80) != is_negative || !is_zero(Scalar::from_bytes(dtype, bytes));
+    let differs = |bytes: &[u8]| {
+        (bytes[bytes.len() - 1] >= 0x80) != is_negative || !is_zero(Scalar::from_bytes(dtype, bytes))
+    };
     match &graph[id].operation {
         Operation::Scalar(scalar) => differs(scalar.bytes()),
-        Operation::Constant(position) => graph.constants[*position as usize].chunks(dtype.bytes() as usize).all(differs),
+        Operation::Constant(position) => {
+            graph.constants[*position as usize].chunks(dtype.bytes() as usize).all(differs)
+        }
         _ => false,
     }
 }
@@ -40,8 +44,13 @@ pub(super) fn told(graph: &Graph, is_settled: impl Fn(NodeId) -> bool) -> Vec<bo
                 tell(a, own);
                 tell(b, true);
             }
-            (Operation::View(..) | Operation::Pack(_) | Operation::Concatenate(..) | Operation::MatMul(..), _)
-            | (_, Some(("multiply" | "negative", _))) => node.operation.for_each_operand(|operand| tell(operand, own)),
+            (
+                Operation::View(..) | Operation::Pack(_) | Operation::Concatenate(..) | Operation::MatMul(..),
+                _,
+            )
+            | (_, Some(("multiply" | "negative", _))) => {
+                node.operation.for_each_operand(|operand| tell(operand, own))
+            }
             (other, _) => other.for_each_operand(|operand| tell(operand, true)),
         }
     }
@@ -82,11 +91,15 @@ fn add_zero_after(graph: &mut Graph, products: &[NodeId]) {
     let old = std::mem::take(&mut graph.nodes).into_iter().zip(std::mem::take(&mut graph.origins));
     for (id, (mut node, origin)) in (0..).map(NodeId).zip(old) {
         node.operation.map_operands(new);
-        let (dtype, shape, region, product) = (node.dtype, node.shape, node.region, NodeId(graph.nodes.len() as u32));
+        let (dtype, shape, region, product) =
+            (node.dtype, node.shape, node.region, NodeId(graph.nodes.len() as u32));
         graph.nodes.push(node);
         if products.binary_search(&id).is_ok() {
             let add = graph.ops.named("add", &[dtype; 2], dtype).expect("floats add");
-            let (zero, sum) = (Operation::Scalar(Scalar::zero(dtype)), Operation::Apply(add, [product, NodeId(product.0 + 1), product]));
+            let (zero, sum) = (
+                Operation::Scalar(Scalar::zero(dtype)),
+                Operation::Apply(add, [product, NodeId(product.0 + 1), product]),
+            );
             graph.nodes.push(Node { operation: zero, dtype, shape: ShapeId(0), region: RegionId(0) });
             graph.nodes.push(Node { operation: sum, dtype, shape, region });
         }

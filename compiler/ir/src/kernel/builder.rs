@@ -127,7 +127,8 @@ impl Builder {
 
     /// How often the next instruction runs in a step, at most.
     pub fn repeats(&self) -> f32 {
-        let count = |&open: &Value| if let Instruction::Loop(count) = self.kernel[open] { count as f32 } else { 1.0 };
+        let count =
+            |&open: &Value| if let Instruction::Loop(count) = self.kernel[open] { count as f32 } else { 1.0 };
         self.open_loops.iter().map(count).product()
     }
 
