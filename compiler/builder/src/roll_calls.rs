@@ -108,6 +108,14 @@ fn best_group(graph: &Graph) -> Option<Group> {
         callee.arguments.iter().chain(&callee.results).map(|&value| VALUE_COST * graph.size(value).min(4));
     let mut saving =
         saved(function, &calls).checked_sub(calls.len() * (CALL_COST + passed.sum::<usize>() / 2))?;
+    // A word of the tables counts as an instruction, so that no more RAM is taken than flash is spared.
+    let differs = |&(position, _): &(usize, &NodeId)| {
+        calls.iter().any(|&call| arguments(graph, call)[position] != arguments(graph, calls[0])[position])
+    };
+    let tabled =
+        callee.arguments.iter().enumerate().filter(differs).map(|entry| entry.1).chain(&callee.results);
+    saving = saving
+        .checked_sub(tabled.map(|&value| graph.size(value)).sum::<usize>().saturating_mul(calls.len()))?;
     let (mut kept, mut made) = (FxHashMap::default(), FxHashSet::default());
     let (mut glue, mut sources) = (Vec::new(), Vec::new());
     for (position, &call) in calls.iter().enumerate() {

@@ -97,15 +97,15 @@ impl Source {
 }
 
 /// The graph in which a large function that is called many times stands once. For speed, only where flash is scarce.
-fn with_calls_rolled(graph: &Graph, archive: &Archive, optimize: Optimize) -> Result<Graph> {
+fn with_calls_rolled(graph: &Graph, archive: &Archive, optimize: Optimize) -> Option<Graph> {
     let least_saving = match optimize {
-        _ if !graph.has_functions() => return Ok(graph.clone()),
+        _ if !graph.has_functions() => return None,
         Optimize::Size => LEAST_SAVING,
         Optimize::Speed if archive.machine().costs.prefers_small_code() => LEAST_SAVING_FOR_SPEED,
-        Optimize::Speed => return Ok(graph.clone()),
+        Optimize::Speed => return None,
     };
-    let rolled = roneo_builder::roll_calls(graph, &graph.op_set, least_saving)?;
-    Ok(rolled.map_or_else(|| graph.clone(), |data| Graph { data: data.into(), ..graph.clone() }))
+    let rolled = roneo_builder::roll_calls(graph, &graph.op_set, least_saving).ok()??;
+    Some(Graph { data: rolled.into(), ..graph.clone() })
 }
 
 /// On a CPU without vectors: the graph with its sparse products written out, if it has any that gain by that.
@@ -113,7 +113,11 @@ fn without_zeros(graph: &Graph, target: Target) -> Result<Option<roneo_ir::Graph
     let Some(code) = lower::code_price(graph, target) else { return Ok(None) };
     let op = |dtype| graph.ops.semiring(dtype).map_or(1.0, |[times, _]| target.op_cycles(times));
     let prices = roneo_builder::Prices { code, op: &op, zeros_vanish: target.contract };
-    Ok(roneo_builder::skip_zeros(graph, graph.op_set.clone(), &prices)?)
+    match roneo_builder::skip_zeros(graph, graph.op_set.clone(), &prices) {
+        // Its loops and tests may pass a limit that the program itself keeps to.
+        Err(roneo_ir::Error::Limit { .. }) => Ok(None),
+        other => Ok(other?),
+    }
 }
 
 /// Runs the back end.
@@ -209,7 +213,13 @@ impl Program {
         observer: &mut dyn Observer,
     ) -> Result<Program> {
         check_ops(graph, &archive)?;
-        let graph = with_calls_rolled(graph, &archive, options.optimize)?.prepared(rewrites)?;
+        // Rolling adds nested blocks, which may pass a limit that the program itself keeps to.
+        let graph = match with_calls_rolled(graph, &archive, options.optimize)
+            .map(|rolled| rolled.prepared(rewrites))
+        {
+            Some(Ok(prepared)) => prepared,
+            _ => graph.prepared(rewrites)?,
+        };
         observer.passed("prepare", None);
         Program::build(graph.clone(), archive, options, Passing::Frame, observer)
             .map_err(|error| blame_largest_array(&graph, error))
