@@ -34,9 +34,9 @@ FOR_M4F = {"target": "cortex-m4f", "precision": "float32"}
 
 @pytest.mark.parametrize("predict", [assigned, listed, blocks, series])
 def test_zeros_are_left_out_and_an_infinity_still_spreads_as_in_numpy(predict):
-    lowered = ro.stages(predict, P, DT, **FOR_M4F).passes[1].kernel
-    usual, _ = lowered.split("if ")
-    assert 0 < usual.count("multiply") <= 2 * 3 * 6 + 3
+    listing = ro.compile(predict, P, DT, **FOR_M4F).disassemble()
+    usual, fallback = listing.split("= cond", 1)
+    assert "matmul" not in usual and "matmul" in fallback
     spoilt = P.copy()
     spoilt[4, 1] = np.inf
     host = ro.compile(predict, P, DT, precision="float32")
