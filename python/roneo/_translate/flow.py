@@ -94,6 +94,7 @@ class Scope:
         "left",
         "level",
         "normal",
+        "rolled",
         "segment",
         "takes_all",
     )
@@ -115,7 +116,7 @@ class Scope:
         self.left: Truth = False
         # The position of its segment, which it gets only when a branch needs one.
         self.segment: int | None = None
-        self.level = self.facts = 0
+        self.level = self.facts = self.rolled = 0
 
 
 class _Exit(NamedTuple):
@@ -324,7 +325,20 @@ class Flow:
     @property
     def is_conditional(self) -> bool:
         """Whether only some paths come here, or some more often than others."""
-        return bool(self.tests or self.rolled) or any(scope.exits for scope in self.scopes)
+        return bool(self.tests or self.rolled) or any(
+            scope.exits or scope.is_barrier for scope in self.scopes
+        )
+
+    @property
+    def region(self) -> tuple[int, int, int]:
+        """How many tests, rolled loops and scopes lie outside the innermost `roneo.loop` or the like."""
+        barriers = [(x.level, x.rolled, at) for at, x in enumerate(self.scopes) if x.is_barrier]
+        return barriers[-1] if barriers else (0, 0, 0)
+
+    @property
+    def is_conditional_in_region(self) -> bool:
+        tests, rolled, scopes = self.region
+        return len(self.tests) > tests or self.rolled > rolled or any(x.exits for x in self.scopes[scopes:])
 
     def decided(self, test: Truth) -> Truth:
         """A test's truth, if this path settles it."""
@@ -506,7 +520,7 @@ class Flow:
 
     def gather(self, scope: Scope, run: Block) -> Any:
         """Runs a block in a scope, and gives its jump: a choice, if paths end in several ways."""
-        scope.level, scope.facts = len(self.tests), len(self._facts)
+        scope.level, scope.facts, scope.rolled = len(self.tests), len(self._facts), self.rolled
         self.scopes.append(scope)
         try:
             try:

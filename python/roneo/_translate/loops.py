@@ -169,9 +169,12 @@ def confined(function: Callable[..., Any]) -> Callable[..., Any]:
     if flow.trace is None or not callable(function):
         return function
 
-    def run(*arguments: Any) -> Any:
+    def run(*arguments: Any, **keywords: Any) -> Any:
         with flow.undone(()):
-            result = flow.gather(Scope(is_barrier=True), partial(callee(function), *arguments))
+            with flow.declared.region():
+                result = flow.gather(
+                    Scope(is_barrier=True), partial(callee(function), *arguments, **keywords)
+                )
             for place, old, new in flow.changes().values():
                 if not flow.outside.is_log(place, old, new):
                     advice = (

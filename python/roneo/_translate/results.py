@@ -46,6 +46,8 @@ class _Simplifier:
             return Choice([(test, self.of(option)) for test, option in flow.options(x)])
         if type(x) is Masked:
             x.refuse()
+        if hasattr(type(x), "_as_tuple"):
+            return x
         if isinstance(x, dict | list | tuple):
             x = flow.see(x)
             items = {key: self.of(item) for key, item in (x.items() if isinstance(x, dict) else enumerate(x))}
