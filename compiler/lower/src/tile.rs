@@ -185,6 +185,9 @@ impl KernelEmitter<'_> {
                     lanes as f32 * (LOOP_SETUP + 2.0 * results + (terms / lanes / steps) as f32 * iteration);
                 code = (lanes / groups) as f32 * (step * (steps + 1) as f32 + 2.0 * (LOOP_SETUP + results));
             }
+            // Each level of a cascade has a copy for its last, short run. Each result is stored, often after an epilogue.
+            code =
+                code * if lanes > 1 && sum.rows() > sum.order.first_run { 2.0 } else { 1.0 } + 3.0 * results;
             if groups > 1 {
                 cycles += LOOP_SETUP + groups as f32 * (iteration + 2.0 * results * LOAD_CYCLES);
                 code *= if terms.is_multiple_of(groups) { 1.0 } else { 2.0 };

@@ -7,8 +7,8 @@ use roneo_types::Overload;
 use crate::emitter::{KernelEmitter, Target};
 
 /// An instruction of code is worth this share of a step's time. A loop that takes all of that time then gets a body
-/// of about 150 instructions.
-const SHARE_OF_A_STEP: f32 = 1.0 / 2500.0;
+/// of about 120 instructions.
+const SHARE_OF_A_STEP: f32 = 1.0 / 2200.0;
 /// The least that it is worth, in cycles.
 const LOWEST_PRICE: f32 = 0.25;
 /// About the cycles of an op that is a routine.
