@@ -7,6 +7,7 @@ from . import (
     build,
     control,
     decompositions,
+    firmware,
     instructions,
     latency,
     optimisation,
@@ -35,5 +36,6 @@ SECTIONS: dict[str, list[Table]] = {
     "export": [scalar.EXPORT],
     "sizes": sizes.TABLES,
     "instructions": instructions.TABLES,
+    "firmware": firmware.TABLES,
     "build": [build.BUILD],
 }

@@ -30,6 +30,7 @@ mod precision;
 mod products;
 mod reduce;
 mod replay;
+mod roll_calls;
 mod routine;
 mod rows;
 mod shape;
@@ -38,6 +39,7 @@ mod simplify;
 mod sources;
 mod view;
 mod weak;
+mod zeros;
 
 use std::sync::Arc;
 
@@ -55,6 +57,7 @@ pub use interpret::{Explanation, Interpreted, explain, interpret};
 pub use op_set::{Fold, Known, OpSet};
 pub use precision::Precision;
 pub use reduce::identity_of;
+pub use roll_calls::roll_calls;
 pub use roneo_ir::graph::formula::{Arg, Formula, call, select};
 use roneo_ir::graph::limits::{self, check_shape};
 use roneo_ir::graph::{Graph, Location, LocationId, NodeId, Operation, RegionId, Shape, ShapeId};
@@ -63,6 +66,7 @@ use roneo_types::{DType, OpTable, Overload, Scalar};
 pub use routine::LibraryRoutine;
 use rustc_hash::FxHashMap;
 pub use shape::{Axes, axes_of, axis_of};
+pub use zeros::{Prices, skip_zeros};
 
 use crate::derive::Derived;
 use crate::replay::{Interior, Substitution};

@@ -27,7 +27,7 @@ impl KernelEmitter<'_> {
     }
 
     pub fn map(&mut self, mut pass: Pass) {
-        if pass.shape.contains(&0) {
+        if self.ends_deferred(&pass) || pass.shape.contains(&0) {
             return;
         }
         self.stores.begin_pass();
@@ -92,7 +92,12 @@ impl KernelEmitter<'_> {
         let early =
             tail.as_ref().filter(|_| in_place).map(|tail| self.scoped(|this| this.evaluate(pass, tail, run)));
         let walk = Walk { axis: run.axis, count: length / lanes, step: lanes, cost: pass.size() };
-        self.repeat(at, walk, &mut |this, at| this.map_run(pass, at, run));
+        self.read_then_write(
+            at,
+            walk,
+            |this, at| this.evaluate(pass, at, run),
+            |this, at, values| this.store_run(pass, at, run, &values),
+        );
         match (tail, early) {
             (Some(tail), Some(values)) => self.store_run(pass, &tail, run, &values),
             (Some(tail), None) => self.map_run(pass, &tail, run),
@@ -105,7 +110,7 @@ impl KernelEmitter<'_> {
         self.store_run(pass, at, run, &values);
     }
 
-    fn store_run(&mut self, pass: &Pass, at: &At, run: Run, values: &[Lanes]) {
+    pub fn store_run(&mut self, pass: &Pass, at: &At, run: Run, values: &[Lanes]) {
         for (term, target) in &pass.stores {
             let overrun = run.filled < run.lanes && self.may_overrun(pass, target);
             self.write(target, at, run, overrun, &values[*term]);

@@ -3,7 +3,7 @@
 use roneo_ir::kernel::Value;
 use roneo_stencil_db::{Class, Reg, RegSet};
 
-use super::registers::Placement;
+use super::registers::{Placement, SPARE_FLOATS};
 use super::{Allocator, Block};
 use crate::Error;
 use crate::machine_code::{Location, MachineInst, NO_SOURCE, Recurrence};
@@ -21,7 +21,13 @@ impl<'a> Allocator<'a> {
         let mut locations = Vec::with_capacity(plan.carried.len());
         for carried in &plan.carried {
             let location = match placements.iter().find(|placement| placement.2 == carried.var) {
-                Some(placement) => Location::Register(placement.0),
+                Some(placement) => {
+                    if self.stencils.avoids_stalls() && carried.next.var != carried.var {
+                        self.awaited[usize::from(placement.0.0)] =
+                            self.variable(carried.next.var).born.saturating_sub(1);
+                    }
+                    Location::Register(placement.0)
+                }
                 None => {
                     let slot = self.claim_slot(carried.var);
                     self.state_mut(carried.var).slot_is_carried = true;
@@ -78,8 +84,9 @@ impl<'a> Allocator<'a> {
             carries.filter(|&(count, carried)| count < most || carried.recurrence == Recurrence::Counter);
         let carries: Vec<_> = carries.map(|(_, carried)| (carried.first.var, carried.var)).collect();
 
-        // Floats get one more, for a result that cannot take an operand's register.
-        let own = (pressure + u32::from(class == Class::Float))
+        // Floats get more: for a result that cannot take an operand's register, or for a group of loads.
+        let spare = 1 + u32::from(self.stencils.avoids_stalls());
+        let own = (pressure + spare * u32::from(class == Class::Float))
             .max(carries.len() as u32 + WORKING_REGISTERS.min(pressure));
         let room = bank.size().saturating_sub(own).min(safe.size().saturating_sub(carries.len() as u32));
         let invariants = plan.invariants.iter().map(|invariant| invariant.var);
@@ -87,7 +94,12 @@ impl<'a> Allocator<'a> {
         let live_through =
             live_through.filter(|&var| self.is_alive(var) && self.state(var).next_use > plan.end);
         let others = invariants.chain(live_through).filter(|&var| of_class(var)).map(|var| (var, var));
-        let wanted: Vec<_> = others.take(room as usize).chain(carries).collect();
+        // What is as well loaded again leaves room for a whole group.
+        let is_grouped = class == Class::Float && self.stencils.avoids_stalls();
+        let fits = |&(count, (var, _)): &(u32, (Var, Var))| {
+            !is_grouped || !self.is_in_memory(var) || count + SPARE_FLOATS - spare < room
+        };
+        let wanted: Vec<_> = (0..room).zip(others).filter(fits).map(|entry| entry.1).chain(carries).collect();
 
         let (mut untaken, mut unassigned) = (bank, Vec::new());
         for (var, owner) in wanted {

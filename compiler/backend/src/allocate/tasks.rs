@@ -128,6 +128,7 @@ impl Allocator<'_> {
         for (position, &input) in task.inputs.iter().enumerate().filter(|(_, input)| **input != Var::NONE) {
             operands.inputs[position] = self.in_register(input)?;
         }
+        operands.base = operands.inputs[1];
         operands.result = self.fresh(task.result)?;
         self.run(stencil, operands, task.source);
         Ok(operands.result)
@@ -218,8 +219,16 @@ impl Allocator<'_> {
         let tie = |tied: usize| {
             let form = method.form(in_memory, Some(tied))?;
             let reg = operands.inputs[tied];
-            (self.is_killed(inputs[tied]) && is_unique(inputs, tied) && (!better_free || preferred.has(reg)))
-                .then_some((form, reg))
+            // A result that stayed in a carry's register would keep the next value out of it.
+            let awaited = self.awaited[usize::from(reg.0)];
+            let is_in_the_way = awaited > self.position
+                && awaited < self.variable(task.result).last_use
+                && self.free.and(self.bank(class)).size() > 1;
+            (self.is_killed(inputs[tied])
+                && is_unique(inputs, tied)
+                && !is_in_the_way
+                && (!better_free || preferred.has(reg)))
+            .then_some((form, reg))
         };
         let (form, result) =
             match ((0..usize::from(method.arity).min(3)).find_map(tie), method.form(in_memory, None)) {
