@@ -15,7 +15,7 @@ from .system import BENCHES, BenchError, run
 from .table import Rows
 
 FORMAT = 1
-PACKAGES = ["Copapy", "CasADi", "symjit", "Numba", "NumPy"]
+PACKAGES = ["Copapy", "CasADi", "symjit", "Numba", "NumPy", "SciPy", "OSQP"]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import pickle
 import subprocess
+from itertools import accumulate
 
 import numpy as np
 import pytest
@@ -38,6 +39,10 @@ def shooting(style):
 FUNCTIONS = {
     **{style: (shooting(style), 43) for style in ("unrolled", "mapped", "whole")},
     "rollout": (lambda z: ro.scan(lambda x, u: (pendulum(x, u),) * 2, z[:3], z[3:].reshape(-1, 1))[1], 13),
+    "long chain": (
+        lambda z: np.stack([np.sin(x) for x in accumulate([*z] * 30, lambda x, y: x * 0.5 + y)]),
+        3,
+    ),
     "arrow": (lambda z: np.concatenate([z * z[0], [np.sum(z**3)]]), N),
     "constant zeros": (lambda z: np.tanh(BANDED @ z) * (np.arange(N) % 3), N),
     "products": (lambda z: z[:12].reshape(2, 2, 3) @ z[12:48].reshape(2, 3, 6) @ np.eye(6), 50),

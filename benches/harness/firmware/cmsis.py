@@ -25,7 +25,12 @@ def sources(program: Program) -> tuple[list[str], list[str]]:
         (root / "Source" / f"{group}Functions" / f"arm_{name}_f32.c").read_text() for group, name in paths
     ]
     step = program.c(f"#define RUN_{program.name}\n{c.source('firmware/cmsis.c')}")
-    return [step, *library], [
+    return [step, *library], flags()
+
+
+def flags() -> list[str]:
+    root = distributions.folder("cmsisdsp")
+    return [
         f"-I{root / 'Include'}",
         f"-I{root / 'PrivateInclude'}",
         "-D__GNUC_PYTHON__",

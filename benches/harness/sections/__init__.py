@@ -26,7 +26,7 @@ SECTIONS: dict[str, list[Table]] = {
     "gradients": [control.GRADIENTS],
     "controllers": [control.CONTROLLERS],
     "decompositions": [decompositions.DECOMPOSITIONS],
-    "fft": [decompositions.TRANSFORMS],
+    "fft": [decompositions.TRANSFORMS, decompositions.TRANSFORMS_ON_M4],
     "sparse": [optimisation.DERIVATIVES],
     "mpc": [optimisation.MPC],
     "latency": [latency.KERNELS],

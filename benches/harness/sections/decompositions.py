@@ -10,9 +10,10 @@ from scipy.fft._pocketfft import pypocketfft
 from scipy.linalg import cython_lapack
 
 from .. import exported
-from ..peers import c
+from ..peers import c, sources
 from ..race import Contestant, Row, from_python, race
 from ..table import Table, speedup
+from . import firmware
 from .arrays import EIGEN
 from .python import _roneo
 
@@ -20,6 +21,10 @@ SIDES = [3, 4, 6, 12, 20, 30]
 FIXED_SIDES = 6
 ROUTINES = {"qr": ["dgeqrf", "dorgqr"], "eigh": ["dsyevd"], "svd": ["dgesdd"], "eig": ["dgeev"]}
 LENGTHS = [64, 256, 1024, 4096]
+CMSIS_FILES = [
+    *(f"TransformFunctions/arm_{name}.c" for name in ("cfft_f32", "cfft_radix8_f32", "bitreversal2")),
+    *(f"CommonTables/arm_{name}.c" for name in ("common_tables", "const_structs")),
+]
 SIGNALS_AT_ONCE = 32
 TOGETHER = f"pocketfft, {SIGNALS_AT_ONCE} at once"
 
@@ -76,6 +81,29 @@ def _transform(row: str) -> Row:
     return times | {"pocketfft": times["pocketfft"] - times["_call"]}
 
 
+def _spectrum(given: Any) -> Any:
+    y = np.fft.fft(_roneo().complex(given.x[:, 0], given.x[:, 1]))
+    return np.stack([y.real, y.imag], -1)
+
+
+def _transform_on_m4(row: str) -> Row:
+    n, (build, programs, cmsis) = (
+        int(row.replace(",", "")),
+        map(firmware._module, ("build", "program", "cmsis")),
+    )
+    program = programs.Program(_spectrum, {"x": programs.noise("x", n, 2)})
+    step = program.c(f"#define PLAN arm_cfft_sR_f32_len{n}\n{c.source('numerics/cmsis_fft.c')}")
+    texts = [step, *((sources.folder("cmsisdsp") / "Source" / name).read_text() for name in CMSIS_FILES)]
+    theirs = [
+        build.of_c(program, firmware.M4F, [*level, *cmsis.flags()], texts)
+        for level in firmware.LEVELS.values()
+    ]
+    return {
+        "Roneo": firmware._cycles(build.of_roneo(program, firmware.M4F)),
+        "CMSIS-DSP": min(map(firmware._cycles, theirs)),
+    }
+
+
 DECOMPOSITIONS = Table(
     "Decompositions",
     """A square `float64` matrix of each side, with all factors and vectors. Eigen is compiled by clang with `-O3 -march=native`,
@@ -101,4 +129,14 @@ TRANSFORMS = Table(
         speedup("× pocketfft", "Fourier transforms, against pocketfft", ["pocketfft"], 2),
         speedup("× at once", "Fourier transforms, against pocketfft on many signals", [TOGETHER]),
     ],
+)
+
+TRANSFORMS_ON_M4 = Table(
+    "Fourier transforms on a Cortex-M4F",
+    """Modelled cycles of one `complex64` transform of each length; no board was timed. CMSIS-DSP's works in place, and has
+    the best of gcc's three settings.""",
+    "cycles",
+    lambda: [f"{n:,}" for n in LENGTHS],
+    _transform_on_m4,
+    [speedup("× CMSIS-DSP", "Fourier transforms on a Cortex-M4F, against CMSIS-DSP", ["CMSIS-DSP"], 1)],
 )

@@ -16,7 +16,7 @@ pub enum Triangle {
 }
 
 /// The side of square matrices.
-fn side(builder: &Builder, a: NodeId, function: &str) -> Result<usize> {
+pub(crate) fn side(builder: &Builder, a: NodeId, function: &str) -> Result<usize> {
     let shape = builder.shape(a);
     require!(
         matches!(shape, [.., m, n] if m == n),

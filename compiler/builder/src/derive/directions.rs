@@ -23,6 +23,8 @@ pub(super) struct Directions {
     changes: FxHashMap<NodeId, NodeId>,
     /// The small work whose change has not been asked for.
     waiting: FxHashSet<NodeId>,
+    /// In how many small Jacobians each has taken part.
+    uses: FxHashMap<NodeId, usize>,
     results: FxHashMap<NodeId, Vec<NodeId>>,
 }
 
@@ -35,8 +37,8 @@ impl Builder {
         starts: &[(NodeId, NodeId)],
         ends: &[NodeId],
     ) -> Result<Vec<NodeId>> {
-        let (waiting, results) = Default::default();
-        let mut all = Directions { count, changes: starts.iter().copied().collect(), waiting, results };
+        let (waiting, uses, results) = Default::default();
+        let mut all = Directions { count, changes: starts.iter().copied().collect(), waiting, uses, results };
         self.for_each_step(cone.steps.iter(), |builder, id| {
             let mut is_small = builder.size(id) <= SMALL
                 && !cone.is_start(id)
@@ -93,7 +95,14 @@ impl Builder {
         steps.sort_unstable();
         entering.sort_unstable();
         let (rows, columns) = (self.size(of), entering.iter().map(|x| self.size(*x)).sum::<usize>());
-        if steps.len() <= 2 || columns > MOST_ENTERING || columns == 0 {
+        // Work that many results share is better done once.
+        let mut is_worn = false;
+        for id in &steps {
+            let uses = all.uses.entry(*id).or_default();
+            *uses += 1;
+            is_worn |= *uses > SMALL;
+        }
+        if is_worn || steps.len() <= 2 || columns > MOST_ENTERING || columns == 0 {
             for id in steps {
                 all.waiting.remove(&id);
                 self.step_directions(id, all)?;

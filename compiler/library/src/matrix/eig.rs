@@ -15,7 +15,7 @@ const MOST_BALANCINGS: usize = 64;
 /// The eigenvalues, in no order, and the eigenvectors as columns of length one whose greatest element is positive.
 /// Both are complex. A real matrix's are exactly real or come in exact pairs.
 pub fn eig(builder: &mut Builder, a: NodeId) -> Result<[NodeId; 2]> {
-    require_square(builder, "eig", a)?;
+    require_square(builder, a, "eig")?;
     on_matrices(builder, "eig", [a], |[a]| {
         let [values, vectors, _] = Rule { name: "eig", forward, back: None }.tie(
             &[a],

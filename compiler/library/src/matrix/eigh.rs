@@ -17,7 +17,7 @@ pub(super) const NO_CONVERGENCE: &str = "LinAlgError: the eigenvalues did not co
 
 /// The eigenvalues in rising order, and the eigenvectors as columns, of the Hermitian matrix that has this triangle.
 pub fn eigh(builder: &mut Builder, a: NodeId, triangle: Triangle) -> Result<[NodeId; 2]> {
-    require_square(builder, "eigh", a)?;
+    require_square(builder, a, "eigh")?;
     on_matrices(builder, "eigh", [a], |[a]| {
         let a = a.cx.unrolled_if(a.dim(0) <= UNROLLED, || {
             let (offsets, lower) = (a.offsets(), if triangle == Triangle::Lower { a } else { a.h() });

@@ -22,7 +22,7 @@ fn require_matrix(builder: &Builder, function: &str, name: &str, x: NodeId, shap
 /// The `x` with `a @ x + x @ b == q`, by Bartels and Stewart's method.
 pub fn solve_sylvester(builder: &mut Builder, a: NodeId, b: NodeId, q: NodeId) -> Result<NodeId> {
     const NAME: &str = "solve_sylvester";
-    let shape = [require_square(builder, NAME, a)?, require_square(builder, NAME, b)?];
+    let shape = [require_square(builder, a, NAME)?, require_square(builder, b, NAME)?];
     require_matrix(builder, NAME, "q", q, shape)?;
     Ok(on_matrices(builder, NAME, [a, b, q], |[a, b, q]| [sylvester(a, b, q)])?[0])
 }
@@ -87,7 +87,7 @@ fn by_triangles<'c>(
 /// The `x` with `a @ x @ aᴴ - x + q == 0`.
 pub fn solve_discrete_lyapunov(builder: &mut Builder, a: NodeId, q: NodeId) -> Result<NodeId> {
     const NAME: &str = "solve_discrete_lyapunov";
-    require_matrix(builder, NAME, "q", q, [require_square(builder, NAME, a)?; 2])?;
+    require_matrix(builder, NAME, "q", q, [require_square(builder, a, NAME)?; 2])?;
     Ok(on_matrices(builder, NAME, [a, q], |[a, q]| [stein(a, a.h(), q)])?[0])
 }
 
@@ -99,7 +99,7 @@ pub fn solve_discrete_are(
     s: Option<NodeId>,
 ) -> Result<NodeId> {
     const NAME: &str = "solve_discrete_are";
-    let (n, m) = (require_square(builder, NAME, a)?, require_square(builder, NAME, r)?);
+    let (n, m) = (require_square(builder, a, NAME)?, require_square(builder, r, NAME)?);
     let s = s.map_or_else(|| builder.zeros(&[n, m], builder.dtype(a)), Ok)?;
     for (name, x, shape) in [("b", b, [n, m]), ("q", q, [n, n]), ("s", s, [n, m])] {
         require_matrix(builder, NAME, name, x, shape)?;

@@ -13,7 +13,7 @@ use crate::algebra::{Array, Point, Rule, on_matrices};
 
 /// The exponential, by a Padé approximant with scaling and squaring.
 pub fn expm(builder: &mut Builder, a: NodeId) -> Result<NodeId> {
-    require_square(builder, "expm", a)?;
+    require_square(builder, a, "expm")?;
     Ok(on_matrices(builder, "expm", [a], |[a]| [exponential(a)])?[0])
 }
 
@@ -75,7 +75,7 @@ fn scale_and_square([a]: [Array<'_>; 1]) -> [Array<'_>; 1] {
 
 /// The principal square root. The step fails if there is none, or if that of a real matrix is not real.
 pub fn sqrtm(builder: &mut Builder, a: NodeId) -> Result<NodeId> {
-    require_square(builder, "sqrtm", a)?;
+    require_square(builder, a, "sqrtm")?;
     let rule = Rule { name: "sqrtm", forward: change_in_root, back: None };
     Ok(on_matrices(builder, "sqrtm", [a], |[a]| rule.tie(&[a], a.cx.opaque([a], root)))?[0])
 }
@@ -112,7 +112,7 @@ fn root<'c>([a]: [Array<'c>; 1]) -> [Array<'c>; 1] {
 
 /// The unitary factor of the polar decomposition. Unlike singular vectors, it has a derivative at repeated values.
 pub fn nearest_unitary(builder: &mut Builder, a: NodeId) -> Result<NodeId> {
-    require_square(builder, "nearest_unitary", a)?;
+    require_square(builder, a, "nearest_unitary")?;
     let [unitary] = on_matrices(builder, "nearest_unitary", [a], |[a]| {
         let [u, _, vh] = svd::decompose(a.fixed(), Extent::Reduced);
         Rule { name: "nearest_unitary", forward: change_in_unitary, back: None }.tie(&[a], [u.dot(vh)])

@@ -133,7 +133,7 @@ pub fn condition_number(builder: &mut Builder, a: NodeId, kind: Norm) -> Result<
         })?;
         return Ok(ratio);
     }
-    require_square(builder, "cond", a)?;
+    require_square(builder, a, "cond")?;
     let inverse = inv(builder, a)?;
     let [own, other] = [a, inverse].map(|x| norm(builder, x, kind, Some(&[-2, -1]), false));
     let (own, other) = (own?, other?);

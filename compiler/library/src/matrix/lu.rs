@@ -71,7 +71,7 @@ pub fn lu_solve(
     b: NodeId,
     transposition: Transposition,
 ) -> Result<NodeId> {
-    let n = require_square(builder, "lu_solve", factors)?;
+    let n = require_square(builder, factors, "lu_solve")?;
     let [left, exchanges, right] = [factors, pivots, b].map(|x| ShapeText(builder.shape(x)));
     require!(
         left.0.len() == 2 && exchanges.0 == [n] && matches!(right.0, [rows] | [rows, _] if *rows == n),
@@ -92,7 +92,7 @@ pub fn lu_solve(
 
 /// The determinant's sign and the logarithm of its magnitude. For a singular matrix, they are 0 and minus infinity.
 pub fn slogdet(builder: &mut Builder, a: NodeId) -> Result<[NodeId; 2]> {
-    require_square(builder, "slogdet", a)?;
+    require_square(builder, a, "slogdet")?;
     on_matrices(builder, "slogdet", [a], |[a]| {
         let results = a.cx.opaque([a], |[a]| {
             let [factors, pivots] = factor(a);

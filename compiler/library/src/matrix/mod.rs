@@ -29,17 +29,7 @@ pub use svd::{singular_values, svd};
 
 use crate::Triangle;
 use crate::algebra::Array;
-
-/// Refuses all but square matrices.
-fn require_square(builder: &Builder, function: &str, a: NodeId) -> Result<usize> {
-    let shape = builder.shape(a);
-    require!(
-        matches!(shape, [.., m, n] if m == n),
-        "`{function}` needs square matrices, not shape {}",
-        ShapeText(shape)
-    );
-    Ok(shape[shape.len() - 1])
-}
+use crate::linalg::side as require_square;
 
 /// The matrix with these matrices on its diagonal.
 pub fn block_diag(builder: &mut Builder, blocks: &[NodeId]) -> Result<NodeId> {
