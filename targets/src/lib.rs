@@ -15,4 +15,4 @@ pub use load::{SourceFile, Targets};
 pub use parts::{Choice, Parts};
 pub use pin::Pin;
 pub use relocation::{Encoding, Field, Isa, PAGE, PatchError, Value};
-pub use target::{Abi, Bank, Gcc, Idioms, Port, Registers, Target};
+pub use target::{Abi, Bank, Gcc, Idioms, Port, Registers, Save, Target};

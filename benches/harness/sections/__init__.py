@@ -7,6 +7,7 @@ from . import (
     build,
     control,
     decompositions,
+    firmware,
     instructions,
     latency,
     optimisation,
@@ -25,7 +26,7 @@ SECTIONS: dict[str, list[Table]] = {
     "gradients": [control.GRADIENTS],
     "controllers": [control.CONTROLLERS],
     "decompositions": [decompositions.DECOMPOSITIONS],
-    "fft": [decompositions.TRANSFORMS],
+    "fft": [decompositions.TRANSFORMS, decompositions.TRANSFORMS_ON_M4],
     "sparse": [optimisation.DERIVATIVES],
     "mpc": [optimisation.MPC],
     "latency": [latency.KERNELS],
@@ -35,5 +36,6 @@ SECTIONS: dict[str, list[Table]] = {
     "export": [scalar.EXPORT],
     "sizes": sizes.TABLES,
     "instructions": instructions.TABLES,
+    "firmware": firmware.TABLES,
     "build": [build.BUILD],
 }

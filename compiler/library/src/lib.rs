@@ -31,6 +31,7 @@ mod signal;
 mod sparse;
 mod statistics;
 mod table;
+mod triangles;
 mod update;
 
 pub use assemble::*;

@@ -26,8 +26,11 @@ mod plan;
 mod ports;
 mod reduce;
 mod relayout;
+mod replicate;
 mod scalars;
 mod strided;
+mod tile;
+mod unroll;
 
 pub use batch::{Batched, lower_batch};
 pub use emitter::Target;
@@ -36,6 +39,7 @@ pub use roneo_ir::graph::Order;
 use roneo_ir::graph::limits::FRAME_BYTES;
 use roneo_ir::graph::{Graph, limits, order};
 use roneo_ir::kernel::Kernel;
+pub use unroll::code_price;
 
 /// Why a graph could not be lowered.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

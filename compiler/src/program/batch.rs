@@ -8,7 +8,6 @@ use rustc_hash::FxHashMap;
 
 use super::Program;
 use super::columns::{check_columns, check_rows, copy, step_on};
-use super::compile::target;
 use crate::builder::RANDOM_STREAM;
 use crate::{Error, Result, lower};
 
@@ -170,12 +169,8 @@ impl Program {
             return Ok(variant.clone());
         }
         source.graph.check_room_to_compile()?;
-        let batched = lower::lower_batch(
-            &source.graph,
-            target(&source.archive, source.math),
-            &|id| own.contains(&id),
-            source.notes.work,
-        )?;
+        let batched =
+            lower::lower_batch(&source.graph, source.target(), &|id| own.contains(&id), source.notes.work)?;
         let load = |lower::Batched { lowered, lanes, capacity }| -> Result<_> {
             Ok(Arc::new(InLanes { executable: source.map_variant(lowered)?, lanes, capacity }))
         };

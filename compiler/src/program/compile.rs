@@ -4,7 +4,7 @@ use std::mem::take;
 use std::sync::{Arc, OnceLock};
 
 use roneo_runner::{Contents, Executable, Failure, Image, Role};
-use roneo_stencil_db::{Archive, Search, Symbol};
+use roneo_stencil_db::{Archive, Optimize, Search, Symbol};
 
 use super::batch::Variants;
 use super::over_time::OverTime;
@@ -15,6 +15,9 @@ use crate::{Error, Graph, Result, backend};
 
 /// Below this size, copying an array costs less than lending it.
 const SMALLEST_LOAN: usize = 1024;
+/// The instructions that keeping a function once must spare, if size comes first and if speed does.
+const LEAST_SAVING: usize = 32;
+const LEAST_SAVING_FOR_SPEED: usize = 1000;
 
 /// How freely float arithmetic may be rewritten.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -31,6 +34,8 @@ pub enum Math {
 pub struct Options {
     /// How freely float arithmetic may be rewritten.
     pub math: Math,
+    /// Whether speed or size comes first. The results are the same.
+    pub optimize: Optimize,
     /// Where to look for the target's archive.
     pub search: Search,
     /// A note that the image carries for a front end, such as how its outputs nest.
@@ -40,8 +45,12 @@ pub struct Options {
 /// What a program was compiled from, and the variants that have been made of it.
 pub(super) struct Source {
     pub graph: Graph,
+    /// What was lowered in its place, if its products leave out zeros.
+    #[cfg_attr(not(feature = "disassemble"), allow(dead_code))]
+    pub sparse: Option<roneo_ir::Graph>,
     pub archive: Arc<Archive>,
     pub math: Math,
+    pub optimize: Optimize,
     pub notes: Notes,
     pub batches: Variants,
     /// The code that runs many steps in one call.
@@ -74,19 +83,55 @@ impl Graph {
     }
 }
 
-pub(super) fn target(archive: &Archive, math: Math) -> Target<'_> {
-    Target { machine: archive.machine(), repertoire: archive.repertoire(), contract: math == Math::Fast }
+fn target(archive: &Archive, math: Math, optimize: Optimize) -> Target<'_> {
+    Target {
+        machine: archive.machine(),
+        repertoire: archive.repertoire(),
+        contract: math == Math::Fast,
+        optimize,
+    }
+}
+
+impl Source {
+    pub fn target(&self) -> Target<'_> {
+        target(&self.archive, self.math, self.optimize)
+    }
+}
+
+/// The graph in which a large function that is called many times stands once. For speed, only where flash is scarce.
+fn with_calls_rolled(graph: &Graph, archive: &Archive, optimize: Optimize) -> Option<Graph> {
+    let least_saving = match optimize {
+        _ if !graph.has_functions() => return None,
+        Optimize::Size => LEAST_SAVING,
+        Optimize::Speed if archive.machine().costs.prefers_small_code() => LEAST_SAVING_FOR_SPEED,
+        Optimize::Speed => return None,
+    };
+    let rolled = roneo_builder::roll_calls(graph, &graph.op_set, least_saving).ok()??;
+    Some(Graph { data: rolled.into(), ..graph.clone() })
+}
+
+/// On a CPU without vectors: the graph with its sparse products written out, if it has any that gain by that.
+fn without_zeros(graph: &Graph, target: Target) -> Result<Option<roneo_ir::Graph>> {
+    let Some(code) = lower::code_price(graph, target) else { return Ok(None) };
+    let op = |dtype| graph.ops.semiring(dtype).map_or(1.0, |[times, _]| target.op_cycles(times));
+    let prices = roneo_builder::Prices { code, op: &op, zeros_vanish: target.contract };
+    match roneo_builder::skip_zeros(graph, graph.op_set.clone(), &prices) {
+        // Its loops and tests may pass a limit that the program itself keeps to.
+        Err(roneo_ir::Error::Limit { .. }) => Ok(None),
+        other => Ok(other?),
+    }
 }
 
 /// Runs the back end.
 pub(super) fn assemble(
     lowered: Lowered,
     archive: &Archive,
+    optimize: Optimize,
     (structure, failures): (Vec<u8>, Vec<Failure>),
     observer: &mut dyn Observer,
 ) -> Result<(Image, Notes)> {
     let Lowered { kernel, layout } = lowered;
-    let mut code = backend::compile_observed(&kernel, &layout.ports, archive, observer)?;
+    let mut code = backend::compile_observed(&kernel, &layout.ports, archive, optimize, observer)?;
     let notes = Notes {
         nodes: take(&mut code.listing),
         step_bytes: code.linked.step_bytes,
@@ -154,7 +199,9 @@ impl Program {
     /// As [`Program::recompile`], with an archive that is already at hand.
     pub fn recompile_with(&self, archive: Arc<Archive>) -> Result<Program> {
         let (graph, math) = (self.require_graph()?, self.math().unwrap_or_default());
-        let options = Options { math, structure: self.image().structure.clone(), ..Options::default() };
+        let optimize = self.source().map_or(Optimize::Speed, |source| source.optimize);
+        let options =
+            Options { math, optimize, structure: self.image().structure.clone(), ..Options::default() };
         // Its fast math has been applied. A second round could change bits.
         Program::prepare_and_build(graph, Math::Exact, archive, &options, &mut ())
     }
@@ -168,35 +215,38 @@ impl Program {
         observer: &mut dyn Observer,
     ) -> Result<Program> {
         check_ops(graph, &archive)?;
-        let graph = graph.prepared(rewrites)?;
+        // Rolling adds nested blocks, which may pass a limit that the program itself keeps to.
+        let graph = match with_calls_rolled(graph, &archive, options.optimize)
+            .map(|rolled| rolled.prepared(rewrites))
+        {
+            Some(Ok(prepared)) => prepared,
+            _ => graph.prepared(rewrites)?,
+        };
         observer.passed("prepare", None);
-        Program::build(
-            graph.clone(),
-            archive,
-            options.math,
-            options.structure.clone(),
-            Passing::Frame,
-            observer,
-        )
-        .map_err(|error| blame_largest_array(&graph, error))
+        Program::build(graph.clone(), archive, options, Passing::Frame, observer)
+            .map_err(|error| blame_largest_array(&graph, error))
     }
 
     fn build(
         graph: Graph,
         archive: Arc<Archive>,
-        math: Math,
-        structure: Vec<u8>,
+        &Options { math, optimize, ref structure, .. }: &Options,
         passing: Passing,
         observer: &mut dyn Observer,
     ) -> Result<Program> {
         graph.check_room_to_compile()?;
-        let lowered = lower::lower(&graph, target(&archive, math), passing)?;
+        let target = target(&archive, math, optimize);
+        let sparse = without_zeros(&graph, target)?;
+        let lowered = lower::lower(sparse.as_ref().unwrap_or(&graph), target, passing)?;
         observer.passed("lower", Some(&lowered.kernel));
-        let (image, notes) = assemble(lowered, &archive, (structure, failures(&graph)), observer)?;
+        let (image, notes) =
+            assemble(lowered, &archive, optimize, (structure.clone(), failures(&graph)), observer)?;
         let source = Source {
             graph,
+            sparse,
             archive,
             math,
+            optimize,
             notes,
             batches: Variants::default(),
             series: OnceLock::new(),
@@ -216,14 +266,10 @@ impl Program {
         let gains = passed.iter().any(|port| !port.borrowed && port.bytes() >= SMALLEST_LOAN);
         let Some(source) = self.source().filter(|_| gains) else { return Ok(self) };
         get_or_try(&source.borrowing, || {
-            Program::build(
-                source.graph.clone(),
-                source.archive.clone(),
-                source.math,
-                image.structure.clone(),
-                Passing::Borrowed(SMALLEST_LOAN),
-                &mut (),
-            )
+            let (math, optimize, structure) = (source.math, source.optimize, image.structure.clone());
+            let options = Options { math, optimize, structure, ..Options::default() };
+            let passing = Passing::Borrowed(SMALLEST_LOAN);
+            Program::build(source.graph.clone(), source.archive.clone(), &options, passing, &mut ())
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Code does not follow the size of the data, and fused or in-place work takes no scratch memory.
 
-use roneo::{Program, Role, Trace, Var, trace};
+use roneo::{Optimize, Options, Program, Role, Trace, Var, trace};
 
 use crate::harness::{Runner, WIDTHS};
 
@@ -26,8 +26,16 @@ fn code_does_not_follow_the_size_of_arrays() {
     for (name, most, body) in bodies {
         for side in [10, 100, 1000] {
             for (target, most) in WIDTHS.into_iter().zip([most, 5000, 5000, 12_000, 8000]) {
-                let bytes = compile(target, &[side, side], body).report().code_bytes;
-                assert!(bytes <= most, "{name} of side {side} takes {bytes} bytes on {target}");
+                let graph = trace(|t| t.output("y", body(t, t.input_array("x", &[side, side])))).unwrap();
+                for (optimize, most) in [(Optimize::Size, most), (Optimize::Speed, most.max(5000))] {
+                    let program =
+                        graph.compile_with(target, &Options { optimize, ..Options::default() }).unwrap();
+                    let bytes = program.report().code_bytes;
+                    assert!(
+                        bytes <= most,
+                        "{name} of side {side} takes {bytes} bytes on {target} for {optimize:?}"
+                    );
+                }
             }
         }
     }
