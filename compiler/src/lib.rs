@@ -30,4 +30,5 @@ pub use traced::{Builder, Graph};
 #[doc = include_str!("../../docs/rust.md")]
 #[doc = include_str!("../../docs/arrays.md")]
 #[doc = include_str!("../../docs/deployment.md")]
+#[doc = include_str!("../../docs/fixed-point.md")]
 struct Manual;

@@ -41,7 +41,7 @@ class Footprint(NamedTuple):
 
 
 class Explanation(NamedTuple):
-    """Where a NaN or an infinity that reaches an output comes from."""
+    """Where a NaN, an infinity or an integer overflow that reaches an output comes from."""
 
     op: str
     operands: list[Array]

@@ -30,7 +30,7 @@ def _traced_in(tree: Any) -> Iterator[tensor]:
 class Target:
     """Compiles free values for a CPU, runs them, and reads and writes them.
 
-    `arch` is "native", or a target's name or alias. `optimization` is "O3", the only level.
+    `arch` is "native", or a target's or a chip's name. `optimization` is "O3", the only level.
     """
 
     def __init__(self, arch: str = "native", optimization: str = "O3") -> None:

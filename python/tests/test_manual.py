@@ -28,7 +28,7 @@ def blocks(page, language):
     )
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/copapy.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/copapy.md", "docs/fixed-point.md", "docs/targets.md"])
 def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code = blocks(page, "python")

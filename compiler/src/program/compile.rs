@@ -70,7 +70,7 @@ pub(super) struct Notes {
 }
 
 impl Graph {
-    /// Compiles for a target's name or alias, or for `"native"`, in exact math.
+    /// Compiles for a target's or a chip's name, or for `"native"`, in exact math.
     pub fn compile(&self, target: &str) -> Result<Program> {
         self.compile_with(target, &Options::default())
     }
@@ -163,7 +163,7 @@ impl Program {
         Program::prepare_and_build(&graph, options.math, archive, options, &mut ())
     }
 
-    /// The same program for a target's name or alias, or for `"native"`, in the same math. It needs its graph.
+    /// The same program for a target's or a chip's name, or for `"native"`, in the same math. It needs its graph.
     pub fn recompile(&self, target: &str) -> Result<Program> {
         self.require_graph()?;
         self.recompile_with(Archive::find(target)?)

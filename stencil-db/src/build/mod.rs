@@ -80,7 +80,7 @@ pub fn pinned_musl() -> Result<PathBuf, Error> {
 /// What to build, and how.
 #[derive(Clone, Debug)]
 pub struct Build {
-    /// Names, aliases or `native`. None means every target that the toolchain can build.
+    /// Names, aliases, parts or `native`. None means every target that the toolchain can build.
     pub targets: Vec<String>,
     /// The folder to write `<target>.a` to. Without one, archives stay in the cache.
     pub out: Option<PathBuf>,

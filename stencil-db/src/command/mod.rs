@@ -30,7 +30,7 @@ pub struct Home {
 /// Which archives a command is about.
 #[derive(Args, Clone, Debug, Default)]
 pub struct Selection {
-    /// A target's name or alias, or `native`; may be repeated
+    /// A target's or a chip's name, or `native`; may be repeated
     #[arg(long = "target", value_name = "NAME")]
     pub targets: Vec<String>,
     /// Every target
