@@ -17,6 +17,7 @@ from .program import Program, initialiser
 CPUS: dict[str, c.Compiler] = {
     "cortex-m4f": c.CORTEX_M4F,
     "cortex-m0": ("arm-none-eabi-gcc", "-fno-math-errno", "-mcpu=cortex-m0", "-mthumb"),
+    "cortex-m3": ("arm-none-eabi-gcc", "-fno-math-errno", "-mcpu=cortex-m3", "-mthumb"),
     "rv32imc": (
         "riscv64-unknown-elf-gcc",
         *("-fno-math-errno", "-march=rv32imc", "-mabi=ilp32", "--specs=picolibc.specs"),
@@ -50,7 +51,7 @@ def _stepped(board: Board) -> Board:
 def _check(name: str, found: bytes, program: Program) -> None:
     instance = program.compile("native").instance()
     expected = [np.ravel(instance.step(*program.inputs.values())["out"]) for _ in range(STEPS)][-1]
-    dtype = np.float32 if expected.dtype.kind == "f" else expected.dtype
+    dtype = np.float32 if expected.dtype.kind == "f" and len(found) == 4 * expected.size else expected.dtype
     check(name, np.frombuffer(found, dtype).astype(float), expected.astype(float), TOLERANCE)
 
 

@@ -13,7 +13,7 @@ from ..peers import c
 
 Array = Any
 Arrays = dict[str, Array]
-C_TYPES = {"float32": "float", "int8": "int8_t", "int16": "int16_t", "int32": "int32_t"}
+C_TYPES = {"float32": "float", "float64": "double", "int8": "int8_t", "int16": "int16_t", "int32": "int32_t"}
 
 
 def noise(seed: str, *shape: int, scale: float = 1.0) -> Array:
@@ -32,7 +32,7 @@ def covariance(seed: str, side: int) -> Array:
 def initialiser(values: Array) -> str:
     if values.ndim:
         return "{" + ", ".join(map(initialiser, values)) + "}"
-    return f"{float(values).hex()}f" if values.dtype.kind == "f" else str(values)
+    return float(values).hex() + "f" * (values.itemsize == 4) if values.dtype.kind == "f" else str(values)
 
 
 def declaration(name: str, values: Array) -> str:

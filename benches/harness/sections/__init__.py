@@ -1,7 +1,7 @@
 """The page's sections, in order. Each can be run alone."""
 
 from ..table import Table
-from . import arrays, batch, build, control, firmware, instructions, latency, python, scalar, sizes
+from . import arrays, batch, build, control, firmware, functions, instructions, latency, python, scalar, sizes
 
 SECTIONS: dict[str, list[Table]] = {
     "scalar": [scalar.SEVEN],
@@ -20,5 +20,6 @@ SECTIONS: dict[str, list[Table]] = {
     "sizes": sizes.TABLES,
     "instructions": instructions.TABLES,
     "firmware": firmware.TABLES,
+    "functions": functions.TABLES,
     "build": [build.BUILD],
 }
