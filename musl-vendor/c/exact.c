@@ -6,6 +6,10 @@
 #include "exact_sources.h"
 #undef fma
 
+#include "runtime/soft_float.h"
+
+float sqrtf(float x) { return asfloat(f32_root(asuint(x))); }
+
 /* musl adds a zero z to the rounded product, which loses the sign of a product that underflows. */
 double fma(double x, double y, double z) {
     return z == 0 && x != 0 && y != 0 ? x * y : musl_fma(x, y, z);
@@ -13,7 +17,6 @@ double fma(double x, double y, double z) {
 
 #if (defined __arm__ && !(__ARM_FP & 8)) || (defined __riscv && __riscv_flen < 64)
 /* Where doubles are in software, a float function keeps clear of them. */
-#include "runtime/soft_float.h"
 float fmaf(float x, float y, float z) {
     return asfloat(f32_fused(asuint(x), asuint(y), asuint(z)));
 }

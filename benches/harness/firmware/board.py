@@ -34,7 +34,7 @@ class Model:
     @staticmethod
     def of(target: str) -> "Model":
         text = (ROOT / "targets" / "cpus" / f"{target}.toml").read_text()
-        return Model(**tomllib.loads(text)["costs"]["cycles"])
+        return Model(**{"late_result": 0} | tomllib.loads(text)["costs"]["cycles"])
 
     def _own(self, name: str, operands: str) -> int:
         if listed := re.search(r"\{(.*)\}", operands):

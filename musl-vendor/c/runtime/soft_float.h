@@ -118,3 +118,26 @@ HELPER uint32_t f32_fused(uint32_t a, uint32_t b, uint32_t c) {
     sum <<= shift;
     return f32_round(sign, exponent + 2 - shift, sum >> 32 | ((uint32_t)sum != 0));
 }
+
+HELPER uint32_t f32_root(uint32_t a) {
+    if (RARELY(a - 1 >= 0x7f7fffff)) return a << 1 == 0 || a == 0x7f800000 ? a : 0x7fc00000;
+    int exponent;
+    uint32_t square = f32_split(a, &exponent) << 7;
+    if (exponent % 2 == 0) square <<= 1;
+
+    /* The root of `square` has 16 bits. A line gives 5 of them, and a step of Heron's method 11. */
+    uint32_t root = 22489 + ((square >> 16) * 11243 >> 14);
+    if (root > 0xffff) root = 0xffff;
+    root = (root + ((square >> 16) * reciprocal(root) >> 15)) >> 1;
+    root = root > 0xffff ? 0xffff : root <= 0x8000 ? 0x8001 : root;
+
+    /* Two corrections give 25 bits, or a neighbour. The remainder is small, so its low word is all of it. */
+    int32_t inverse = reciprocal(root), rest = square - root * root;
+    root = (root << 9) + ((rest >> 8) * inverse >> 15);
+    root += ((int32_t)((square << 18) - root * root) >> 16) * inverse >> 25;
+    rest = (square << 18) - root * root;
+    if (rest < 0) root--;
+    else if ((uint32_t)rest > 2 * root) root++;
+    /* No root of this width is a tie. */
+    return ((uint32_t)(exponent + 125) >> 1 << 23) + ((root + 1) >> 1);
+}

@@ -84,6 +84,12 @@ int main(void) {
         CHECK(b <= 1u << 31 && b > (1u << 31) - (1 << 18) * 5 / 8);
     }
 
+    /* Every significand under both kinds of exponent, then a spread of all operands. */
+    for (uint32_t b = 0; b < 17 << 20; b++) {
+        uint32_t a = b < 1 << 24 ? 0x3f800000 + b : b % 2 ? b * 0x9e3779b1 : draw(32, 23);
+        CHECK(SAME(float, uint32_t, f32_root(a), sqrtf(AS(float, uint32_t, a))));
+    }
+
     /* The two cases that musl 1.2.5 gets wrong. */
     uint32_t a = 0x97000800, b = 0x1cfff001;
     float z = AS(float, uint32_t, 0x10002);
