@@ -57,7 +57,9 @@ FITS = {
     "power_log": Fit(
         lambda x: 3 * mp.atanh(x), lambda x: 3 * x + x**3, lambda x: x**5, lambda x: x * x, (0, 0.1716), 3
     ),
-    "power_exp": Fit(lambda x: 2**x, lambda x: 1 + mp.ln2 * x, lambda x: x * x, lambda x: x, (-0.501, 0.501), 5),
+    "power_exp": Fit(
+        lambda x: 2**x, lambda x: 1 + mp.ln2 * x, lambda x: x * x, lambda x: x, (-0.501, 0.501), 5
+    ),
 }
 
 
@@ -69,7 +71,10 @@ def derive(fit: Fit) -> tuple[list[np.float32], float]:
     pairs = list(zip(xs, weights, strict=True))
     error = np.array([float((fit.function(x) - fit.start(x)) * weight) for x, weight in pairs])
     basis = np.array(
-        [[float(fit.factor(x) * fit.variable(x) ** n * weight) for n in range(fit.terms)] for x, weight in pairs]
+        [
+            [float(fit.factor(x) * fit.variable(x) ** n * weight) for n in range(fit.terms)]
+            for x, weight in pairs
+        ]
     )
     found = []
     for first in range(fit.terms):

@@ -5,7 +5,9 @@ import pytest
 import roneo as ro
 
 f32 = np.float32
-EDGES = f32([0, 1e-45, 1e-38, 0.5, 1 - 2**-24, 1, 1.5, 2, 3, 127, 150, 2**24 - 1, 2**24, 3e38, np.inf, np.nan])
+EDGES = f32(
+    [0, 1e-45, 1e-38, 0.5, 1 - 2**-24, 1, 1.5, 2, 3, 127, 150, 2**24 - 1, 2**24, 3e38, np.inf, np.nan]
+)
 
 
 def compiled(function, *arrays):

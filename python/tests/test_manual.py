@@ -29,7 +29,9 @@ def blocks(page, language):
     )
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/copapy.md", "docs/fixed-point.md", "docs/targets.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/copapy.md", "docs/fixed-point.md", "docs/targets.md"]
+)
 def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code = blocks(page, "python")

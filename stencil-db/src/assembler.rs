@@ -75,7 +75,8 @@ impl<'a> Assembler<'a> {
 
     /// Counts the stack that the save at this position in [`Machine::saves`](crate::Machine::saves) takes.
     pub fn count_save(&mut self, position: u8) {
-        self.saved_bytes += self.archive.machine().saves.get(usize::from(position)).map_or(0, |save| save.stack_bytes);
+        self.saved_bytes +=
+            self.archive.machine().saves.get(usize::from(position)).map_or(0, |save| save.stack_bytes);
     }
 
     /// A new label, to be bound before [`Assembler::finish`].
@@ -99,7 +100,8 @@ impl<'a> Assembler<'a> {
             self.relocations
                 .push(Relocation { addend: branch.addend.wrapping_add(position as i32), ..branch });
         }
-        let stack_bytes = (self.archive.index.facts.enter_stack + self.saved_bytes).saturating_add(self.deepest_call);
+        let stack_bytes =
+            (self.archive.index.facts.enter_stack + self.saved_bytes).saturating_add(self.deepest_call);
         link(self.archive, self.code, self.relocations, constants, stack_bytes)
     }
 

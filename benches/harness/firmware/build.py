@@ -23,7 +23,12 @@ CPUS: dict[str, c.Compiler] = {
         *("-fno-math-errno", "-march=rv32imc", "-mabi=ilp32", "--specs=picolibc.specs"),
     ),
 }
-LINKING = ("-nostartfiles", "-Wl,--gc-sections,--entry=step,--undefined=start", "-T", str(BENCHES / "peers/firmware/memory.ld"))
+LINKING = (
+    "-nostartfiles",
+    "-Wl,--gc-sections,--entry=step,--undefined=start",
+    "-T",
+    str(BENCHES / "peers/firmware/memory.ld"),
+)
 SECTIONS = ("-ffunction-sections", "-fdata-sections")
 # The step that is measured is the second, so that it starts from a state that the first one left.
 STEPS = 2
@@ -70,7 +75,9 @@ def of_roneo(program: Program, target: str, **options: str) -> Run:
     inputs = ", ".join(map(initialiser, program.inputs.values()))
     with TemporaryDirectory() as folder:
         compiled.export(folder, "program")
-        caller = f"{Path(folder, 'program.h').read_text()}#define INPUTS {inputs}\n{c.source('firmware/export.c')}"
+        caller = (
+            f"{Path(folder, 'program.h').read_text()}#define INPUTS {inputs}\n{c.source('firmware/export.c')}"
+        )
         objects = [c.compile_object((*CPUS[target], "-O2", *SECTIONS), caller), Path(folder, "program.o")]
         board, manifest = Board(_link(target, objects)), json.loads(Path(folder, "program.json").read_text())
     board.call("start")

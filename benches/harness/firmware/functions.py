@@ -25,7 +25,9 @@ class Function:
 
     def c_text(self) -> str:
         result = C_TYPES[np.asarray(self.python(*self.operands)).dtype.name]
-        return self.program().c(f"{result} out[{COUNT}];\nvoid step(void) {{ EACH(i, {COUNT}) out[i] = {self.c}; }}\n")
+        return self.program().c(
+            f"{result} out[{COUNT}];\nvoid step(void) {{ EACH(i, {COUNT}) out[i] = {self.c}; }}\n"
+        )
 
 
 def _between(seed: str, low: float, high: float) -> Array:
@@ -40,7 +42,9 @@ def _elementary(name: str, c_name: str = "", low: float = -4, high: float = 4) -
 
 ELEMENTARY = dict(
     [
-        *map(_elementary, ["sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "exp2", "expm1", "erf", "hypot"]),
+        *map(
+            _elementary, ["sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "exp2", "expm1", "erf", "hypot"]
+        ),
         *(_elementary(f"arc{name}", f"a{name}", -1, 1) for name in ["sin", "cos", "tanh"]),
         *(_elementary(f"arc{name}", f"a{name}") for name in ["tan", "tan2", "sinh"]),
         _elementary("arccosh", "acosh", 1, 10),

@@ -12,9 +12,14 @@ from .firmware import M4F, _module
 def _measure(function: Any, target: str, peer: str) -> Row:
     """For one element. The Cortex-M0 has no cycle model."""
     build, program = _module("build"), function.program()
-    runs = {"Roneo": build.of_roneo(program, target), peer: build.of_c(program, target, ["-O2"], [function.c_text()])}
+    runs = {
+        "Roneo": build.of_roneo(program, target),
+        peer: build.of_c(program, target, ["-O2"], [function.c_text()]),
+    }
     model = None if target == "cortex-m0" else _module("board").Model.of(target)
-    totals = {label: run.board.cycles(model) if model else run.board.instructions() for label, run in runs.items()}
+    totals = {
+        label: run.board.cycles(model) if model else run.board.instructions() for label, run in runs.items()
+    }
     return {label: total / _module("functions").COUNT for label, total in totals.items()}
 
 
@@ -46,9 +51,21 @@ TABLES = [
         "cycles",
         lambda: list(_module("functions").ELEMENTARY),
         _elementary,
-        [replace(speedup("× newlib", "Each float32 function, in modelled cycles, against newlib", ["newlib"], 1.5), each=True)],
+        [
+            replace(
+                speedup(
+                    "× newlib", "Each float32 function, in modelled cycles, against newlib", ["newlib"], 1.5
+                ),
+                each=True,
+            )
+        ],
     ),
-    _soft_float("cortex-m3", "float32", "cycles", "The same for arithmetic, on operands of both signs from 0.01 to 100. libgcc's is assembly here, and the square root is newlib's."),
+    _soft_float(
+        "cortex-m3",
+        "float32",
+        "cycles",
+        "The same for arithmetic, on operands of both signs from 0.01 to 100. libgcc's is assembly here, and the square root is newlib's.",
+    ),
     _soft_float(M4F, "float64", "cycles", "The same. libgcc's sums are not always correctly rounded here."),
     _soft_float("cortex-m0", "float32", "instructions", "The same, in instructions. libgcc's is C here."),
 ]

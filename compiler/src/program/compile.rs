@@ -82,7 +82,12 @@ impl Graph {
 }
 
 fn target(archive: &Archive, math: Math, optimize: Optimize) -> Target<'_> {
-    Target { machine: archive.machine(), repertoire: archive.repertoire(), contract: math == Math::Fast, optimize }
+    Target {
+        machine: archive.machine(),
+        repertoire: archive.repertoire(),
+        contract: math == Math::Fast,
+        optimize,
+    }
 }
 
 impl Source {
@@ -189,7 +194,8 @@ impl Program {
     pub fn recompile_with(&self, archive: Arc<Archive>) -> Result<Program> {
         let (graph, math) = (self.require_graph()?, self.math().unwrap_or_default());
         let optimize = self.source().map_or(Optimize::Speed, |source| source.optimize);
-        let options = Options { math, optimize, structure: self.image().structure.clone(), ..Options::default() };
+        let options =
+            Options { math, optimize, structure: self.image().structure.clone(), ..Options::default() };
         // Its fast math has been applied. A second round could change bits.
         Program::prepare_and_build(graph, Math::Exact, archive, &options, &mut ())
     }
@@ -206,7 +212,7 @@ impl Program {
         let graph = with_calls_rolled(graph, &archive, options.optimize)?.prepared(rewrites)?;
         observer.passed("prepare", None);
         Program::build(graph.clone(), archive, options, Passing::Frame, observer)
-        .map_err(|error| blame_largest_array(&graph, error))
+            .map_err(|error| blame_largest_array(&graph, error))
     }
 
     fn build(
@@ -221,7 +227,8 @@ impl Program {
         let sparse = without_zeros(&graph, target)?;
         let lowered = lower::lower(sparse.as_ref().unwrap_or(&graph), target, passing)?;
         observer.passed("lower", Some(&lowered.kernel));
-        let (image, notes) = assemble(lowered, &archive, optimize, (structure.clone(), failures(&graph)), observer)?;
+        let (image, notes) =
+            assemble(lowered, &archive, optimize, (structure.clone(), failures(&graph)), observer)?;
         let source = Source {
             graph,
             sparse,

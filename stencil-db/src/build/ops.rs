@@ -171,17 +171,29 @@ fn candidates(sampler: &Sampler, catalogue: &Catalogue, op: OpId, functions: &[T
         if !typed.function.inline || !in_registers {
             continue;
         }
-        let can_tie = |input: u8| machine.class(typed.inputs[usize::from(input)]) == machine.class(typed.output);
+        let can_tie =
+            |input: u8| machine.class(typed.inputs[usize::from(input)]) == machine.class(typed.output);
         // Even a CPU that computes on registers alone widens an integer as it loads it.
         let (from, to) = (typed.inputs[0].dtype, typed.output.dtype);
-        let widens = catalogue.table()[op].name == "cast" && from.is_integer() && to.is_integer() && from.bytes() < 4;
+        let widens =
+            catalogue.table()[op].name == "cast" && from.is_integer() && to.is_integer() && from.bytes() < 4;
         let memory = if sampler.target.memory_operands { file.memory } else { widens.then_some(0) };
         for memory in [None].into_iter().chain(memory.map(Some)) {
             // Where an instruction may be conditional, a select is shortest on whichever input it keeps.
-            let is_tried = |&input: &u8| input == file.tie || !sampler.target.memory_operands && machine.vector_bytes == 0;
-            let tied = (0..typed.inputs.len() as u8).filter(is_tried).filter(|&input| can_tie(input) && memory != Some(input)).map(Some);
+            let is_tried = |&input: &u8| {
+                input == file.tie || !sampler.target.memory_operands && machine.vector_bytes == 0
+            };
+            let tied = (0..typed.inputs.len() as u8)
+                .filter(is_tried)
+                .filter(|&input| can_tie(input) && memory != Some(input))
+                .map(Some);
             let forms = [None].into_iter().chain(tied).map(|tied| typed.spec(sampler, tied, memory));
-            all.extend(forms.map(|spec| Candidate { function, memory, is_usual: spec.tied.is_none_or(|input| input == file.tie), spec }));
+            all.extend(forms.map(|spec| Candidate {
+                function,
+                memory,
+                is_usual: spec.tied.is_none_or(|input| input == file.tie),
+                spec,
+            }));
         }
     }
     all
@@ -200,7 +212,10 @@ fn derive_forms(
         // The tied forms follow their untied one.
         let untied = candidates[..position].iter().rposition(|other| other.spec.tied.is_none()).unwrap_or(0);
         let length = |probe: &Result<Code, Reject>| probe.as_ref().map_or(0, |code| code.bytes.len());
-        if probes[position].is_ok() && length(&probes[position]) + usize::from(!candidates[position].is_usual) > length(&probes[untied]) {
+        if probes[position].is_ok()
+            && length(&probes[position]) + usize::from(!candidates[position].is_usual)
+                > length(&probes[untied])
+        {
             probes[position] = Err(Reject::Other("is longer when tied".to_owned()));
         }
     }

@@ -245,11 +245,12 @@ impl<'a> Indexer<'a> {
                     let form = |(memory, derived): (Option<u8>, super::derive::Derived)| {
                         let (tied, reach) = (derived.holes.tied, derived.holes.reach.unwrap_or_default());
                         let tie = match tied {
-                            Some(input) if input != catalogue.file(op).tie => [".tied_a", ".tied_b", ".tied_c"][usize::from(input)],
+                            Some(input) if input != catalogue.file(op).tie => {
+                                [".tied_a", ".tied_b", ".tied_c"][usize::from(input)]
+                            }
                             other => other.map_or("", |_| ".tied"),
                         };
-                        let name = [typed.name(), tie, memory.map_or("", |_| ".memory")]
-                                .concat();
+                        let name = [typed.name(), tie, memory.map_or("", |_| ".memory")].concat();
                         Form { stencil: self.store.add_stencil(name, derived), tied, memory, reach }
                     };
                     Implementation::Inline(forms.into_iter().map(form).collect())
