@@ -29,7 +29,7 @@ pub const SWEPT_OPS: [(&str, Reference); 21] = [
     ("tanh", f64::tanh),
     ("cbrt", f64::cbrt),
     ("arcsinh", libm::asinh),
-    ("arccosh", libm::acosh),
+    ("arccosh", f64::acosh),
     ("arctanh", libm::atanh),
     ("erf", libm::erf),
 ];

@@ -1,5 +1,6 @@
 """The math library and soft float on microcontrollers, against newlib's and libgcc's."""
 
+import warnings
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -28,7 +29,9 @@ def _elementary(name: str) -> Row:
 
 
 def _arithmetic(target: str, dtype: str, name: str) -> Row:
-    return _measure(_module("functions").arithmetic(dtype)[name], target, "libgcc")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* computes float64 in software")
+        return _measure(_module("functions").arithmetic(dtype)[name], target, "libgcc")
 
 
 def _soft_float(target: str, dtype: str, unit: str, method: str) -> Table:
