@@ -17,7 +17,7 @@ def _measure(function: Any, target: str, peer: str) -> Row:
         "Roneo": build.of_roneo(program, target),
         peer: build.of_c(program, target, ["-O2"], [function.c_text()]),
     }
-    model = None if target == "cortex-m0" else _module("board").Model.of(target)
+    model = None if target == "cortex-m0" else _module("model").Model.of(target)
     totals = {
         label: run.board.cycles(model) if model else run.board.instructions() for label, run in runs.items()
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +16,8 @@ from .values import Choice, refusal
 Function = Callable[..., Any]
 
 _CLOCKS = {"time", "monotonic", "perf_counter", "process_time", "thread_time", "now", "utcnow", "today"}
+# NumPy's names for those of Python's distributions that take the same arguments.
+_PYTHONS_DRAWS = {"random": "random", "uniform": "uniform", "gauss": "normal", "normalvariate": "normal"}
 _MESSAGES = {"debug", "info", "warning", "warn", "error", "exception", "critical", "log", "print", "pprint"}
 
 
@@ -47,17 +50,29 @@ def _draw(flow: Flow, function: Any, generator: Any, /, *args: Any, **kwargs: An
     if name == "seed" and any(x is not None for x in [*args, *kwargs.values()]):
         flow.seeded[id(generator)] = flow.new(generator)
     elif _is_shared(flow, generator) or type(generator).__name__ == "SystemRandom":
-        return _draw_afresh(flow, generator, name)(*args, **kwargs)
+        return with_plain(flow, (args, kwargs), partial(_draw_afresh, flow, function, generator))
     if flow.is_conditional:
         flow.consume(generator, "a draw from a seeded generator in a branch or a loop")
     flow.irreversible()
     return with_plain(flow, (args, kwargs), lambda given, _: function(*given[0], **given[1]))
 
 
-def _draw_afresh(flow: Flow, generator: Any, name: str) -> Function:
-    raise refusal(
-        f"`{name}` would give the same random numbers at every step; draw them outside, and pass them in"
-    )
+def _draw_afresh(flow: Flow, function: Any, generator: Any, given: Any, has_ours: bool) -> Any:
+    name, (args, kwargs) = function.__name__, given
+    if flow.read_beforehand is not None:
+        flow.irreversible()
+        if has_ours or flow.rolled or name in ("shuffle", "seed"):
+            advice = "draw numbers of a fixed distribution before any loop that the data ends, and scale them"
+            raise refusal(f"a `jit` call makes its draws before it runs; {advice}")
+        example = getattr(copy.deepcopy(generator), name)(*args, **kwargs)
+        return flow.read_beforehand(partial(function, *args, **kwargs), example)
+    from .. import random
+
+    if type(generator).__module__.startswith("numpy"):
+        return getattr(random.Generator.of(generator), name)(*args, **kwargs)
+    if name not in _PYTHONS_DRAWS:
+        raise refusal(f"`random.{name}` is not supported in a compiled function; use `numpy.random`")
+    return flow.as_pythons(getattr(random, _PYTHONS_DRAWS[name])(*args, **kwargs))
 
 
 def _make_generator(flow: Flow, function: Function, /, *args: Any, **kwargs: Any) -> Any:

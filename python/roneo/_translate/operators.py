@@ -9,6 +9,7 @@ from functools import reduce
 from typing import Any
 
 from .. import _shapes
+from .._convert import ndim
 from .._native import Traced
 from . import sequences
 from .classes import plain_type, special
@@ -230,6 +231,8 @@ def _on_plain(flow: Flow, name: str, a: Any, b: Any, has_ours: bool) -> Any:
         return fresh(flow, _FUNCTIONS[name](a, b))
     if isinstance(a, str) and name == "mod":
         return a
+    if name in ("matmul", "mul") and any(type(x).__module__.startswith("scipy.sparse") for x in (a, b)):
+        return _sparse_product(name, a, b)
     for x, y in (a, b), (b, a):
         if (
             name == "mul"
@@ -242,6 +245,15 @@ def _on_plain(flow: Flow, name: str, a: Any, b: Any, has_ours: bool) -> Any:
         return _FUNCTIONS[name](without_subclass(a), without_subclass(b))
     except TypeError as error:
         raise marked(error, refuses=a is not None and b is not None) from None
+
+
+def _sparse_product(name: str, a: Any, b: Any) -> Any:
+    from .._sparse import SparseMatrix, is_sparse, product
+
+    matrix, other = (a, b) if is_sparse(a) else (b, a)
+    # For SciPy's older classes, `*` is the matrix product.
+    is_product = name == "matmul" or (type(matrix).__name__.endswith("_matrix") and ndim(other) > 0)
+    return product(a, b) if is_product else SparseMatrix.of(matrix) * other
 
 
 def without_subclass(x: Any) -> Any:
