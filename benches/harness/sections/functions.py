@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ..firmware.model import Model
 from ..race import Row
 from ..table import Table, speedup
 from .firmware import M4F, _module
@@ -17,7 +18,7 @@ def _measure(function: Any, target: str, peer: str) -> Row:
         "Roneo": build.of_roneo(program, target),
         peer: build.of_c(program, target, ["-O2"], [function.c_text()]),
     }
-    model = None if target == "cortex-m0" else _module("model").Model.of(target)
+    model = None if target == "cortex-m0" else Model.of(target)
     totals = {
         label: run.board.cycles(model) if model else run.board.instructions() for label, run in runs.items()
     }
