@@ -29,9 +29,10 @@ def blocks(page, language):
     )
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/plain-python.md", "docs/copapy.md", "docs/numerics.md"]
-)
+PAGES = ["python", "plain-python", "copapy", "numerics", "fixed-point", "targets"]
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code = blocks(page, "python")
