@@ -53,6 +53,7 @@ pub fn compile(body: &str, ports: Vec<Port>, initial: &[i32]) -> Image {
         initial_offset: 32,
         initial: bytemuck::cast_slice(initial).to_vec(),
         structure: b"note".to_vec(),
+        failures: Vec::new(),
     })
     .unwrap()
 }
