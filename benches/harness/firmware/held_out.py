@@ -1,4 +1,4 @@
-"""Programs whose code and figures were not looked at while the compiler was tuned."""
+"""Programs that had no part in tuning the compiler."""
 
 from typing import Any
 
@@ -42,7 +42,8 @@ def ilqr(v: Any) -> Array:
         return x + 0.1 * ro.array([x[3] * np.cos(x[2]), x[3] * np.sin(x[2]), x[3] * x[4], u[0], u[1]])
 
     def backward(value: tuple[Array, Array], point: tuple[Array, Array]) -> tuple[Array, Array]:
-        (p, P), (x, u) = value, point
+        # Or else the derivative by a row of the plan would follow it through the whole rollout.
+        (p, P), (x, u) = value, map(ro.variable, point)
         A, B = ro.jacobian(move(x, u), [x, u])
         PA = P @ A
         Qu, Qux, inverse = v.R @ u + B.T @ p, B.T @ PA, np.linalg.inv(v.R + B.T @ (P @ B))

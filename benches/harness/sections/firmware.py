@@ -99,7 +99,7 @@ TABLES = [
     _gcc_table(
         "Held-out firmware",
         "held_out",
-        "The same, for programs whose code and figures had no part in the tuning.",
+        "The same, for programs that had no part in the tuning.",
     ),
     _library_table(
         "casadi",

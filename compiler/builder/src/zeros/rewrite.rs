@@ -118,7 +118,7 @@ impl Rewriter<'_> {
         }
         // A sum is finite only if all its terms are. If it overflows, the fallback is right too.
         let Some(total) = sum(builder, &tested)? else { return Ok(()) };
-        let zero = builder.eval(total - total)?;
+        let zero = builder.call("subtract", &[total.into(); 2])?;
         let test = builder.eval(zero.equals(zero))?;
         let chosen = builder.cond(test, |builder, is_finite| {
             let mut fallback = Fallback { outer: self, own: FxHashMap::default() };
