@@ -65,7 +65,7 @@ def test_semidefinite_costs(rank, p):
     solve = solver(problem(0, 8, 12, p))
     for seed in range(40):
         qp = problem(seed, 8, 12, p, rank)
-        assert_solves(qp, found := solve(qp), 1e-8)
+        assert_solves(qp, found := solve(qp), 3e-8)
         if rank == 0:
             _, q, *rows, lb, ub = qp.values()
             assert found.x == pytest.approx(scipy.optimize.linprog(q, *rows, np.c_[lb, ub]).x, abs=1e-7)

@@ -150,12 +150,15 @@ impl KernelEmitter<'_> {
             };
             sum.pass.reads().filter(|array| is_kept(array) == kept).map(count).sum()
         };
-        let registers = self.registers_for(Kind::scalar(self.ops.output(sum.reductions[0].with)));
+        let kind = Kind::scalar(self.ops.output(sum.reductions[0].with));
+        // Integers have no late results to space out. Around a long body, the counter may as well be spilled.
+        let spare = 2 * usize::from(is_straight && self.target.machine.class(kind) == Class::Int);
+        let registers = self.registers_for(kind) + spare;
         let pending = if groups < lanes { (lanes / groups).ilog2() as usize + 1 } else { 1 };
         let held = height * width * pending * sum.reductions.len() + if height > 1 { width } else { 0 };
         let (windows, in_group) =
             (sum.pass.reads().filter(|array| blocking.slides(sum, array)).count(), terms.div_ceil(groups));
-        let held = held + windows * height * (width + if lanes > 1 { in_group } else { 0 });
+        let held = held + windows * height * (width - 1 + if lanes > 1 { in_group } else { 0 });
         let needed = held + loads([height, width], true) * terms + WORKING_REGISTERS;
         if (needed > registers && (height * width > 1 || keeps_rows))
             || groups > lanes

@@ -47,7 +47,7 @@ pub(super) struct Source {
     pub graph: Graph,
     /// What was lowered in its place, if its products leave out zeros.
     #[cfg_attr(not(feature = "disassemble"), allow(dead_code))]
-    pub sparse: Option<roneo_ir::Graph>,
+    pub sparse: Option<Box<roneo_ir::Graph>>,
     pub archive: Arc<Archive>,
     pub math: Math,
     pub optimize: Optimize,
@@ -236,8 +236,8 @@ impl Program {
     ) -> Result<Program> {
         graph.check_room_to_compile()?;
         let target = target(&archive, math, optimize);
-        let sparse = without_zeros(&graph, target)?;
-        let lowered = lower::lower(sparse.as_ref().unwrap_or(&graph), target, passing)?;
+        let sparse = without_zeros(&graph, target)?.map(Box::new);
+        let lowered = lower::lower(sparse.as_deref().unwrap_or(&graph), target, passing)?;
         observer.passed("lower", Some(&lowered.kernel));
         let (image, notes) =
             assemble(lowered, &archive, optimize, (structure.clone(), failures(&graph)), observer)?;
