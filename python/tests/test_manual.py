@@ -30,7 +30,15 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/copapy.md", "docs/fixed-point.md", "docs/targets.md"]
+    "page",
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/plain-python.md",
+        "docs/copapy.md",
+        "docs/fixed-point.md",
+        "docs/targets.md",
+    ],
 )
 def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
