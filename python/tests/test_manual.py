@@ -36,6 +36,7 @@ def blocks(page, language):
         "docs/python.md",
         "docs/plain-python.md",
         "docs/copapy.md",
+        "docs/numerics.md",
         "docs/fixed-point.md",
         "docs/targets.md",
     ],

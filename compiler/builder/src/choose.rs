@@ -3,13 +3,16 @@
 //! What only one side needs is moved into a cond if it is costly. Its first copy stays visible, so a front end need
 //! not know which values were moved; it is dropped unless something else uses it.
 
-use roneo_ir::graph::{Cond, Node, NodeId, Operation, Region, RegionId, limits};
+use roneo_ir::graph::{Cond, Node, NodeId, Operation, Region, RegionId, Shape, limits};
 use rustc_hash::FxHashMap;
 
 use crate::{Builder, Result, select};
 
 /// The cycles of one side from which skipping it gains more than a mispredicted branch loses.
 const WORTH_A_BRANCH: u64 = 120;
+
+/// The same for a side that leaves a loop, which is seldom taken.
+const WORTH_AN_EXIT: u64 = 10;
 
 /// What a routine with no op of its own counts for, by element.
 const ROUTINE_CYCLES: u64 = 60;
@@ -19,6 +22,9 @@ const DEEPEST: usize = limits::NESTING / 2;
 
 /// An array this small is joined element by element if most elements are the same on both sides.
 const JOINED_BY_ELEMENT: usize = 64;
+
+/// The most stores on one side that are made one by one, in place.
+const MOST_STORES: usize = 16;
 
 const BOTH: u8 = 3;
 
@@ -34,12 +40,20 @@ enum Assembly {
     Whole,
     /// From its elements.
     Elements(NodeId),
-    /// A row of an array that is otherwise the same on both sides.
-    Row {
-        array: NodeId,
-        index: NodeId,
-        like: NodeId,
+    /// By stores of rows in an array that both sides start from.
+    Stores {
+        base: NodeId,
+        stores: Vec<Store>,
     },
+}
+
+/// A store of one row, on the side for this truth or on both.
+struct Store {
+    /// The shape in which the array has that row.
+    shape: Shape,
+    index: NodeId,
+    rows: [NodeId; 2],
+    side: Option<bool>,
 }
 
 impl Builder {
@@ -48,23 +62,47 @@ impl Builder {
         NodeId(self.graph.nodes.len() as u32)
     }
 
-    /// The first of each pair if the scalar `test` holds, else the second. A pair has one type and shape. The values
-    /// from `since` on were made for one side or the other.
-    pub fn choose(&mut self, test: NodeId, pairs: &[[NodeId; 2]], since: NodeId) -> Result<Vec<NodeId>> {
+    /// The first of each pair if the scalar `test` holds, else the second. A pair has one type and shape. After those
+    /// comes each value that is `alone`: one that matters only if the test has the truth beside it.
+    ///
+    /// The values
+    /// from `since` on were made for one side or the other. If the first `is_rare`, less work is worth a branch.
+    pub fn choose(
+        &mut self,
+        test: NodeId,
+        pairs: &[[NodeId; 2]],
+        alone: &[(bool, NodeId)],
+        since: NodeId,
+        is_rare: bool,
+    ) -> Result<Vec<NodeId>> {
         let test = self.condition(test.into(), "the test of a branch")?;
         let mut parts = Vec::new();
         let assemblies: Vec<Assembly> =
             pairs.iter().map(|pair| self.take_apart(*pair, &mut parts)).collect::<Result<_>>()?;
-        let differing: Vec<[NodeId; 2]> = parts.iter().copied().filter(|[yes, no]| yes != no).collect();
-        let kept = assemblies.iter().filter_map(|assembly| match assembly {
-            Assembly::Row { index, .. } => Some(*index),
-            _ => None,
-        });
-        let mut joined = match self.sides(&differing, kept.chain([test]), since) {
-            Some(sides) if self.as_scalar(test).is_none() => self.branch_over(test, &differing, &sides)?,
-            _ => differing.iter().map(|[yes, no]| self.pick(test, *yes, *no)).collect::<Result<_>>()?,
+        let mut differing: Vec<[NodeId; 2]> = parts.iter().copied().filter(|[yes, no]| yes != no).collect();
+        let joined_count = differing.len();
+        for &(side, x) in alone {
+            let nothing = self.zeros_like(x)?;
+            differing.push(if side { [x, nothing] } else { [nothing, x] });
         }
-        .into_iter();
+        let kept = assemblies.iter().flat_map(|assembly| match assembly {
+            Assembly::Stores { stores, .. } => &stores[..],
+            _ => &[],
+        });
+        let kept = kept.map(|store| store.index);
+        let is_worth = |[yes, no]: &[Side; 2]| {
+            yes.cycles.max(no.cycles) >= WORTH_A_BRANCH || (is_rare && yes.cycles >= WORTH_AN_EXIT)
+        };
+        let mut joined = match self.sides(&differing, kept.chain([test]), since) {
+            Some(sides) if self.as_scalar(test).is_none() && is_worth(&sides) => {
+                self.branch_over(test, &differing, &sides)?
+            }
+            _ => {
+                let picks = differing[..joined_count].iter().map(|[yes, no]| self.pick(test, *yes, *no));
+                picks.chain(alone.iter().map(|(_, x)| Ok(*x))).collect::<Result<_>>()?
+            }
+        };
+        let (alone, mut joined) = (joined.split_off(joined_count), joined.into_iter());
         let mut parts =
             parts.iter().filter_map(|[yes, no]| if yes == no { Some(*yes) } else { joined.next() });
         let assemble = |assembly: Assembly| match assembly {
@@ -73,12 +111,18 @@ impl Builder {
                 let elements: Vec<NodeId> = parts.by_ref().take(self.size(like)).collect();
                 self.pack_as(&elements, &self.dims(like))
             }
-            Assembly::Row { array, index, like } => {
-                let rows = self.put_row(array, index, parts.next().expect("a part for each value"))?;
-                self.with_shape(rows, &self.dims(like))
-            }
+            Assembly::Stores { base, stores } => stores.into_iter().try_fold(base, |array, store| {
+                let (rows, mut row) =
+                    (self.with_shape(array, &store.shape)?, parts.next().expect("a part for each value"));
+                if let Some(side) = store.side {
+                    let old = self.take_row(rows, store.index)?;
+                    row = self.eval(if side { select(test, row, old) } else { select(test, old, row) })?;
+                }
+                let rows = self.put_row(rows, store.index, row)?;
+                self.with_shape(rows, &self.dims(base))
+            }),
         };
-        assemblies.into_iter().map(assemble).collect()
+        assemblies.into_iter().map(assemble).chain(alone.into_iter().map(Ok)).collect()
     }
 
     fn pick(&mut self, test: NodeId, yes: NodeId, no: NodeId) -> Result<NodeId> {
@@ -105,13 +149,9 @@ impl Builder {
         };
         let may_share = made_of_scalars(yes) || made_of_scalars(no);
         if yes != no && self.rank(yes) > 0 {
-            for (changed, same) in [(0, 1), (1, 0)] {
-                if let Some((array, index, row)) = self.as_put(pair[changed], pair[same])? {
-                    let mut rows = [self.take_row(array, index)?; 2];
-                    rows[changed] = row;
-                    parts.push(rows);
-                    return Ok(Assembly::Row { array, index, like: yes });
-                }
+            if let Some((base, stores)) = self.as_stores(pair)? {
+                parts.extend(stores.iter().map(|store| store.rows));
+                return Ok(Assembly::Stores { base, stores });
             }
             if may_share && (1..=JOINED_BY_ELEMENT).contains(&self.size(yes)) {
                 let elements: Vec<[NodeId; 2]> =
@@ -126,18 +166,50 @@ impl Builder {
         Ok(Assembly::Whole)
     }
 
-    /// The operands of the store of one row by which `changed` differs from `same`, if that is all.
-    fn as_put(&mut self, changed: NodeId, same: NodeId) -> Result<Option<(NodeId, NodeId, NodeId)>> {
-        let base = if let Operation::View(base, _) = self.graph[changed].operation { base } else { changed };
-        let Operation::Put { array, index, row } = self.graph[base].operation else { return Ok(None) };
-        let shape = self.dims(same);
-        let is_all = self.size(array) == self.size(same)
-            && self.with_shape(base, &shape)? == changed
-            && self.with_shape(array, &shape)? == same;
-        Ok(is_all.then_some((array, index, row)))
+    /// An array and each that it was made from by the store of a row, newest first.
+    fn history(&mut self, x: NodeId) -> Result<Vec<(NodeId, Option<Store>)>> {
+        let (shape, mut history) = (self.dims(x), vec![(x, None)]);
+        while let [.., (x, store)] = &mut history[..] {
+            let rows = if let Operation::View(base, _) = self.graph[*x].operation { base } else { *x };
+            let Operation::Put { array, index, row } = self.graph[rows].operation else { break };
+            if self.size(rows) != self.size(*x) || self.with_shape(rows, &shape)? != *x {
+                break;
+            }
+            *store = Some(Store { shape: self.dims(rows), index, rows: [row; 2], side: None });
+            history.push((self.with_shape(array, &shape)?, None));
+            if history.len() > MOST_STORES {
+                break;
+            }
+        }
+        Ok(history)
     }
 
-    /// What each side alone needs, if a cond should hold it.
+    /// The array that both of a pair were made from by a few stores, and those in order.
+    fn as_stores(&mut self, pair: [NodeId; 2]) -> Result<Option<(NodeId, Vec<Store>)>> {
+        let (yes, no) = (self.history(pair[0])?, self.history(pair[1])?);
+        let Some(base) = yes.iter().map(|it| it.0).find(|x| no.iter().any(|it| it.0 == *x)) else {
+            return Ok(None);
+        };
+        let [mut yes, mut no] = [yes, no].map(|history| {
+            history.into_iter().take_while(|it| it.0 != base).filter_map(|it| it.1).collect::<Vec<Store>>()
+        });
+        let mut stores = Vec::new();
+        while let ([.., first], [.., second]) = (&yes[..], &no[..])
+            && (&first.shape, first.index) == (&second.shape, second.index)
+        {
+            let rows = [first.rows[0], second.rows[1]];
+            stores.extend(yes.pop().zip(no.pop()).map(|(store, _)| Store { rows, ..store }));
+        }
+        for (side, own) in [(true, yes), (false, no)] {
+            for mut store in own.into_iter().rev() {
+                store.rows[usize::from(side)] = self.zeros_like(store.rows[0])?;
+                stores.push(Store { side: Some(side), ..store });
+            }
+        }
+        Ok(Some((base, stores)))
+    }
+
+    /// What each side alone needs, unless a cond around that would nest too deep.
     fn sides(
         &self,
         pairs: &[[NodeId; 2]],
@@ -189,7 +261,7 @@ impl Builder {
                 _ => true,
             });
         }
-        sides.iter().any(|side| side.cycles >= WORTH_A_BRANCH).then_some(sides)
+        Some(sides)
     }
 
     /// Roughly the time that a value takes. Short ops overlap, so they count for less than their latency.

@@ -91,20 +91,43 @@ fn checked_pick(builder: &mut Builder, index: Arg, length: usize) -> Result<Pick
     } else if builder.stored_size(index).is_some() {
         builder.stored(index)?.elements().try_for_each(|it| in_range(it.to_literal(), length).map(drop))?;
     }
-    let index = match builder.graph()[index].operation {
-        _ if dtype.can_cast(DType::I32) => index,
-        Operation::Apply(op, [narrow, ..])
-            if op.op == builder.known().cast
-                && builder.dtype(narrow) == DType::I32
-                && dtype == DType::I64 =>
-        {
-            narrow
-        }
-        _ if dtype == DType::I64 => builder
+    let index = match narrowed(builder, index)? {
+        Some(narrow) => narrow,
+        None if dtype.can_cast(DType::I32) => index,
+        None if dtype == DType::I64 => builder
             .eval(call("maximum", [call("minimum", [Arg::Node(index), i32::MAX.into()]), i32::MIN.into()]))?,
-        _ => builder.call("minimum", &[index.into(), i32::MAX.into()])?,
+        None => builder.call("minimum", &[index.into(), i32::MAX.into()])?,
     };
     builder.astype(index, DType::I32).map(Pick::Traced)
+}
+
+/// An `int64` as an `int32`, if it was made from one, or from a loop's counter and a small constant.
+pub fn narrowed(builder: &mut Builder, index: NodeId) -> Result<Option<NodeId>> {
+    let (Operation::Apply(overload, [a, b, _]), known) = (&builder.graph()[index].operation, builder.known())
+    else {
+        return Ok(None);
+    };
+    let (op, a, step) = (overload.op, *a, builder.as_scalar(*b).and_then(|step| step.get::<i64>()));
+    if builder.dtype(index) != DType::I64 || op == known.cast {
+        return Ok((builder.dtype(index) == DType::I64 && builder.dtype(a) == DType::I32).then_some(a));
+    }
+    let step =
+        step.and_then(|step| i16::try_from(step).ok()).filter(|_| op == known.add || op == known.subtract);
+    let Some(step) = step else { return Ok(None) };
+    let counts = |builder: &Builder, mut x: NodeId| {
+        // No array is long enough for a few steps from a counter to overflow within it.
+        for _ in 0..4 {
+            match builder.graph()[x].operation {
+                Operation::Apply(_, [inner, ..]) => x = inner,
+                ref other => return *other == Operation::Counter,
+            }
+        }
+        false
+    };
+    match if counts(builder, a) { narrowed(builder, a)? } else { None } {
+        Some(narrow) => builder.apply(op, &[narrow.into(), i32::from(step).into()]).map(Some),
+        None => Ok(None),
+    }
 }
 
 /// One pick for each axis of `x`, and for each new axis.

@@ -557,7 +557,7 @@ class Flow:
                 self.undo() if scope.exits else self._keep()
         self._forget(scope.facts)
         for test, since, outcome in reversed(scope.exits):
-            last = join(self, test, outcome, last, since, start)
+            last = join(self, test, outcome, last, since, start, is_rare=scope.takes_all and self.rolled > 0)
         try:
             return self._resume(last)
         finally:

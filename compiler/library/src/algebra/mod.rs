@@ -43,11 +43,6 @@ pub(crate) fn float_for(builder: &Builder, values: &[NodeId]) -> DType {
     builder.result_type(&args).real()
 }
 
-/// The type in which a float is computed when the program runs.
-pub(crate) fn working_type(_: &Builder, float: DType) -> DType {
-    float
-}
-
 /// Runs an algorithm on values of any types, as floats of the type that they promote to.
 pub(crate) fn on_floats<const N: usize, const M: usize>(
     builder: &mut Builder,
@@ -55,7 +50,17 @@ pub(crate) fn on_floats<const N: usize, const M: usize>(
     algorithm: impl for<'c> FnOnce([Array<'c>; N]) -> [Array<'c>; M],
 ) -> Result<[NodeId; M]> {
     let float = float_for(builder, &operands);
-    Context::run(builder, float, |cx| algorithm(operands.map(|x| cx.floats(x))).map(Array::node))
+    // A program that will be narrowed is computed so from the start, since scales and tolerances follow the type.
+    let working = builder.run_type(float);
+    Context::run(builder, working, |cx| {
+        algorithm(operands.map(|x| cx.floats(x))).map(|result| {
+            result
+                .map_parts(
+                    |builder, x| if builder.dtype(x) == working { builder.astype(x, float) } else { Ok(x) },
+                )
+                .node()
+        })
+    })
 }
 
 /// [`on_floats`] for each matrix of a stack. Leading axes broadcast.
