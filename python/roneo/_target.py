@@ -14,6 +14,9 @@ from ._program import Program
 from ._quaternion import quaternion
 from ._tensor import tensor, vector
 
+# Neither fast math nor code for size.
+_EXACT_AND_QUICK = (False, False)
+
 
 def _traced_in(tree: Any) -> Iterator[tensor]:
     if isinstance(tree, tensor) and not hasattr(tree, "_items"):
@@ -60,7 +63,8 @@ class Target:
             raise RuntimeError(located("a Target compiles free values; return these from their function"))
         names = [f"r{node}" for node in outputs]
         self._program = Program(
-            trace.compile(names, list(outputs.values()), self.arch, False, b""), (...,) * len(names)
+            trace.compile(names, list(outputs.values()), self.arch, _EXACT_AND_QUICK, b""),
+            (...,) * len(names),
         )
         self._instance, self._outputs, self._elements, self._has_run = None, outputs, None, False
         self._probes = {}
@@ -125,7 +129,7 @@ class Target:
         """A value that was not passed to `compile`. The program keeps none, so another computes it again."""
         if x._node not in self._probes and x._trace is not None:
             self._probes[x._node] = Program(
-                x._trace.compile([f"r{x._node}"], [x], self.arch, False, b""), (...,)
+                x._trace.compile([f"r{x._node}"], [x], self.arch, _EXACT_AND_QUICK, b""), (...,)
             )
         return self._output(x._node)
 
