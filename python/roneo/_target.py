@@ -60,7 +60,7 @@ class Target:
             raise RuntimeError(located("a Target compiles free values; return these from their function"))
         names = [f"r{node}" for node in outputs]
         self._program = Program(
-            trace.compile(names, list(outputs.values()), self.arch, False, b""), (...,) * len(names)
+            trace.compile(names, list(outputs.values()), self.arch, (False, False), b""), (...,) * len(names)
         )
         self._instance, self._outputs, self._elements, self._has_run = None, outputs, None, False
         self._probes = {}
@@ -125,7 +125,7 @@ class Target:
         """A value that was not passed to `compile`. The program keeps none, so another computes it again."""
         if x._node not in self._probes and x._trace is not None:
             self._probes[x._node] = Program(
-                x._trace.compile([f"r{x._node}"], [x], self.arch, False, b""), (...,)
+                x._trace.compile([f"r{x._node}"], [x], self.arch, (False, False), b""), (...,)
             )
         return self._output(x._node)
 
