@@ -1,8 +1,11 @@
 """A scalar kernel as a list of ops. Every peer's form of the kernel is made from it."""
 
+import runpy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
+
+from .system import source_file
 
 Value = TypeVar("Value")
 
@@ -96,9 +99,8 @@ class Tape:
         return "\n    ".join(["def kernel(m, x):", *lines, f"return [{', '.join(outputs)}]\n"])
 
     def function(self) -> Callable[[Any, Any], list[Any]]:
-        """That function."""
-        scope: dict[str, Callable[[Any, Any], list[Any]]] = {}
-        exec(self.python(), scope)  # noqa: S102
+        """That function, from a file as a user's is."""
+        scope: dict[str, Callable[[Any, Any], list[Any]]] = runpy.run_path(str(source_file(self.python(), ".py")))
         return scope["kernel"]
 
     def lines(self) -> Iterator[str]:

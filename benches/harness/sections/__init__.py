@@ -1,7 +1,20 @@
 """The page's sections, in order. Each can be run alone."""
 
 from ..table import Table
-from . import arrays, batch, build, control, firmware, instructions, latency, python, scalar, sizes
+from . import (
+    arrays,
+    batch,
+    build,
+    control,
+    decompositions,
+    firmware,
+    instructions,
+    latency,
+    optimisation,
+    python,
+    scalar,
+    sizes,
+)
 
 SECTIONS: dict[str, list[Table]] = {
     "scalar": [scalar.SEVEN],
@@ -12,6 +25,10 @@ SECTIONS: dict[str, list[Table]] = {
     "batch": [batch.ONE_THREAD, batch.TWO_THREADS],
     "gradients": [control.GRADIENTS],
     "controllers": [control.CONTROLLERS],
+    "decompositions": [decompositions.DECOMPOSITIONS],
+    "fft": [decompositions.TRANSFORMS],
+    "sparse": [optimisation.DERIVATIVES],
+    "mpc": [optimisation.MPC],
     "latency": [latency.KERNELS],
     "growth": [latency.GROWTH],
     "python": python.TABLES,
