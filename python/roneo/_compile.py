@@ -87,7 +87,7 @@ class Jitted(_native.Dispatcher):
         jitted = super().__new__(_QUICK if cls is Jitted else cls)
         update_wrapper(jitted, function, updated=["__dict__"] if isinstance(function, FunctionType) else [])
         jitted._settings, jitted._programs, jitted._turn = settings, {}, RLock()
-        jitted._methods = Methods(function, lambda method: Jitted(method, *settings[1:]))
+        jitted._methods = Methods(function, lambda method: Jitted(method, math, precision, max_iterations))
         return jitted
 
     def _declined(self, arguments: Sequence[Array], keywords: Mapping[str, Array]) -> Any:

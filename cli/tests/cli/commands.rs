@@ -199,7 +199,7 @@ fn verify_and_doctor_see_the_archives_that_programs_use_and_prune_keeps_them() {
     };
     let doctor_has_it = || {
         let report = folder.run("doctor", "").unwrap();
-        !report.lines().find(|line| line.contains("not yet for")).unwrap().contains("cortex-m3")
+        !report.lines().find(|line| line.contains("not yet for")).unwrap().contains("cortex-m3,")
     };
     put(&format!("archives/{pinned}.a"), b"damaged");
     folder.refuses("verify", "", "is damaged");
