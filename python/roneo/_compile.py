@@ -104,6 +104,8 @@ class Jitted(_native.Dispatcher):
         # While it is compiled, what the function changes holds traced values.
         with self._turn:
             program, effects, held = self._find((*map(_signature, given), *keywords), arguments, keywords)
+            if effects.direct is not None and not keywords and len(inputs) == len(arguments):
+                self._serve(program, effects.guards, (*arguments, *held), *effects.direct)
             if effects.has_stores:
                 effects.check_apart(given, inputs + held)
                 result, changed = program(*inputs, *held)
@@ -124,9 +126,6 @@ class Jitted(_native.Dispatcher):
         self._programs[key] = [(program, effects), *variants[: MOST_VARIANTS - 1]]
         if len(self._programs) > MOST_SIGNATURES:
             del self._programs[next(iter(self._programs))]
-        is_direct = not keywords and not effects.has_stores and not effects.inputs and not effects.readings
-        if is_direct and not any(isinstance(x, quaternion) for x in arguments):
-            self._serve(program, effects.guards, tuple(arguments))
         return program, effects, effects.held(checks=False) or []
 
     def _specialise(
@@ -163,7 +162,7 @@ class Jitted(_native.Dispatcher):
             found = getattr(found, part, None)
         if found is self:
             return name
-        return Jitted, (self.__wrapped__, *self._settings[1:])
+        return Jitted, (self.__wrapped__, *self._settings[1:4])
 
     def __repr__(self) -> str:
         return f"<roneo.jit of {self.__wrapped__!r}, compiled for {len(self._programs)} signatures>"

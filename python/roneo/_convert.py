@@ -9,6 +9,7 @@ import os
 import sys
 from collections import deque
 from contextvars import ContextVar
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _native
@@ -176,7 +177,8 @@ def unknown(wanted: str, advice: str) -> TypeError:
     return TypeError(located(message))
 
 
+@cache
 def is_library(file: str) -> bool:
-    """Whether a line in this file is not the user's."""
+    """Whether a line in this file is not the user's. One of NumPy's can only run once that is imported."""
     numpy = getattr(sys.modules.get("numpy"), "__file__", None) or __file__
     return file.startswith(("<frozen ", os.path.dirname(__file__) + os.sep, os.path.dirname(numpy) + os.sep))

@@ -4,8 +4,9 @@ use std::sync::OnceLock;
 
 use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFloat, PyTuple, PyType};
+use pyo3::types::{PyDict, PyFloat, PyList, PyTuple, PyType};
 use roneo::{DType, Literal};
+use smallvec::SmallVec;
 
 use crate::Object;
 use crate::call::{Given, Givens, decline, read_givens};
@@ -31,6 +32,20 @@ struct Specialised {
     guards: Py<Guards>,
     kinds: Vec<Kind>,
     takes_only_numbers: bool,
+    /// Where its further inputs are found, and where its further outputs go: each a holder and a key.
+    reads: Vec<Place>,
+    writes: Vec<(Place, Store)>,
+}
+
+type Place = (Py<PyAny>, Py<PyAny>);
+
+/// How an output is stored.
+#[derive(FromPyObject)]
+enum Store {
+    /// As it is, or if true, into the array that is there.
+    IsInPlace(bool),
+    /// As this class of NumPy's scalars.
+    As(Py<PyType>),
 }
 
 /// What an argument must be.
@@ -74,12 +89,56 @@ impl Kind {
 
 impl Specialised {
     #[inline]
+    fn has_places(&self) -> bool {
+        !self.reads.is_empty() || !self.writes.is_empty()
+    }
+
+    #[inline]
     fn serves<T>(&self, py: Python<'_>, arguments: &[T], fits: impl Fn(&Kind, &T) -> bool) -> bool {
         self.kinds.len() == arguments.len()
             && self.kinds.iter().zip(arguments).all(|(kind, argument)| fits(kind, argument))
             && !self.program.get().plan.is_long()
             && self.guards.get().all_hold(py)
     }
+
+    /// Runs a program that has further inputs or outputs, or declines.
+    fn run_with_places<'py>(
+        &self,
+        py: Python<'py>,
+        arguments: &[Borrowed<'_, 'py, PyAny>],
+    ) -> PyResult<Option<Object<'py>>> {
+        let held: Option<SmallVec<[Object; 8]>> =
+            self.reads.iter().map(|(holder, key)| holder.bind(py).get_item(key).ok()).collect();
+        let (Some(held), mut givens) = (held, Givens::new()) else { return Ok(None) };
+        let all: Arguments = arguments.iter().copied().chain(held.iter().map(Bound::as_borrowed)).collect();
+        if read_givens(&all, &mut givens).is_none()
+            || !self.serves(py, &givens, Kind::fits)
+            || overlap(&givens)
+        {
+            return Ok(None);
+        }
+        let results =
+            self.program.get().fresh(py, |plan, instance| plan.step_given(py, instance, &givens))?;
+        let Some(both) = results.as_ref().filter(|_| !self.writes.is_empty()) else { return Ok(results) };
+        let (result, changed): (Object, Bound<PyList>) = both.extract()?;
+        for (((holder, key), store), value) in self.writes.iter().zip(changed) {
+            match store {
+                Store::IsInPlace(true) => holder.bind(py).get_item(key)?.set_item(py.Ellipsis(), value),
+                Store::IsInPlace(false) => holder.bind(py).set_item(key, value),
+                Store::As(class) => holder.bind(py).set_item(key, class.bind(py).call1((value,))?),
+            }?;
+        }
+        Ok(Some(result))
+    }
+}
+
+/// Whether two arrays share memory. The Python half then sees whether that matters.
+fn overlap(givens: &[Given<'_>]) -> bool {
+    let span = |given: &Given<'_>| {
+        if let Given::Array(array) = given { Some(array.bytes().as_ptr_range()) } else { None }
+    };
+    let spans: SmallVec<[_; 8]> = givens.iter().filter_map(span).collect();
+    spans.iter().enumerate().any(|(at, a)| spans[..at].iter().any(|b| a.start < b.end && b.start < a.end))
 }
 
 impl Dispatcher {
@@ -110,10 +169,14 @@ fn dispatch_arrays<'py>(
 ) -> PyResult<Option<Object<'py>>> {
     let mut givens = Givens::new();
     let found = read_givens(arguments, &mut givens).and_then(|()| {
-        dispatcher.programs().find(|it| !it.takes_only_numbers && it.serves(py, &givens, Kind::fits))
+        dispatcher.programs().find(|it| !it.has_places() && it.serves(py, &givens, Kind::fits))
     });
-    let Some(found) = found else { return Ok(None) };
-    found.program.get().fresh(py, |plan, instance| plan.step_given(py, instance, &givens))
+    match found {
+        Some(found) => found.program.get().fresh(py, |plan, instance| plan.step_given(py, instance, &givens)),
+        None => (dispatcher.programs().filter(|it| it.has_places()))
+            .find_map(|it| it.run_with_places(py, arguments).transpose())
+            .transpose(),
+    }
 }
 
 #[pymethods]
@@ -123,21 +186,35 @@ impl Dispatcher {
         Dispatcher { entry: Entry::new(), programs: Default::default() }
     }
 
-    /// Lets a call with arguments like these, by position, go straight to the program while its guards hold.
-    fn _serve(&self, program: Py<Program>, guards: Py<Guards>, arguments: &Bound<'_, PyTuple>) {
+    /// Lets a call by position go straight to the program while its guards hold, if its arguments and what it `reads`
+    /// are like these inputs.
+    fn _serve(
+        &self,
+        program: Py<Program>,
+        guards: Py<Guards>,
+        inputs: &Bound<'_, PyTuple>,
+        reads: Vec<Place>,
+        writes: Vec<(Place, Store)>,
+    ) {
         let mut givens = Givens::new();
-        if read_givens(&arguments.iter_borrowed().collect::<Arguments>(), &mut givens).is_none() {
+        if read_givens(&inputs.iter_borrowed().collect::<Arguments>(), &mut givens).is_none() {
             return;
         }
         let kinds: Vec<Kind> = givens.iter().map(Kind::of).collect();
-        let takes_only_numbers = kinds.iter().all(|kind| matches!(kind, Kind::Number(_)));
-        if let Some(place) = self.programs.iter().find(|place| place.get().is_none()) {
-            place.get_or_init(|| Specialised { program, guards, kinds, takes_only_numbers });
+        let is_known = self.programs().any(|it| it.program.is(&program) && it.kinds == kinds);
+        let takes_only_numbers =
+            reads.is_empty() && writes.is_empty() && kinds.iter().all(|kind| matches!(kind, Kind::Number(_)));
+        if let Some(place) = self.programs.iter().find(|place| !is_known && place.get().is_none()) {
+            place.get_or_init(|| Specialised { program, guards, kinds, takes_only_numbers, reads, writes });
         }
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        self.programs().try_for_each(|it| visit.call(&it.guards).and_then(|()| visit.call(&it.program)))
+        self.programs().try_for_each(|it| {
+            let mut places = it.reads.iter().chain(it.writes.iter().map(|(place, _)| place));
+            places.try_for_each(|(holder, key)| visit.call(holder).and_then(|()| visit.call(key)))?;
+            visit.call(&it.guards).and_then(|()| visit.call(&it.program))
+        })
     }
 
     #[pyo3(signature = (*arguments, **keywords))]

@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 import roneo as ro
 from plain_calls import check
+from scipy import stats
+from scipy.spatial.transform import Rotation
 
 NUMBERS = [-7.5, -2.0, -0.5, 0.0, 0.25, 1.0, 3.0, 12.0]
 TABLE = np.array([3.0, -1, 4, 1, -5, 9, 2, 6])
@@ -356,6 +358,20 @@ def test_cmath():
         1 + 2j,
         -3j,
     )
+
+
+def test_scipys_own_names():
+    mounting = Rotation.from_euler("z", 0.3)
+
+    def function(v):
+        turned = Rotation.from_rotvec(v)
+        densities = (
+            stats.norm.pdf(v, 1, 2),
+            stats.multivariate_normal.logpdf(v, v[::-1], np.outer(v, v) + np.eye(3)),
+        )
+        return turned.as_matrix(), mounting.apply(v), densities
+
+    check(function, TABLE[:3], TABLE[3:6])
 
 
 def graph_of(function, *examples, **options):

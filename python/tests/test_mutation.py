@@ -588,6 +588,11 @@ def test_jit_stores_to_its_arguments():
         items[0] = state["x"]
 
     check(advance, ({"x": 1.0, "v": 2.0}, [0.0, 1.0]))
+    history = np.zeros(3)
+    accumulate = ro.jit(lambda v: add_to(history, v[::-1]) or v.sum())
+    assert [accumulate(VECTORS[0]) for _ in range(3)] == [2] * 3 and history.tolist() == [9, -6, 3]
+    with pytest.raises(TypeError, match="pass a copy"):
+        accumulate(history)
     with pytest.raises(TypeError, match="pass a copy"):
         ro.jit(lambda a, b: add_to(a, b[::-1]))(VECTORS[0], VECTORS[0])
 

@@ -6,7 +6,7 @@ import importlib
 from collections import deque
 from collections.abc import Callable
 from itertools import takewhile
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -197,21 +197,20 @@ def joined(joiner: Any, key: Any) -> Array:
     return roneo.hstack(arrays) if all(ndim(x) < 2 for x in arrays) else roneo.concatenate(arrays)
 
 
-def _twin_in_roneo(module: str, name: str, owner: Any) -> Any:
+def _twin_in_roneo(function: Any, module: str, owner: Any) -> Any:
     """Our function or method for one of SciPy's."""
     public = ".".join(takewhile(lambda part: not part.startswith("_"), module.split(".")))
     try:
-        ours = importlib.import_module(f"roneo.{public}")
+        ours: Any = importlib.import_module(f"roneo.{public}")
     except ImportError:
         return None
-    if owner is None or isinstance(owner, ModuleType):
-        return getattr(ours, name, None)
-    # A distribution is the one object of a class that is named after it.
-    cls = getattr(
-        ours, (owner if isinstance(owner, type) else type(owner)).__name__.removesuffix("_gen"), None
-    )
+    *classes, name = getattr(function, "__qualname__", "").split(".")
+    if classes:
+        # A distribution is the one object of a class that is named after it.
+        cls = classes[0] if owner is None or isinstance(owner, type) else type(owner).__name__
+        ours = getattr(ours, cls.removesuffix("_gen"), None)
     return getattr(
-        cls.from_quat(owner.as_quat()) if cls and hasattr(type(owner), "as_quat") else cls, name, None
+        ours.from_quat(owner.as_quat()) if ours and hasattr(type(owner), "as_quat") else ours, name, None
     )
 
 
@@ -270,7 +269,7 @@ def _traced(flow: Flow, function: Any, args: Any, kwargs: Any) -> Any:
         and (name != "__new__" or owner is np.ndarray)
     ):
         return _OWN[name](flow, *args, **kwargs)
-    if module.startswith("scipy") and (ours := _twin_in_roneo(module, name, owner)):
+    if module.startswith("scipy") and (ours := _twin_in_roneo(function, module, owner)):
         return run_foreign(flow, ours, args, kwargs, True)
     if _dispatch.is_supported(function) or not _dispatch.has_traced((args, kwargs)):
         return _dispatch.call_function(function, tuple(args), dict(kwargs))

@@ -29,6 +29,10 @@ class Place:
     def set(self, flow: Flow | None, value: Any) -> None:
         raise NotImplementedError
 
+    def subscript(self) -> tuple[Any, Any] | None:
+        """An object and a key under which it is read and stored between calls, if there are such."""
+        return None
+
     def is_same(self, a: Any, b: Any) -> bool:
         return a is b or (type(a) is type(b) and type(a) in (int, float, str) and repr(a) == repr(b))
 
@@ -70,6 +74,9 @@ class Entry(Place):
 
     def get(self, flow: Flow | None) -> Any:
         return self._entries.get(self.key[1], self._inherited)
+
+    def subscript(self) -> tuple[Any, Any]:
+        return self._entries, self.key[1]
 
     def set(self, flow: Flow | None, value: Any) -> None:
         if value is self._inherited or value is MISSING:
@@ -130,6 +137,9 @@ class Elements(Place):
 
     def get(self, flow: Flow | None) -> Any:
         return self.owner if flow is None else flow.memory.elements(self.owner)
+
+    def subscript(self) -> tuple[Any, Any]:
+        return self.owner, ...
 
     def set(self, flow: Flow | None, value: Any) -> None:
         if flow is None:

@@ -6,6 +6,7 @@ import ast
 import os
 import warnings
 import weakref
+from _thread import RLock
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
@@ -125,12 +126,15 @@ def _translate(code: CodeType, runtime: ModuleType) -> Translation | None:
 
 
 _TRANSLATIONS: dict[int, Translation | None] = {}
+# Python 3.11 cannot make syntax trees on two threads at once.
+_TURN = RLock()
 
 
 def translation(code: CodeType, runtime: ModuleType) -> Translation | None:
     """The code's rewritten twin, or None if its source is not at hand."""
     if id(code) not in _TRANSLATIONS:
-        _TRANSLATIONS[id(code)] = _translate(code, runtime)
+        with _TURN:
+            _TRANSLATIONS[id(code)] = _translate(code, runtime)
         weakref.finalize(code, _TRANSLATIONS.pop, id(code), None)
     return _TRANSLATIONS[id(code)]
 

@@ -81,6 +81,8 @@ class States:
 
     def install(self, flow: Flow, declare: Declare) -> None:
         """Puts traced values in the places whose old values the function uses."""
+        if not self.all:
+            return
         self._copied, read = {}, {key: state for key, state in self.all.items() if state.is_read}
         names = self._named()
         # A first value is a constant, so all are declared before any array is shadowed.
@@ -98,7 +100,7 @@ class States:
             state.entry = state.place.get(flow)
 
     def declare_unread(self, flow: Flow, declare: Declare) -> None:
-        for key, name in self._named().items():
+        for key, name in self._named().items() if self.all else ():
             if not self.all[key].is_read:
                 self.declare(flow, self.all[key], name, declare)
 
@@ -108,6 +110,8 @@ class States:
         If it `may_lose`, a value that no program can have is dropped where nothing reads it.
         """
         outside, self.logs, is_settled = flow.outside, [], True
+        if not changes and not self.all:
+            return True
         for key, (place, old, new) in changes.items():
             if key in self.all or id(place.owner) not in outside.paths:
                 continue

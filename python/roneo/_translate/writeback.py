@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -12,10 +13,10 @@ from .flow import Flow
 from .forms import Form, Forms, Options, Unsettled, named_leaves, pack, unpack
 from .join import Changes
 from .outside import ITEMS, MEMORY, RESULT, Guard
-from .places import Place, Slot
+from .places import Elements, Place, Slot
 from .results import check_known
 from .state import State, States
-from .values import ABSENT, MISSING, Leaf, attributes_of, is_ndarray, is_plain_object
+from .values import ABSENT, MISSING, NUMPY, Leaf, attributes_of, is_ndarray, is_plain_object
 
 # From this size, an array is passed to the program, since that is quicker than to see whether it has changed.
 MOST_COMPARED_BYTES = 1 << 16
@@ -51,6 +52,16 @@ def _store_argument(where: tuple[int, Path], key: Any, arguments: Sequence[Any],
         Slot(holder, key).set(None, value)
 
 
+def _subscript(state: State) -> tuple[Any, Any] | None:
+    return state.place.subscript() if isinstance(state.form, Leaf) else None
+
+
+def _way_to_store(form: Form, is_in_place: bool) -> Any:
+    if isinstance(form, Leaf) and not form.shape and form.origin & NUMPY and "numpy" in sys.modules:
+        return sys.modules["numpy"].dtype(form.dtype).type
+    return is_in_place
+
+
 def _append(log: list[Any], _: Sequence[Any], items: Sequence[Any]) -> None:
     log.extend(item for item in items if item is not ABSENT)
 
@@ -77,6 +88,9 @@ class Effects:
         self._stores: list[tuple[Form, Store]] = []
         self._guards: list[Guard] = []
         self.guards = Guards([])
+        # What the native half needs to make a call by itself, if it can.
+        self.direct: tuple[list[Any], list[Any]] | None = None
+        self._in_place: list[Place] = []
         # The arguments that are stored to.
         self._changed: list[tuple[int, Path]] = []
 
@@ -123,7 +137,7 @@ class Effects:
 
     def finish(self, states: States, changes: Changes) -> list[Any]:
         """Gives the further outputs, and lets go of the trace."""
-        flow, outputs = self._flow, []
+        flow, outputs, writes = self._flow, [], []
         stored: list[tuple[Form, Any, Store]] = []
         for state in states.all.values():
             assert state.form is not None
@@ -132,6 +146,8 @@ class Effects:
             )
             if state.is_changed:
                 stored.append((state.form, state.last, partial(_store_in, state.place, is_in_place)))
+                writes.append((_subscript(state), _way_to_store(state.form, is_in_place)))
+                self._in_place += [state.place] * (is_in_place or isinstance(state.place, Elements))
             state.entry = state.last = state.sources = None  # type: ignore[assignment]
         others: list[tuple[Any, Store]] = [
             (tuple(items), partial(_append, log)) for log, items in states.logs
@@ -143,6 +159,9 @@ class Effects:
             outputs += pack(form, value, flow.lift)
             self._stores.append((form, store))
         self.inputs = [state for state in states.all.values() if state.is_read]
+        reads = list(map(_subscript, self.inputs))
+        is_direct = all(reads) and all(place for place, _ in writes) and not others and not self.readings
+        self.direct = (reads, writes) if is_direct else None
         self._guard(flow, states)
         self._flow, self._arguments = None, []
         return outputs
@@ -177,17 +196,14 @@ class Effects:
 
     def check_apart(self, arguments: Sequence[Any], inputs: Sequence[Any]) -> None:
         """The program has a copy of each array, so one that it stores to must be no other."""
-        for position, path in self._changed:
-            changed = at(arguments[position], path)
-            if is_ndarray(changed):
-                import numpy as np
-
-                if sum(is_ndarray(x) and np.shares_memory(x, changed) for x in inputs) > 1:
-                    raise TypeError(
-                        located(
-                            "the function changes an argument that shares its elements with another; pass a copy"
-                        )
+        arrays = [at(arguments[position], path) for position, path in self._changed]
+        for changed in filter(is_ndarray, arrays + [place.get(None) for place in self._in_place]):
+            if sum(is_ndarray(x) and sys.modules["numpy"].shares_memory(x, changed) for x in inputs) > 1:
+                raise TypeError(
+                    located(
+                        "the function changes an array that shares its elements with an argument; pass a copy"
                     )
+                )
 
     def write_back(self, arguments: Sequence[Any], outputs: Sequence[Any]) -> None:
         remaining = iter(outputs)
