@@ -120,7 +120,7 @@ fn transform(x: Array<'_>) -> Array<'_> {
     // As near a square as can be, but fours are not split in twos.
     let is_side = |side: &usize| {
         n.is_multiple_of(*side)
-            && (side.trailing_zeros() % 2 == 0 || (n / side).trailing_zeros() % 2 == 0 || n == 64)
+            && [*side, n / side].iter().any(|part| part.trailing_zeros().is_multiple_of(2))
     };
     let side = (FULL_VECTOR..=n.isqrt()).rev().find(is_side).filter(|_| signals < FULL_VECTOR);
     let Some(side) = side else { return stages(x) };

@@ -177,7 +177,7 @@ impl<'c> Context<'c> {
             return algorithm(operands.map(Array::fixed));
         };
         let mut kinds = [false; M];
-        let results = self.attempt(|builder| {
+        let results: Option<Vec<NodeId>> = self.attempt(|builder| {
             let mut scratch = Builder::on(builder.op_set().clone());
             let parts: Vec<_> = values.iter().map(|value| scratch.constant(value)).collect::<Result<_>>()?;
             let results = Context::run(&mut scratch, self.float, |cx| {
@@ -187,7 +187,7 @@ impl<'c> Context<'c> {
             })?;
             computed(&mut scratch, &results)?.iter().map(|value| builder.constant(value)).collect()
         });
-        self.join(kinds, &results.unwrap_or_else(Vec::new))
+        self.join(kinds, &results.unwrap_or_default())
     }
 
     /// The arrays that have these parts, in order, and are complex or not.
