@@ -122,6 +122,14 @@ def test_numpys_own_generator_gives_the_seed():
     assert ro.random.normal() == np.random.RandomState(1).normal()
 
 
+def test_numpys_own_names_draw_afresh():
+    generator = np.random.default_rng(3)
+    program = ro.compile(lambda: (generator.normal(size=4), np.random.uniform(2, 3, 4)))
+    normal, uniform = program.simulate(steps=500)
+    assert_follows(normal, stats.norm())
+    assert 2 <= uniform.min() < 2.1 and 2.9 < uniform.max() < 3 and len(np.unique(uniform)) == uniform.size
+
+
 def test_a_derivative_sees_the_same_noise():
     def walk(scale):
         end = ro.loop(20, lambda _, x: x + rng().normal(0, scale), np.float64(0))

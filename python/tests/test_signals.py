@@ -170,6 +170,15 @@ def test_reductions_that_pass_over_nan(axis):
         assert_all_near(reductions, x)
 
 
+def test_scipys_own_names_are_reached():
+    def chain(x):
+        smooth = scipy.signal.lfilter([0.2], [1, -0.8], scipy.signal.resample_poly(x, 3, 2))
+        return transform.Rotation.from_rotvec(scipy.fft.rfft(smooth)[:3].real).as_matrix()
+
+    x = random(np.random.default_rng(8), 16)
+    assert_near(run(chain, x), chain(x))
+
+
 def test_derivatives_of_signals():
     def chain(x, b):
         y = signal.lfilter(b, ro.array([1.0, 0.3 * b[0]]), signal.resample_poly(x, 3, 2))

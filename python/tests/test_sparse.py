@@ -163,8 +163,8 @@ def test_a_constant_matrix_multiplies_as_a_sparse_one(layout):
     matrix, x = scipy.sparse.csr_array(dense).asformat(layout), random(rng, (40, 3))
 
     def products(x):
-        y = ro.matmul(matrix, x)
-        return y, ro.dot(matrix, x[:, 0]), ro.matmul(y.T, matrix), ro.grad(y.sum(), x)
+        y = matrix @ x
+        return y, matrix.dot(x[:, 0]), y.T @ matrix, ro.grad(y.sum(), x)
 
     expected = dense @ x, dense @ x[:, 0], (dense @ x).T @ dense, dense.T @ np.ones((30, 3))
     x[7] = np.inf

@@ -210,8 +210,12 @@ def _loosest(
     for power in range(1, 8):
         contestant = make(states, 10.0**-power, rho)
         if np.abs(contestant.outputs() - goal).max() <= ACCURACY * np.abs(goal).max():
-            return [replace(contestant, outputs=lambda: expected)]
-    return []
+            break
+    else:
+        return []
+    return [
+        replace(contestant, outputs=lambda: contestant.outputs() - goal + expected, tolerance=20 * ACCURACY)
+    ]
 
 
 def _mpc(row: str) -> Row:

@@ -109,3 +109,8 @@ class Rotation:
         if len(shape(self._parts)) == 1:
             raise TypeError(located("a single rotation has no items"))
         return self._of(self._parts[key])
+
+
+# SciPy's constructors are static methods, so a call of one is known only by its module and its name.
+from_euler, from_matrix = Rotation.from_euler, Rotation.from_matrix
+from_quat, from_rotvec = Rotation.from_quat, Rotation.from_rotvec
