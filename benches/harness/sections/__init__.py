@@ -8,6 +8,7 @@ from . import (
     control,
     decompositions,
     firmware,
+    functions,
     instructions,
     latency,
     optimisation,
@@ -37,5 +38,6 @@ SECTIONS: dict[str, list[Table]] = {
     "sizes": sizes.TABLES,
     "instructions": instructions.TABLES,
     "firmware": firmware.TABLES,
+    "functions": functions.TABLES,
     "build": [build.BUILD],
 }
