@@ -253,7 +253,7 @@ impl Program {
             over_time: OverTime::default(),
             borrowing: OnceLock::new(),
         };
-        Ok(Program::new(image, Origin::Compiled(source)))
+        Ok(Program::new(image, Origin::Compiled(Box::new(source))))
     }
 
     /// The variant, compiled on first use, in which [`Instance::step_into`](super::Instance::step_into) reads

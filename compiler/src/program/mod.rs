@@ -49,7 +49,7 @@ struct Shared {
 /// Where a program's code came from.
 enum Origin {
     /// From this compiler. So did that of a loaded program whose graph gave the same image again.
-    Compiled(Source),
+    Compiled(Box<Source>),
     Loaded(Loaded),
 }
 
