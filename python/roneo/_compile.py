@@ -163,7 +163,8 @@ class Jitted(_native.Dispatcher):
             found = getattr(found, part, None)
         if found is self:
             return name
-        return Jitted, (self.__wrapped__, *self._settings[1:])
+        settings = self._settings
+        return Jitted, (self.__wrapped__, settings.math, settings.precision, settings.max_iterations)
 
     def __repr__(self) -> str:
         return f"<roneo.jit of {self.__wrapped__!r}, compiled for {len(self._programs)} signatures>"
