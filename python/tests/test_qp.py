@@ -71,6 +71,43 @@ def test_semidefinite_costs(rank, p):
             assert found.x == pytest.approx(scipy.optimize.linprog(q, *rows, np.c_[lb, ub]).x, abs=1e-7)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize(
+    ("a", "b", "q", "expected"), [([3, 1], 11, [4, 8], [5, -4]), ([2, 3], 11, [12, -12], [-2, 5])]
+)
+def test_a_cost_that_curves_only_where_the_equalities_hold_it(a, b, q, expected, dtype):
+    def solve(P, q, A, b):
+        return ro.solve_qp(P, q, A=A, b=b, lb=-5, ub=5)
+
+    P, q, A, b = (np.array(part, dtype) for part in (np.outer(a, a), q, [a], [b]))
+    for found in ro.jit(solve)(P, q, A, b), ro.jit(lambda q: solve(P, q, A, b))(q):
+        assert found.solved and found.x == pytest.approx(expected, abs=1e-4)
+    indifferent = ro.jit(solve)(P, q * 0, A, b)
+    assert indifferent.solved and A @ indifferent.x == pytest.approx(b, 1e-4) and abs(indifferent.x).max() <= 5
+
+
+def test_an_equality_that_the_shortest_point_meets_with_zeros_is_not_infeasible():
+    solve = solver(problem(0, 5, 0, 2))
+    for seed in range(300):
+        rng, qp = np.random.default_rng(seed), problem(seed, 5, 0, 2)
+        a = np.array([[1, 0, 1, 0, 0], rng.integers(-3, 4, 5) + [0, 7, 0, 0, 0]], float)
+        qp |= {"A": a, "b": np.array([0.0, 3.0]), "lb": np.full(5, -9.0), "ub": np.full(5, 9.0)}
+        assert_solves(qp, solve(qp), 1e-11)
+
+
+@pytest.mark.parametrize("rank", [0, 2, 5, 7])
+def test_semidefinite_costs_in_float32(rank):
+    solve, solved = solver(problem(0, 8, 12, 2, dtype="float32")), 0
+    for seed in range(300):
+        qp = problem(seed, 8, 12, 2, rank, "float32")
+        found = solve(qp)
+        assert found.status != QpStatus.INFEASIBLE
+        if found.solved:
+            assert_solves(qp, found, 1e-2)
+            solved += 1
+    assert solved >= 290
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-10), ("float32", 2e-3)])
 def test_degenerate_constraints(dtype, tolerance):
     """Rows repeat, oppose one another, vanish, and all pass through one point."""

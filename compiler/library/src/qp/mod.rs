@@ -256,14 +256,21 @@ fn search<'c>(
         let is_solved = found.status.equals(QpStatus::Solved.code());
         let [x, status, multipliers] =
             cx.amend_if(found.holds_any(), [origin, found.status, low.zeros_like()], || {
-                let x = origin + found.point.dot(whitening);
-                let (values, margin) =
-                    (problem.limited(x), sizes * (origin.length() * cx.epsilon().sqrt()) + tolerance);
+                let mut x = origin + found.point.dot(whitening);
+                if !damping.is_zero() && a.dim(0) > 0 {
+                    // A flat cost puts the origin far away, and its rounding would add up from one centre to the next.
+                    x = x + (b - a.dot(x)).dot(right_inverse);
+                }
+                let values = problem.limited(x);
                 let step =
                     found.correction([low, high].map(|limit| (values - limit) * scales)).dot(whitening);
+                let (values, reach) = (
+                    problem.limited(x + step),
+                    x.length() * cx.epsilon().sqrt() + origin.length() * rounding,
+                );
                 let is_off = (values - high)
                     .max(low - values)
-                    .above(margin + values.abs() * cx.epsilon().sqrt())
+                    .above(sizes * reach + tolerance + values.abs() * cx.epsilon().sqrt())
                     .count();
                 let status =
                     (is_solved & is_off.above(0.0)).select(QpStatus::Degenerate.code(), found.status);
@@ -283,7 +290,8 @@ fn search<'c>(
     }
     let [x, multipliers] = results;
     let y = -right_inverse.dot(p.dot(x) + q + problem.pushed(multipliers));
-    let misfits = (a.dot(base) - b).abs() - (a.abs().dot(base.abs()) + b.abs()) * cx.epsilon().powf(0.75);
+    let misfits =
+        (a.dot(base) - b).abs() - (a.abs().sum_along(1) * base.length() + b.abs()) * cx.epsilon().powf(0.75);
     let is_crossed = low.above(high) | low.equals(f64::INFINITY) | high.equals(f64::NEG_INFINITY);
     let is_empty = (is_crossed.count() + misfits.above(tolerance).count()).above(0.0);
     let unknowns = (low.differs(low) | high.differs(high)).count();

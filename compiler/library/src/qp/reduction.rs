@@ -28,7 +28,7 @@ impl<'c> Reduction<'c> {
     pub fn of(problem: Problem<'c>) -> Reduction<'c> {
         let (Problem { p, a, g, .. }, cx) = (problem, problem.p.cx);
         let (right_inverse, independent, [whitening, damping]) = if a.dim(0) == 0 {
-            (a, problem.b, cx.opaque([p], |[p]| whiten(p, p.cx.eye(p.dim(0), p.dim(0)))))
+            (a, problem.b, cx.opaque([p], whiten_all))
         } else {
             let [right_inverse, independent, mut directions, mut held] = cx.opaque([a], eliminate);
             // Constant equalities leave fewer variables. Otherwise, those that they take are rows of zeros.
@@ -37,11 +37,7 @@ impl<'c> Reduction<'c> {
             if let Some(free) = slots.filter(|free| !free.is_empty()) {
                 [directions, held] = [directions, held].map(|x| x.at(cx.indices(free.iter().copied())));
             }
-            let whitened = cx.opaque([p, directions, held], |[p, directions, held]| {
-                let (reduced, size) = (directions.dot(p).dot(directions.t()), held.size());
-                whiten(reduced + p.cx.eye(size, size) * (held * stiffness(reduced)), directions)
-            });
-            (right_inverse, independent, whitened)
+            (right_inverse, independent, cx.opaque([p, directions, held], whiten_free))
         };
         let [compliance] = cx.opaque([whitening], |[whitening]| [whitening.t().dot(whitening)]);
         let has_bounds = problem.has_bounds();
@@ -71,17 +67,39 @@ fn stiffness(cost: Array<'_>) -> Array<'_> {
     greatest.equals(0.0).select(1.0, greatest)
 }
 
-/// The directions, recombined so that the cost along them is the identity; and the damping that this needs.
-fn whiten<'c>(cost: Array<'c>, directions: Array<'c>) -> [Array<'c>; 2] {
+fn whiten_all([p]: [Array<'_>; 1]) -> [Array<'_>; 2] {
+    whiten(p, stiffness(p), p.cx.number(0.0))
+}
+
+/// Along what the equalities leave free, a cost may be flat but for the rounding of `p` and of the directions.
+fn whiten_free([p, directions, held]: [Array<'_>; 3]) -> [Array<'_>; 2] {
+    let (cx, size, reduced) = (p.cx, held.size(), directions.dot(p).dot(directions.t()));
+    let terms = (directions.abs().dot(p.abs()) * directions.abs()).sum_along(1);
+    let noise = terms * (cx.epsilon() * 16.0) + stiffness(p) * cx.epsilon().powf(1.5);
+    let is_flat = reduced.diagonal(0).abs().above(noise).count().equals(0.0);
+    let scale = is_flat.select(stiffness(p), stiffness(reduced));
+    let [whitening, damping] = whiten(reduced + cx.eye(size, size) * (held * scale), scale, noise);
+    [whitening.dot(directions), damping]
+}
+
+/// What makes a cost the identity, and the damping that this needs. The cost's curvature is about `scale` at most, and is
+/// none where it is under `noise`.
+fn whiten<'c>(cost: Array<'c>, scale: Array<'c>, noise: Array<'c>) -> [Array<'c>; 2] {
     let (cx, n) = (cost.cx, cost.dim(0));
-    let cholesky = |matrix| cx.lift([matrix], |builder, [matrix]| crate::cholesky(builder, matrix));
-    let factor = cholesky(cost);
-    let is_clear = factor.diagonal(0).abs2().above(cost.diagonal(0) * cx.epsilon().powf(0.7));
-    let [factor, damping] = cx.amend_if(is_clear.count().below(n as f64), [factor, cx.number(0.0)], || {
-        let damping = stiffness(cost) * cx.epsilon().cbrt();
-        [cholesky(cost + cx.eye(n, n) * damping), damping]
-    });
-    [factor.solve_triangular(directions, Triangle::Lower), damping]
+    let inverse_factor = |matrix| {
+        let factor = cx.lift([matrix], |builder, [matrix]| crate::cholesky(builder, matrix));
+        factor.solve_triangular(cx.eye(n, n), Triangle::Lower)
+    };
+    let whitening = inverse_factor(cost);
+    // The pivots can hide that a cost is singular. The inverse's diagonal tells what each would be if it came last.
+    let least = cost.diagonal(0) * cx.epsilon().powf(0.7) + noise;
+    let is_clear = (whitening.abs2().sum_along(0) * least).below(1.0);
+    cx.amend_if(is_clear.count().below(n as f64), [whitening, cx.number(0.0)], || {
+        // Less damping settles sooner, but puts the origin further away, and single precision has few digits to lose.
+        let share = if cx.epsilon() > f64::EPSILON { 0.06 } else { cx.epsilon().cbrt() };
+        let damping = scale * share + noise.total_size() * 4.0;
+        [inverse_factor(cost + cx.eye(n, n) * damping), damping]
+    })
 }
 
 fn normalise<'c>(g: Array<'c>, has_bounds: bool, whitening: Array<'c>) -> [Array<'c>; 3] {
