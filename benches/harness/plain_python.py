@@ -123,7 +123,9 @@ def _gated_filter(ro: Any) -> Function:
         motion, sensor = np.eye(4) + 0.1 * np.eye(4, k=2), np.eye(2, 4)
         x, covariance = motion @ x, motion @ covariance @ motion.T + 0.01 * np.eye(4)
         surprise, weights = z - sensor @ x, ro.inv(sensor @ covariance @ sensor.T + np.eye(2))
-        return ro.where(surprise @ weights @ surprise < 9.0, x + covariance @ sensor.T @ weights @ surprise, x)
+        return ro.where(
+            surprise @ weights @ surprise < 9.0, x + covariance @ sensor.T @ weights @ surprise, x
+        )
 
     return twin
 

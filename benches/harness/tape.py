@@ -100,7 +100,9 @@ class Tape:
 
     def function(self) -> Callable[[Any, Any], list[Any]]:
         """That function, from a file as a user's is."""
-        scope: dict[str, Callable[[Any, Any], list[Any]]] = runpy.run_path(str(source_file(self.python(), ".py")))
+        scope: dict[str, Callable[[Any, Any], list[Any]]] = runpy.run_path(
+            str(source_file(self.python(), ".py"))
+        )
         return scope["kernel"]
 
     def lines(self) -> Iterator[str]:

@@ -86,11 +86,13 @@ impl Guards {
     }
 }
 
+/// A lookup's number, a holder, a key and what was found.
+type Reading = (usize, Py<PyAny>, Py<PyAny>, Py<PyAny>);
+
 #[pymethods]
 impl Guards {
-    /// Each is a lookup's number, a holder, a key and what was found.
     #[new]
-    fn new(guards: Vec<(usize, Py<PyAny>, Py<PyAny>, Py<PyAny>)>) -> Guards {
+    fn new(guards: Vec<Reading>) -> Guards {
         let lookups = [Lookup::Entry, Lookup::Attribute, Lookup::Items, Lookup::Memory, Lookup::Result];
         let guard = |(lookup, holder, key, expected): (usize, _, _, _)| Guard {
             lookup: lookups[lookup % lookups.len()],

@@ -341,7 +341,11 @@ def test_single_precision_has_its_own_tolerances(n):
         (np.linalg.pinv, [[1, np.nan], [0, 1]], "SVD did not converge"),
         (np.linalg.eigvals, [[1, np.inf], [0, 1]], "did not converge"),
         (ours.sqrtm, [[-1.0, 0], [0, 1]], "not real"),
-        (lambda a: ours.solve_discrete_are(a, [[0.0], [1]], np.eye(2), 1.0), [[2.0, 0], [0, 1]], "no stabilising"),
+        (
+            lambda a: ours.solve_discrete_are(a, [[0.0], [1]], np.eye(2), 1.0),
+            [[2.0, 0], [0, 1]],
+            "no stabilising",
+        ),
     ],
 )
 def test_a_step_that_finds_no_answer_fails(function, a, words):

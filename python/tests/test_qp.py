@@ -83,7 +83,9 @@ def test_a_cost_that_curves_only_where_the_equalities_hold_it(a, b, q, expected,
     for found in ro.jit(solve)(P, q, A, b), ro.jit(lambda q: solve(P, q, A, b))(q):
         assert found.solved and found.x == pytest.approx(expected, abs=1e-4)
     indifferent = ro.jit(solve)(P, q * 0, A, b)
-    assert indifferent.solved and A @ indifferent.x == pytest.approx(b, 1e-4) and abs(indifferent.x).max() <= 5
+    assert (
+        indifferent.solved and A @ indifferent.x == pytest.approx(b, 1e-4) and abs(indifferent.x).max() <= 5
+    )
 
 
 def test_an_equality_that_the_shortest_point_meets_with_zeros_is_not_infeasible():

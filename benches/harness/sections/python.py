@@ -49,7 +49,9 @@ def _scale(a: Any, b: Any) -> Any:
 
 def _called(name: str, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Contestant:
     names = ", ".join("abc"[: len(arguments)])
-    timer = timeit.Timer(f"function({names})", f"function, {names} = timed", globals={"timed": (function, *arguments)})
+    timer = timeit.Timer(
+        f"function({names})", f"function, {names} = timed", globals={"timed": (function, *arguments)}
+    )
     return Contestant(name, timer.timeit, lambda: function(*arguments))
 
 
@@ -65,7 +67,12 @@ def _call(way: str) -> Row:
 
 def _ordinary(name: str) -> Row:
     ro, (plain, by_hand, arguments) = _roneo(), PROGRAMS[name]
-    field = {"Roneo": ro.jit(plain), "by hand": ro.jit(by_hand(ro)), "Numba": numba.njit(plain), "plain Python": plain}
+    field = {
+        "Roneo": ro.jit(plain),
+        "by hand": ro.jit(by_hand(ro)),
+        "Numba": numba.njit(plain),
+        "plain Python": plain,
+    }
     return race([_called(name, function, arguments) for name, function in field.items()], plain(*arguments))
 
 

@@ -105,7 +105,9 @@ Later = Callable[[], Any]
 class _Joiner:
     """Plans each join, so that all numbers are chosen in one call, and then builds it."""
 
-    def __init__(self, flow: Flow, test: Truth, since: int, start: int, distinct: set[int], is_branch: bool) -> None:
+    def __init__(
+        self, flow: Flow, test: Truth, since: int, start: int, distinct: set[int], is_branch: bool
+    ) -> None:
         self._flow, self._test, self._since, self._start = flow, test, since, start
         self._distinct, self._is_branch = distinct, is_branch
         self.pairs: list[list[Any]] = []
@@ -200,7 +202,9 @@ class _Joiner:
                 if _is_one(x, y) or sort is not None and sort == self._sort(y)
             )
             other, y = (False, x) if (at := next(alike, None)) is None else seconds.pop(at)
-            options.append((self._truth(test, other), self._alone(True, x) if at is None else self.plan(x, y)))
+            options.append(
+                (self._truth(test, other), self._alone(True, x) if at is None else self.plan(x, y))
+            )
             self._keep(0, x, y)
         for test, y in seconds:
             options.append((self._truth(False, test), self._alone(False, y)))
@@ -254,7 +258,15 @@ class _Joiner:
 
 
 def join(
-    flow: Flow, test: Truth, yes: Outcome, no: Outcome, since: int, start: int, *, is_branch: bool = False, is_rare: bool = False
+    flow: Flow,
+    test: Truth,
+    yes: Outcome,
+    no: Outcome,
+    since: int,
+    start: int,
+    *,
+    is_branch: bool = False,
+    is_rare: bool = False,
 ) -> Outcome:
     """The outcome that is `yes` if the test holds, and otherwise `no`.
 
@@ -281,7 +293,11 @@ def join(
             distinct.add(shared.args[0])
     nodes = {getattr(side.status, "_node", None) for side in (yes, no) if side.status is not None}
     joined = joiner.number(yes.status, no.status, INT32) if len(nodes) > 1 else lambda: status
-    joiner.chosen = flow.trace.choose(test, joiner.pairs, joiner.alone, since, is_rare) if joiner.pairs or joiner.alone else []
+    joiner.chosen = (
+        flow.trace.choose(test, joiner.pairs, joiner.alone, since, is_rare)
+        if joiner.pairs or joiner.alone
+        else []
+    )
     if value is None:
         return Outcome(live.value, live.changes, joined())
     return Outcome(

@@ -19,32 +19,14 @@ from .values import COMPLEX, FLOAT, Leaf, Truth, refusal
 
 Function = Callable[..., Any]
 
-# The functions that are ops, each with the op's name if that is another.
-_OPS = {
-    name: name
-    for name in [
-        "sin",
-        "cos",
-        "tan",
-        "sinh",
-        "cosh",
-        "tanh",
-        "exp",
-        "exp2",
-        "expm1",
-        "log2",
-        "log10",
-        "log1p",
-        "sqrt",
-        "cbrt",
-        "erf",
-    ]
-}
-_OPS |= {
-    name: name
-    for name in ["degrees", "radians", "copysign", "fmod", "isnan", "isinf", "isfinite", "nextafter", "fma"]
-}
-_OPS |= {f"a{name}": f"arc{name}" for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2"]}
+_TRIGONOMETRIC = ["sin", "cos", "tan", "sinh", "cosh", "tanh"]
+_ALSO_IN_CMATH = [*_TRIGONOMETRIC, "exp", "log10", "sqrt", "isnan", "isinf", "isfinite"]
+_ONLY_IN_MATH = ["exp2", "expm1", "log2", "log1p", "cbrt", "erf", "degrees", "radians"]
+_ONLY_IN_MATH += ["copysign", "fmod", "nextafter", "fma"]
+
+# The functions that are ops, each with the op's name.
+_OPS = {name: name for name in _ALSO_IN_CMATH + _ONLY_IN_MATH}
+_OPS |= {f"a{name}": f"arc{name}" for name in [*_TRIGONOMETRIC, "tan2"]}
 _OPS |= {"fabs": "absolute", "pow": "power"}
 
 # Where they raise ValueError.
@@ -129,26 +111,7 @@ _REAL: dict[str, Function] = {name: partial(_by_op, name) for name in _OPS} | {
 }
 _COMPLEX: dict[str, Function] = {
     name: lambda flow, z, name=name: op(_OPS[name])(z)
-    for name in [
-        "sin",
-        "cos",
-        "tan",
-        "sinh",
-        "cosh",
-        "tanh",
-        "asin",
-        "acos",
-        "atan",
-        "asinh",
-        "acosh",
-        "atanh",
-        "exp",
-        "log10",
-        "sqrt",
-        "isnan",
-        "isinf",
-        "isfinite",
-    ]
+    for name in [*_ALSO_IN_CMATH, *(f"a{name}" for name in _TRIGONOMETRIC)]
 } | {
     "log": lambda flow, z, *base: op("log")(z) / op("log")(*base) if base else op("log")(z),
     "phase": lambda flow, z: op("angle")(z),
