@@ -3,9 +3,9 @@
 import importlib
 import os
 import sys
-import time
 import timeit
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -94,34 +94,40 @@ print(result, time.perf_counter() - start)"""
     return race([in_new_process("Roneo", "roneo", "jit"), in_new_process("Numba", "numba", "njit")], RESULT)
 
 
-def _compiler(kernel: Kernel, tracing: list[float]) -> Callable[[], Any]:
-    """Traces the kernel and compiles it to an instance. Each call adds the kernel's own time to `tracing`."""
+def _compiler(kernel: Kernel) -> Callable[[], Any]:
+    """Traces the kernel and compiles it to an instance."""
     ro, function = _roneo(), kernel.tape.function()
 
     def traced(x: Any) -> Any:
-        scalars, start = list(x), time.perf_counter()
-        outputs = function(ro, scalars)
-        tracing.append(time.perf_counter() - start)
-        return ro.array(outputs)
+        return ro.array(function(ro, list(x)))
 
     return lambda: ro.compile(traced, kernel.x).instance()
 
 
+class _TracedError(Exception):
+    """Ends a compile when its function has been traced."""
+
+
 def _tracing(name: str) -> Row:
-    kernel, tracing = server.kernel(name), list[float]()
-    compile_kernel = _compiler(kernel, tracing)
+    kernel = server.kernel(name)
+    ro, function = _roneo(), kernel.tape.function()
 
-    def seconds(calls: int) -> float:
-        timeit.timeit(compile_kernel, number=calls)
-        return sum(tracing[-calls:])
+    def traced(x: Any) -> None:
+        function(ro, list(x))
+        raise _TracedError
 
-    ours = Contestant("Roneo", seconds, lambda: compile_kernel().step(kernel.x))
+    def trace() -> None:
+        with suppress(_TracedError):
+            ro.compile(traced, kernel.x)
+
+    trace()
+    ours = Contestant("Roneo", timeit.Timer(trace).timeit, lambda: _compiler(kernel)().step(kernel.x))
     return {"ops": kernel.tape.ops} | race([ours, copapy.traces(kernel.tape, kernel.x)], kernel.y)
 
 
 def _compiling(name: str) -> Row:
     kernel, clang = server.kernel(name), (*c.CLANG, *c.NATIVE, *c.EXACT)
-    compile_kernel, text = _compiler(kernel, []), kernel.tape.c()
+    compile_kernel, text = _compiler(kernel), kernel.tape.c()
     command = [*clang, "-c", str(source_file(text, ".c")), "-o", os.devnull]
     field = [
         Contestant("Roneo", timeit.Timer(compile_kernel).timeit, lambda: compile_kernel().step(kernel.x)),
@@ -166,7 +172,8 @@ TABLES = [
     ),
     Table(
         "Tracing from Python",
-        "The time that each kernel, as straight-line Python, takes on traced scalars. Python's garbage collector is off.",
+        """From the call of `ro.compile` to the end of each kernel, as straight-line Python. Python's garbage collector is off.
+        A function's source is rewritten once in a process, which is left out here and below.""",
         "µs",
         group("scalar"),
         _tracing,

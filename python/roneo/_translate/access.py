@@ -99,6 +99,9 @@ def _present(x: Any, name: str, value: Any) -> Any:
     return value
 
 
+_is_foreign_module = functools.lru_cache(is_foreign)
+
+
 def attribute(x: Any, name: str) -> Any:
     if isinstance(x, Traced):
         return _of_ours(x, name)
@@ -106,7 +109,7 @@ def attribute(x: Any, name: str) -> Any:
         if name in ("environ", "getenv") and x is os:
             current().outside.mark(os.environ, "environ")
             current().use(os.environ)
-        return getattr(x, name) if is_foreign(x) else _of_module(current(), x, name)
+        return getattr(x, name) if _is_foreign_module(x) else _of_module(current(), x, name)
     flow = current()
     if type(x) is Choice:
         return flow.split(x, lambda one: attribute(bound(one), name))

@@ -143,6 +143,8 @@ def _of_sequence(flow: Flow, x: Any, key: Any) -> Any:
 
 def item(x: Any, key: Any) -> Any:
     flow = current()
+    if type(key) is int and type(x) in (list, tuple) and not flow.has_optional_items:
+        return flow.use(x)[key]
     if type(x) is Choice:
         return flow.split(x, lambda one: item(bound(one), key))
     method = special(x, "__getitem__")
