@@ -19,6 +19,10 @@ def _build(folder: Path, jobs: int, *options: str) -> float:
 
 
 def _all_targets(_: str) -> Row:
+    op = ROOT / "stencil-templates" / "ops" / "arctan.toml"
+    edited = op.read_text().replace("return atan(a);", "return -atan(-a);")
+    if edited == op.read_text():
+        raise BenchError(f"{op.name} no longer has the line that this benchmark edits")
     # This fetches the toolchain, which is no part of any figure.
     run(os.environ["RONEO_XTASK"], "build-stencils")
     with TemporaryDirectory() as path:
@@ -30,11 +34,7 @@ def _all_targets(_: str) -> Row:
         shutil.copy(one / "stencils.lock", two)
         row |= {"cold, 2 jobs": _build(two, 2), "no-op": min(_build(two, 2) for _ in range(3))}
 
-        op = two / "ops" / "arctan.toml"
-        edited = op.read_text().replace("return atan{{f}}(a);", "return -atan{{f}}(-a);")
-        if edited == op.read_text():
-            raise BenchError(f"{op.name} no longer has the line that this benchmark edits")
-        op.write_text(edited)
+        (two / "ops" / op.name).write_text(edited)
         row["one op edited"] = _build(two, 2, "--update-lock")
     return row | {"_percent": row["cold, 2 jobs"] / 100, "_minute": 60}
 
